@@ -1,0 +1,28 @@
+PYTHON ?= python3
+READY := .venv/.ready
+
+.PHONY: install run test lint lock
+
+install: $(READY)
+
+$(READY): requirements.lock
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --no-deps -r requirements.lock
+	.venv/bin/python -m pip install --no-deps -e .
+	touch $@
+
+run: install
+	.venv/bin/acclimate serve
+
+test: install
+	.venv/bin/pytest
+
+lint: install
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# Needs uv. Keeps the present versions wherever pyproject.toml still allows them.
+lock:
+	uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --no-header --no-annotate -q -o requirements.lock

@@ -1,0 +1,1 @@
+"""Pretrained networks, their masked views, and the cache of their features."""

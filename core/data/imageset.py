@@ -1,0 +1,37 @@
+"""A validated set of images, as every later step receives it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ImageRecord:
+    """One image that is known to decode."""
+
+    path: str
+    """Relative to the set, with `/`. For people only: no result depends on it."""
+    sha256: str
+    """Of the file's bytes."""
+    file: Path
+    """Where those bytes are on this machine."""
+    label: str | None = None
+    """The class, in a source. Always None in a target."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file that could not be read, and why."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    images: tuple[ImageRecord, ...]
+    skipped: tuple[Skipped, ...] = ()
+
+    @property
+    def classes(self) -> list[str]:
+        """Class names in the order of the model's outputs."""
+        return sorted({image.label for image in self.images if image.label is not None})

@@ -1,0 +1,1 @@
+"""Combining candidates and judging the outcome, without target labels. Imports no torch."""

@@ -1,0 +1,43 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests import samples
+
+# huggingface_hub reads these once, on import. Child processes inherit them.
+HUB = Path(tempfile.mkdtemp(prefix="acclimate-hub-"))
+os.environ |= {"HF_HUB_CACHE": str(HUB), "HF_HUB_OFFLINE": "1"}
+# Tiny models gain nothing from threads, and the test's own servers need the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(HUB)
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """Put the tiny backbones in the hub's download cache, so that they load by name with no network."""
+    for name, write in ((samples.TINY_VIT, samples.write_transformer), (samples.TINY_CONVNET, samples.write_convnet)):
+        repository = HUB / f"models--{name.replace('/', '--')}"
+        write(repository / "snapshots" / ("0" * 40))
+        (repository / "refs").mkdir()
+        (repository / "refs" / "main").write_text("0" * 40)
+
+
+@pytest.fixture(scope="session")
+def source_folder(tmp_path_factory):
+    return samples.write_domain(tmp_path_factory.mktemp("images") / "studio", per_class=14, seed=1)
+
+
+@pytest.fixture(scope="session")
+def target_folder(tmp_path_factory):
+    """Its folders name the true classes, which only the tests read."""
+    return samples.write_domain(tmp_path_factory.mktemp("images") / "field", per_class=12, seed=2, haze=25)

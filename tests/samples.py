@@ -1,0 +1,58 @@
+"""Small images and checkpoints that the tests make for themselves."""
+
+import json
+
+import numpy as np
+from PIL import Image
+
+COLOURS = {"blue": (40, 60, 200), "green": (40, 180, 60), "red": (200, 50, 40)}
+TINY_VIT = "samples/tiny-vit"
+TINY_CONVNET = "samples/tiny-convnet"
+QUICK = {"backbone": TINY_VIT, "image_size": 32, "steps": 40}
+"""Job settings that train in a moment, and still tell the colours apart."""
+
+
+def write_domain(folder, per_class, seed, haze=0):
+    """Write `folder/<colour>/<n>.png`: noisy squares of each colour, paler with `haze`."""
+    random = np.random.default_rng(seed)
+    for name, colour in COLOURS.items():
+        (folder / name).mkdir(parents=True)
+        for number in range(per_class):
+            height, width = random.integers(30, 60, size=2)
+            blotches = Image.fromarray(random.integers(0, 256, (4, 4, 3), dtype=np.uint8)).resize((width, height))
+            pixels = np.array(colour) + 0.6 * (np.asarray(blotches) - 128.0) + haze
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / name / f"{number}.png")
+    return folder
+
+
+def write_transformer(folder, kind="vit"):
+    """Save a random two-block transformer as transformers does, and return it."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
+    shape["initializer_range"] = 0.1
+    if kind == "vit":
+        model = transformers.ViTForImageClassification(transformers.ViTConfig(intermediate_size=64, **shape))
+    elif kind == "dinov2":
+        model = transformers.Dinov2Model(transformers.Dinov2Config(layerscale_value=0.5, **shape))
+    else:
+        decoder = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+        shape |= {f"decoder_{key}": value for key, value in decoder.items()}
+        model = transformers.ViTMAEForPreTraining(transformers.ViTMAEConfig(intermediate_size=64, **shape))
+    model.save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3}))
+    return model.eval()
+
+
+def write_convnet(folder):
+    """Save a random, very small ResNet as timm does, and return it."""
+    import timm
+    import torch
+    from timm.models._hub import save_for_hf
+
+    torch.manual_seed(0)
+    model = timm.create_model("test_resnet")
+    save_for_hf(model, folder, safe_serialization=True)
+    return model.eval()
