@@ -27,9 +27,19 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class NamedFile:
+    """A user's file: the path that they know it by, and where its bytes are on this machine."""
+
+    path: str
+    file: Path
+
+
+@dataclass(frozen=True)
 class ImageSet:
     images: tuple[ImageRecord, ...]
     skipped: tuple[Skipped, ...] = ()
+    tables: tuple[NamedFile, ...] = ()
+    """CSV and TSV files among the images, which may hold a source's labels."""
 
     @property
     def classes(self) -> list[str]:

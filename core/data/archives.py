@@ -1,0 +1,171 @@
+"""Unpacking zip and tar archives. Members are written under numbers, so no name or link can lead outside."""
+
+import errno
+import lzma
+import shutil
+import stat
+import struct
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from core.data.imageset import NamedFile, Skipped
+from core.data.listing import Listing, Tally, disk_name
+from core.data.names import clean_path, decode_name, suffix
+from core.errors import AcclimateError
+
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
+_COMPRESSED_TAR = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
+_UNSUPPORTED = {b"Rar!\x1a": "RAR", b"7z\xbc\xaf": "7z", b"\x28\xb5\x2f\xfd": "Zstandard"}
+_ZIPPED_DOCUMENTS = {"docx", "xlsx", "pptx", "odt", "ods", "odp", "numbers", "pages"}
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_LONGEST_PATH = 4096
+_DAMAGE = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+    lzma.LZMAError,
+    struct.error,
+    EOFError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    ValueError,
+    LookupError,
+)
+
+
+@dataclass(frozen=True)
+class _Member:
+    name: str
+    size: int
+    is_folder: bool
+    open: Callable[[], IO[bytes] | None] | None
+    """None for a symbolic link or a device."""
+
+
+def is_archive(given: NamedFile) -> bool:
+    """Tell by content, as an upload's name may be lost."""
+    head = _head(given.file)
+    packed = head.startswith((*_ZIP, *_COMPRESSED_TAR, *_UNSUPPORTED)) or head[257:262] == b"ustar"
+    return packed and suffix(given.path) not in _ZIPPED_DOCUMENTS
+
+
+def unpack(archive: NamedFile, scratch: Path, tally: Tally, encoding: str | None) -> Listing:
+    """Check the archive's whole index against the limits, then write its files into a new folder in `scratch`."""
+    head = _head(archive.file)
+    for magic, kind in _UNSUPPORTED.items():
+        if head.startswith(magic):
+            raise _unsupported(archive, f"is a {kind} archive")
+    index = _zip_index if head.startswith(_ZIP) else _tar_index
+    try:
+        with index(archive, tally, encoding) as members:
+            wanted = _admitted(members, archive.file.stat().st_size, tally)
+            folder = Path(tempfile.mkdtemp(dir=scratch))
+            return [_write(path, member, folder / str(number)) for number, (path, member) in enumerate(wanted)]
+    except _DAMAGE as error:
+        raise AcclimateError(
+            "damaged_archive",
+            f"'{archive.path}' is cut short or damaged, or is not a whole zip or tar archive. Pack or copy it again.",
+        ) from error
+
+
+def _head(file: Path) -> bytes:
+    with file.open("rb") as stream:
+        return stream.read(tarfile.BLOCKSIZE)
+
+
+def _unsupported(archive: NamedFile, cause: str) -> AcclimateError:
+    return AcclimateError(
+        "unsupported_archive", f"'{archive.path}' {cause}. Unpack it and give the folder, or a plain zip or tar of it."
+    )
+
+
+def _admitted(members: Iterator[_Member], packed_size: int, tally: Tally) -> list[tuple[str, _Member]]:
+    wanted = []
+    size = 0
+    for member in members:
+        if len(member.name) > _LONGEST_PATH or member.size < 0:
+            raise ValueError("no file system holds such a file")
+        # Junk counts too: a compressed tar is inflated even to pass over it.
+        tally.unpack(member.size)
+        size += member.size
+        if size > 10**9:
+            tally.limits.enforce("expansion", size // packed_size)
+        path = clean_path(member.name)
+        if tally.admit(path, folder=member.is_folder) and not member.is_folder:
+            wanted.append((path, member))
+    return wanted
+
+
+def _write(path: str, member: _Member, file: Path) -> NamedFile | Skipped:
+    try:
+        packed = member.open() if member.open else None
+        if packed is None:
+            return Skipped(path, "A link in an archive is not followed. Pack the file itself.")
+        with packed, file.open("wb") as unpacked:
+            shutil.copyfileobj(packed, unpacked)
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise AcclimateError("disk_full", "The disk is too full to unpack the archive. Free some space.") from error
+        file.unlink(missing_ok=True)
+        return Skipped(path, "The file is damaged inside the archive.")
+    return NamedFile(path, file)
+
+
+@contextmanager
+def _zip_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[Iterator[_Member]]:
+    def member(info: zipfile.ZipInfo) -> _Member:
+        if info.flag_bits & _ENCRYPTED:
+            raise _unsupported(archive, "needs a password")
+        if info.compress_type not in _ZIP_METHODS:
+            raise _unsupported(archive, "uses an unusual compression, such as Deflate64")
+        name = info.orig_filename
+        if not info.flag_bits & _UTF8_NAME:
+            name = decode_name(name.encode("cp437"), encoding)
+        is_link = stat.S_ISLNK(info.external_attr >> 16)
+        return _Member(name, info.file_size, name.endswith(("/", "\\")), None if is_link else partial(zip_.open, info))
+
+    with archive.file.open("rb") as stream:
+        # ZipFile loads every entry before it tells their number, which the archive's last record also holds.
+        if end := zipfile._EndRecData(stream):  # type: ignore[attr-defined]
+            tally.foresee(end[zipfile._ECD_ENTRIES_TOTAL])  # type: ignore[attr-defined]
+        with zipfile.ZipFile(stream) as zip_:
+            yield map(member, zip_.infolist())
+
+
+class _BoundedHeader(tarfile.TarInfo):
+    """tarfile reads an extended header into memory whole, whatever size it claims."""
+
+    def _proc_member(self, tar: tarfile.TarFile) -> Any:
+        if self.type in b"xXgLK" and self.size > 2**20:
+            raise tarfile.ReadError("oversized header")
+        return super()._proc_member(tar)  # type: ignore[misc]
+
+
+@contextmanager
+def _tar_index(archive: NamedFile, _: Tally, encoding: str | None) -> Iterator[Iterator[_Member]]:
+    def members() -> Iterator[_Member]:
+        sizes: dict[str, int] = {}
+        for info in tar:
+            # A hard link is how tar stores a second copy of an earlier member.
+            size = sizes.get(info.linkname) if info.islnk() else info.size if info.isfile() else None
+            if size is not None:
+                sizes[info.name] = size
+            opener = None if size is None else partial(tar.extractfile, info)
+            yield _Member(disk_name(info.name, encoding), size or 0, info.isdir(), opener)
+        # tarfile takes a damaged or missing header for the end. The true end is zeros, and then the checksum.
+        stream: Any = tar.fileobj
+        if stream.tell() != tar.offset + tarfile.BLOCKSIZE or not (rest := stream.read(2**24)) or rest.strip(b"\0"):
+            raise tarfile.ReadError("no end marker")
+
+    with tarfile.open(archive.file, encoding="utf-8", tarinfo=_BoundedHeader) as tar:
+        yield members()

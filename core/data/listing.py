@@ -1,0 +1,74 @@
+"""The files of one data set, counted against its limits before any of them is read."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from core.data.imageset import NamedFile, Skipped
+from core.data.limits import Limits
+from core.data.names import clean_path, decode_name, is_junk
+
+Listing = list[NamedFile | Skipped]
+
+
+@dataclass
+class Tally:
+    """What all of a data set's inputs have brought so far."""
+
+    limits: Limits
+    _files: int = field(default=0, init=False)
+    _entries: int = field(default=0, init=False)
+    _unpacked: int = field(default=0, init=False)
+
+    def admit(self, path: str, *, folder: bool = False) -> bool:
+        """Count a clean path, and say whether it is worth reading."""
+        self._entries += 1
+        self.foresee(self._entries)
+        if not path or is_junk(path):
+            return False
+        self._files += not folder
+        self.limits.enforce("files", self._files)
+        self.limits.enforce("nesting", path.count("/") + folder)
+        return True
+
+    def foresee(self, entries: int) -> None:
+        """Refuse more entries than the allowed files explain, with a folder and a Mac's shadow file for each."""
+        self.limits.enforce("files", (entries - 1000) // 3)
+
+    def unpack(self, size: int) -> None:
+        self._unpacked += size
+        self.limits.enforce("unpacked_bytes", self._unpacked)
+
+
+def list_folder(root: Path, tally: Tally, encoding: str | None) -> Listing:
+    """List a folder in place. Links are followed, as data versioning tools build whole folders from them."""
+    listing: Listing = []
+    waiting = [(root, "", (root.resolve(),))]
+    while waiting:
+        folder, prefix, above = waiting.pop()
+        try:
+            entries = os.scandir(folder)
+        except OSError as error:
+            listing.append(Skipped(prefix or root.name, f"The folder cannot be opened: {error.strerror}."))
+            continue
+        with entries:
+            for entry in entries:
+                file = Path(entry.path)
+                path = clean_path(f"{prefix}/{disk_name(entry.name, encoding)}")
+                is_folder = file.is_dir() if entry.is_symlink() else entry.is_dir()
+                if not tally.admit(path, folder=is_folder):
+                    continue
+                if not is_folder:
+                    listing.append(NamedFile(path, file))
+                elif not any(parent.is_relative_to(file.resolve()) for parent in above):
+                    waiting.append((file, path, (*above, file.resolve())))
+    return listing
+
+
+def disk_name(name: str, encoding: str | None) -> str:
+    """Decode a name in which Python kept the bytes that were not UTF-8."""
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        return decode_name(name.encode(errors="surrogateescape"), encoding)
+    return name

@@ -1,0 +1,65 @@
+"""Finding the image and the class that a table's cells mean."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+
+from core.data.names import clean_path, name_key
+
+
+class PathIndex:
+    """Matches paths that differ in case or separators, start higher or lower, or lack the extension."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._exact = set(paths)
+        self._whole: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._endings: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        keys = {path: _parts(path) for path in paths}
+        wrappers = len(os.path.commonprefix([parts[:-1] for parts in keys.values()]))
+        for path, (*folders, name) in keys.items():
+            for ending in {name, name.rpartition(".")[0] or name}:
+                for start in range(len(folders) + 1):
+                    index = self._whole if start <= wrappers else self._endings
+                    index[(*folders[start:], ending)].append(path)
+
+    def find(self, cell: str, folder: str = "") -> list[str]:
+        """Return the paths that `cell` can mean. `folder` is where the table lies among the images."""
+        for path in (clean_path(f"{folder}/{cell}"), clean_path(cell)):
+            if path in self._exact:
+                return [path]
+        parts = _parts(cell)
+        found = self._whole.get(_parts(folder) + parts) or self._whole.get(parts) or self._endings.get(parts)
+        shorter = (self._whole[parts[start:]] for start in range(1, len(parts)) if parts[start:] in self._whole)
+        return found or next(shorter, [])
+
+
+class ClassIndex:
+    """Matches class names that differ in case or outer spaces, or that a spreadsheet rewrote as numbers."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._exact = set(classes)
+        self._loose: dict[str | Decimal, list[str]] = defaultdict(list)
+        for name in classes:
+            for key in _class_keys(name):
+                self._loose[key].append(name)
+
+    def find(self, cell: str) -> list[str]:
+        """Return the classes that `cell` can mean."""
+        if cell in self._exact:
+            return [cell]
+        # Typing an apostrophe first is how people keep 007 as text.
+        keys = _class_keys(cell) + _class_keys(cell.removeprefix("'"))
+        return next((self._loose[key] for key in keys if key in self._loose), [])
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    return tuple(name_key(part) for part in clean_path(path.strip()).split("/") if part)
+
+
+def _class_keys(name: str) -> list[str | Decimal]:
+    try:
+        number = Decimal(name)
+    except InvalidOperation:
+        return [name_key(name)]
+    return [name_key(name), number] if number.is_finite() else [name_key(name)]

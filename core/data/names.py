@@ -1,0 +1,101 @@
+"""Users' file and class names: tidying those that come in, and making safe those that go out."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+from core.errors import AcclimateError
+
+# A dot before a digit begins a name such as ".22 calibre", which is not meant to be hidden.
+_JUNK = re.compile(
+    r"(^|/)(\.(?!\d)|(__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|System Volume Information|Thumbs\.db|desktop\.ini"
+    r"|Icon\r)(/|$))",
+    re.IGNORECASE,
+)
+_CODE_PAGES = {
+    "cp850": "Western European",
+    "cp866": "Cyrillic",
+    "gbk": "Simplified Chinese",
+    "cp950": "Traditional Chinese",
+    "cp932": "Japanese",
+    "cp949": "Korean",
+}
+_UNPORTABLE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*\u202a-\u202e\u2066-\u2069\ud800-\udfff]|^[. ]|[. ]$')
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)
+_MEMBER_BYTES = 200
+
+
+def clean_path(path: str) -> str:
+    """Return `path` as NFC, relative and with `/`, with no `.` or `..` in it."""
+    # Neither a database nor JSON can hold NUL or half of a surrogate pair.
+    path = re.sub(r"[\x00\ud800-\udfff]", "\ufffd", unicodedata.normalize("NFC", path))
+    parts = re.sub(r"^[A-Za-z]:\\", "", path).replace("\\", "/").split("/")
+    return "/".join(part for part in parts if part not in ("", ".", ".."))
+
+
+def suffix(path: str) -> str:
+    """Return the lower-case extension without its dot, or "" if there is none."""
+    stem, _, extension = path.rpartition("/")[2].rpartition(".")
+    return extension.strip().lower() if stem else ""
+
+
+def is_junk(path: str) -> bool:
+    """Whether a clean path is, or lies in, something that an operating system or a tool left behind."""
+    return _JUNK.search(path) is not None
+
+
+def decode_name(raw: bytes, encoding: str | None) -> str:
+    """Decode a file name whose archive or disk does not say how. The default is UTF-8, never a guess."""
+    try:
+        return raw.decode(encoding or "utf-8")
+    except LookupError:
+        cause = f"'{encoding}' is not an encoding."
+    except ValueError:
+        cause = f"The file names are not in {encoding or 'UTF-8'}."
+    readings = []
+    for page, script in _CODE_PAGES.items():
+        with suppress(UnicodeError):
+            readings.append(f"{page} ({script}) gives '{raw.decode(page)[-60:]}'")
+    raise AcclimateError(
+        "unknown_encoding",
+        f"{cause} Name their encoding, in the upload's encoding field or with --encoding: {'; '.join(readings)}.",
+    )
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without its case and outer spaces."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def merge_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Map each name to the commonest spelling among those with its `name_key`."""
+    counts = Counter(names)
+    chosen = {name_key(name): name.strip() for name in sorted(counts, key=lambda name: (counts[name], name))}
+    return {name: chosen[name_key(name)] for name in counts}
+
+
+def quoted(names: Sequence[str] | Mapping[str, object], most: int = 5) -> str:
+    """List the first few names for a message."""
+    shown = ", ".join(f"'{name[:200]}'" for name in list(names)[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def member_name(name: str) -> str:
+    """Return one class or file name as one path component that unpacks in place on any system.
+
+    A name that has to change gains a short digest, so that two names do not become one.
+    """
+    safe = _UNPORTABLE.sub("_", name)
+    if safe == name and 0 < len(safe.encode()) <= _MEMBER_BYTES and not _DEVICE.match(safe):
+        return name
+    stem, extension = re.findall(r"(?s)(.*?)(\.[A-Za-z0-9]{1,8})?$", safe)[0]
+    stem = f"_{stem}" if _DEVICE.match(stem) else stem
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:8]
+    return f"{stem.encode()[: _MEMBER_BYTES - 20].decode(errors='ignore')}-{digest}{extension}"

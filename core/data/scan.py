@@ -1,0 +1,200 @@
+"""Folders, archives and single files in; one set of images that are known to decode out."""
+
+import hashlib
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+from core.data.archives import is_archive, unpack
+from core.data.decode import FORMAT_NAMES, THREADS, decode
+from core.data.imageset import ImageRecord, ImageSet, NamedFile, Skipped
+from core.data.limits import DEFAULT_LIMITS, Limits
+from core.data.listing import Listing, Tally, disk_name, list_folder
+from core.data.names import clean_path, counted, quoted, suffix
+from core.errors import AcclimateError
+
+OnProgress = Callable[[int, int], None]
+"""Takes the number of files read so far, and the number in all."""
+
+_IMAGES = re.compile(r"jpe?g|jpe|jfif|mpo|a?png|tiff?|webp|bmp|gif|avif|hei[cf]|hif|p[bgnp]m")
+_OTHER_IMAGES = re.compile(r"dcm|dicom|nii|czi|nd2|lif|fits|exr|hdr|jp2|j2k|jxl|psd|tga|eps|svg")
+# Most of these are TIFF outside, and Pillow would read their small preview as the image.
+_CAMERA_RAW = re.compile(r"dng|cr[23]|nef|nrw|arw|orf|raf|rw2|pef|srw")
+_ARCHIVE_ENDING = re.compile(r"(\.tar)?\.(zip|tar|t?gz|t?bz2?|t?xz|zst|7z|rar)$", re.IGNORECASE)
+_TABLES = ("csv", "tsv")
+_CHUNK = 256
+
+
+def scan(
+    inputs: Sequence[Path],
+    scratch: Path,
+    *,
+    limits: Limits = DEFAULT_LIMITS,
+    encoding: str | None = None,
+    on_progress: OnProgress | None = None,
+) -> ImageSet:
+    """Read folders, archives and single images as one unlabelled set, sorted by path.
+
+    Folders are read in place. Archives unpack into `scratch`, which must outlive the set; a refusal leaves nothing
+    there. `encoding` is that of file names which are not UTF-8.
+    """
+    for file in inputs:
+        if not file.is_dir() and not file.is_file():
+            raise AcclimateError("not_found", f"There is no folder or file at '{file}'.")
+    named = [(disk_name(file.absolute().name, encoding), file.absolute()) for file in inputs]
+    return scan_files(named, scratch, limits=limits, encoding=encoding, on_progress=on_progress)
+
+
+def scan_files(
+    files: Iterable[tuple[str, Path]],
+    scratch: Path,
+    *,
+    limits: Limits = DEFAULT_LIMITS,
+    encoding: str | None = None,
+    on_progress: OnProgress | None = None,
+) -> ImageSet:
+    """Like `scan`, for files that arrived one by one, as (the user's relative path, local file).
+
+    A browser starts each path with the chosen folder's name, which is dropped if all share it. An archive whose
+    path has no folder is unpacked.
+    """
+    given = [NamedFile(clean_path(path) or "unnamed", file) for path, file in files]
+    limits.enforce("upload_bytes", sum(entry.file.stat().st_size for entry in given if entry.file.is_file()))
+    with _emptied_on_failure(scratch) as folder:
+        listing = _list(given, folder, Tally(limits), encoding)
+        return _collect(list(_read_all(listing, limits, on_progress)), listing)
+
+
+@contextmanager
+def _emptied_on_failure(scratch: Path) -> Iterator[Path]:
+    scratch.mkdir(parents=True, exist_ok=True)
+    # Hidden, in case it lies inside a folder that is being read.
+    folder = Path(tempfile.mkdtemp(prefix=".unpacked-", dir=scratch)).absolute()
+    try:
+        yield folder
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
+    with suppress(OSError):  # It stays if anything was unpacked.
+        folder.rmdir()
+
+
+def _list(given: list[NamedFile], scratch: Path, tally: Tally, encoding: str | None) -> Listing:
+    single_files: list[NamedFile] = []
+    containers: list[tuple[str, Listing]] = []
+    for entry in given:
+        if entry.file.is_dir():
+            containers.append((entry.path, list_folder(entry.file, tally, encoding)))
+        elif "/" not in entry.path and is_archive(entry):
+            containers.append((_ARCHIVE_ENDING.sub("", entry.path), unpack(entry, scratch, tally, encoding)))
+        else:
+            single_files.append(entry)
+
+    if len({entry.path.partition("/")[:2] for entry in single_files}) == 1 and not containers:
+        single_files = [replace(entry, path=entry.path.split("/", 1)[-1]) for entry in single_files]
+    listing: Listing = [entry for entry in single_files if tally.admit(entry.path)]
+    for name, entries in containers:
+        # Of several, one that holds its images directly is a class or a batch, which only its own name tells apart.
+        in_folders = Counter("/" in entry.path for entry in entries if suffix(entry.path) not in _TABLES)
+        keeps_name = len(containers) > 1 and in_folders[False] > in_folders[True]
+        listing += (
+            [replace(entry, path=clean_path(f"{name}/{entry.path}")) for entry in entries] if keeps_name else entries
+        )
+    return listing
+
+
+def _read_all(
+    listing: Listing, limits: Limits, on_progress: OnProgress | None
+) -> Iterator[ImageRecord | Skipped | NamedFile | None]:
+    with ThreadPoolExecutor(THREADS) as pool:
+        for start in range(0, len(listing), _CHUNK):
+            chunk = pool.map(partial(_read, limits=limits), listing[start : start + _CHUNK])
+            for done, outcome in enumerate(chunk, start + 1):
+                yield outcome
+                if on_progress:
+                    on_progress(done, len(listing))
+
+
+def _read(entry: NamedFile | Skipped, limits: Limits) -> ImageRecord | Skipped | NamedFile | None:
+    """Return an image, a file that should have been one, a table, or None for notes and the like."""
+    if isinstance(entry, Skipped):
+        return entry
+    extension = suffix(entry.path)
+    if _CAMERA_RAW.fullmatch(extension):
+        return Skipped(entry.path, "Camera raw files are not read. Export it as JPEG or TIFF.")
+    try:
+        if not entry.file.is_file():
+            return Skipped(entry.path, "It is a broken link, or not a regular file.")
+        with entry.file.open("rb") as stream:
+            head = stream.read(512)
+            try:
+                decode(stream, limits.pixels)
+            except AcclimateError as error:
+                return _not_read(entry, head, error)
+            stream.seek(0)
+            return ImageRecord(entry.path, hashlib.file_digest(stream, "sha256").hexdigest(), entry.file)
+    except OSError as error:
+        return Skipped(entry.path, f"The file cannot be opened: {error.strerror}.")
+
+
+def _not_read(entry: NamedFile, head: bytes, error: AcclimateError) -> Skipped | NamedFile | None:
+    extension = suffix(entry.path)
+    if extension in _TABLES:
+        return entry
+    if _ARCHIVE_ENDING.search(entry.path):
+        return Skipped(entry.path, "An archive inside a folder or an archive is not opened. Give it by itself.")
+    if _OTHER_IMAGES.fullmatch(extension):
+        return Skipped(entry.path, f"{extension.upper()} files are not read. Convert it to PNG or TIFF.")
+    if _IMAGES.fullmatch(extension):
+        return Skipped(entry.path, error.message if head else "The file is empty.")
+    is_binary = b"\0" in head or not head.isascii()
+    if is_binary and (error.code != "not_an_image" or (not extension and b"\0" in head)):
+        return Skipped(entry.path, error.message)
+    return None
+
+
+def _collect(outcomes: list[ImageRecord | Skipped | NamedFile | None], listing: Listing) -> ImageSet:
+    images = _with_distinct_paths([outcome for outcome in outcomes if isinstance(outcome, ImageRecord)])
+    skipped = sorted((outcome for outcome in outcomes if isinstance(outcome, Skipped)), key=lambda file: file.path)
+    tables = sorted((outcome for outcome in outcomes if isinstance(outcome, NamedFile)), key=lambda file: file.path)
+    examples = " ".join(f"'{file.path}': {file.reason}" for file in skipped[:3])
+    if not images:
+        if skipped:
+            cause = f"{counted(len(skipped), 'file')} could not be read. {examples}"
+        elif listing:
+            cause = f"There is only {quoted(sorted(entry.path for entry in listing))}. Give {FORMAT_NAMES} files."
+        else:
+            cause = "The folder or archive is empty, or holds only hidden files."
+        raise AcclimateError("no_images", f"No images were found. {cause}")
+    total = len(images) + len(skipped)
+    if len(skipped) >= 5 and 10 * len(skipped) > total:
+        raise AcclimateError(
+            "too_many_unreadable",
+            f"{len(skipped):,} of {total:,} files cannot be read, which is over 10%. Fix or remove them. {examples}",
+        )
+    return ImageSet(tuple(images), tuple(skipped), tuple(tables))
+
+
+def _with_distinct_paths(images: list[ImageRecord]) -> list[ImageRecord]:
+    """Keep once an image that came twice under one path, and number different images that share a path."""
+    taken = {image.path for image in images}
+    distinct: dict[str, ImageRecord] = {}
+    numbers = count(2)
+    for _, image in sorted({(image.path, image.sha256): image for image in images}.items()):
+        if image.path in distinct:
+            path = PurePosixPath(image.path)
+            renamed = (str(path.with_name(f"{path.stem} ({number}){path.suffix}")) for number in numbers)
+            image = replace(image, path=next(name for name in renamed if name not in taken))
+            taken.add(image.path)
+        else:
+            numbers = count(2)
+        distinct[image.path] = image
+    return [distinct[path] for path in sorted(distinct)]
