@@ -2,6 +2,7 @@
 
 import errno
 import lzma
+import re
 import shutil
 import stat
 import struct
@@ -20,6 +21,8 @@ from core.data.imageset import NamedFile, Skipped
 from core.data.listing import Listing, Tally, disk_name
 from core.data.names import clean_path, decode_name, suffix
 from core.errors import AcclimateError
+
+ARCHIVE_ENDING = re.compile(r"(\.tar)?\.(zip|tar|t?gz|t?bz2?|t?xz|zst|7z|rar)$", re.IGNORECASE)
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
 _COMPRESSED_TAR = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
@@ -53,15 +56,15 @@ class _Member:
 
 
 def is_archive(given: NamedFile) -> bool:
-    """Tell by content, as an upload's name may be lost."""
-    head = _head(given.file)
+    """Tell by content, as an upload's name may be lost; and by name, as its content may be damaged."""
+    head = _head(given)
     packed = head.startswith((*_ZIP, *_COMPRESSED_TAR, *_UNSUPPORTED)) or head[257:262] == b"ustar"
-    return packed and suffix(given.path) not in _ZIPPED_DOCUMENTS
+    return (packed and suffix(given.path) not in _ZIPPED_DOCUMENTS) or bool(ARCHIVE_ENDING.search(given.path))
 
 
 def unpack(archive: NamedFile, scratch: Path, tally: Tally, encoding: str | None) -> Listing:
     """Check the archive's whole index against the limits, then write its files into a new folder in `scratch`."""
-    head = _head(archive.file)
+    head = _head(archive)
     for magic, kind in _UNSUPPORTED.items():
         if head.startswith(magic):
             raise _unsupported(archive, f"is a {kind} archive")
@@ -78,9 +81,12 @@ def unpack(archive: NamedFile, scratch: Path, tally: Tally, encoding: str | None
         ) from error
 
 
-def _head(file: Path) -> bytes:
-    with file.open("rb") as stream:
-        return stream.read(tarfile.BLOCKSIZE)
+def _head(given: NamedFile) -> bytes:
+    try:
+        with given.file.open("rb") as stream:
+            return stream.read(tarfile.BLOCKSIZE)
+    except OSError as error:
+        raise AcclimateError("unreadable_file", f"'{given.path}' cannot be opened: {error.strerror}.") from error
 
 
 def _unsupported(archive: NamedFile, cause: str) -> AcclimateError:
@@ -136,9 +142,12 @@ def _zip_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterat
 
     with archive.file.open("rb") as stream:
         # ZipFile loads every entry before it tells their number, which the archive's last record also holds.
-        if end := zipfile._EndRecData(stream):  # type: ignore[attr-defined]
-            tally.foresee(end[zipfile._ECD_ENTRIES_TOTAL])  # type: ignore[attr-defined]
+        end = zipfile._EndRecData(stream)  # type: ignore[attr-defined]
+        entries = end[zipfile._ECD_ENTRIES_TOTAL] if end else 0  # type: ignore[attr-defined]
+        tally.foresee(entries)
         with zipfile.ZipFile(stream) as zip_:
+            if len(zip_.infolist()) < entries:
+                raise zipfile.BadZipFile("entries are missing from the index")
             yield map(member, zip_.infolist())
 
 

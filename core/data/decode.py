@@ -61,7 +61,16 @@ _BUDGET = _PixelBudget(64_000_000)
 def decode(file: Path | IO[bytes], max_pixels: int = MOST_PIXELS) -> Image.Image:
     """Return the upright 8-bit RGB image in `file`: its first frame, on white where it is transparent."""
     with _decoded(file, max_pixels) as image:
-        return image
+        # Free of its file, and of metadata such as a colour profile that no longer fits.
+        plain = image.copy()
+    plain.info = {}
+    return plain
+
+
+def verify(file: Path | IO[bytes], max_pixels: int) -> None:
+    """Raise what `decode` would. Only decoding all of an image shows that it is whole."""
+    with _decoded(file, max_pixels):
+        pass
 
 
 def resize(image: Image.Image, size: int) -> NDArray[np.uint8]:
@@ -127,8 +136,7 @@ def _plain_rgb(opened: ImageFile.ImageFile, stream: IO[bytes]) -> Image.Image:
         layer = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
         image.paste(layer, mask=layer)
-    # A copy, so that the result is free of its file and of any further frames.
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _upright(image: Image.Image) -> Image.Image:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -51,7 +52,7 @@ class _Option:
     labels: dict[str, str]
     """Image path → class, as the user spelt it."""
 
-    @property
+    @cached_property
     def classes(self) -> list[str]:
         return sorted(set(merge_spellings(self.labels.values()).values()))
 
@@ -67,51 +68,49 @@ _CHOOSE = Layout()
 def label_source(
     images: ImageSet, layout: Layout = _CHOOSE, table: Path | None = None, limits: Limits = DEFAULT_LIMITS
 ) -> tuple[ImageSet, Reading]:
-    """Label a scanned set, from `table` if there is one. Images that get no class are left out, with a note."""
+    """Label a scanned set. Images that get no class are left out, with a note. A `table` overrides any layout."""
     tree = FolderTree(image.path for image in images.images)
-    tables, faults = _found_tables(images, layout)
-    if table and layout == _CHOOSE:
-        chosen = _Option(layout, "Labels from your table", read_spellings(NamedFile(table.name, table), images))
+    if table:
+        chosen = _Option(_CHOOSE, "Labels from your table", read_spellings(NamedFile(table.name, table), images))
+        options: list[_Option] = []
+        faults: list[AcclimateError] = []
     else:
+        tables, faults = _found_tables(images, layout.table)
         chosen = _choose(images, tree, layout, tables, faults)
+        options = _folder_options(images, tree, chosen.layout) + tables
 
     if len(chosen.classes) < 2:
-        raise _too_few_classes(f"{chosen.origin}, and there is only {quoted(chosen.classes) or 'none'}.")
+        raise _too_few_classes(f"{chosen.origin}, which gives only {quoted(chosen.classes) or 'blank names'}.")
     limits.enforce("classes", len(chosen.classes))
     merged = merge_spellings(chosen.labels.values())
-    labelled = tuple(
-        replace(image, label=merged[chosen.labels[image.path]])
-        for image in images.images
-        if image.path in chosen.labels
-    )
-    others = [
-        option
-        for option in (*_folder_options(images, tree, chosen.layout), *tables)
-        if option.labels != chosen.labels and 2 <= len(option.classes) <= limits.classes
-    ]
-    reading = Reading(
+    kept = (image for image in images.images if image.path in chosen.labels)
+    labelled = tuple(replace(image, label=merged[chosen.labels[image.path]]) for image in kept)
+    return replace(images, images=labelled), Reading(
         layout=chosen.layout,
         description=chosen.description,
-        notes=_notes(images, tree, chosen, merged) + [fault.message for fault in faults if fault.code != "no_header"],
-        alternatives=[Alternative(layout=option.layout, description=option.description) for option in others],
+        notes=_notes(images, tree, chosen, merged)
+        + [f"A table was not used. {fault.message}" for fault in faults if fault.code != "no_header"],
+        alternatives=[
+            Alternative(layout=option.layout, description=option.description)
+            for option in options
+            if option.labels != chosen.labels and 2 <= len(option.classes) <= limits.classes
+        ],
     )
-    return replace(images, images=labelled), reading
 
 
-def _found_tables(images: ImageSet, layout: Layout) -> tuple[list[_Option], list[AcclimateError]]:
-    """Read the tables among the files. The one that labels the most images comes first."""
+def _found_tables(images: ImageSet, wanted: str | None) -> tuple[list[_Option], list[AcclimateError]]:
+    """Read the highest few tables among the files. The one that labels the most images comes first."""
     options, faults = [], []
-    for table in sorted(images.tables, key=lambda table: (table.path != layout.table, table.path.count("/")))[
-        :_MOST_OFFERS
-    ]:
+    highest_first = sorted(images.tables, key=lambda table: (table.path != wanted, table.path.count("/")))
+    for table in highest_first[:_MOST_OFFERS]:
         try:
-            options.append(
-                _Option(Layout(table=table.path), f"Labels from '{table.path}'", read_spellings(table, images))
-            )
+            labels = read_spellings(table, images)
         except AcclimateError as fault:
-            if table.path == layout.table:
+            if table.path == wanted:
                 raise
             faults.append(fault)
+        else:
+            options.append(_Option(Layout(table=table.path), f"Labels from '{table.path}'", labels))
     options.sort(key=lambda option: (len(option.classes) < 2, -len(option.labels)))
     return options, sorted(faults, key=lambda fault: fault.code == "no_header")
 
@@ -132,6 +131,8 @@ def _choose(
     if faults:
         raise faults[0]
     names = sorted(tree.names(tree.depth)) if tree.depth else []
+    if len(names) > 1:
+        raise _too_few_classes(f"The folders {quoted(names)} look like splits or batches; if not, choose their level.")
     raise _too_few_classes(f"The images lie only in {quoted(names)}." if names else "The images are in no folders.")
 
 
@@ -150,11 +151,10 @@ def _by_folders(images: ImageSet, tree: FolderTree, level: int, splits: tuple[st
         raise AcclimateError("bad_layout", f"There is no folder level {level}: the deepest is {tree.depth}.")
     split_level = tree.split_level(level)
     available = tree.children(split_level, level) if split_level else {}
-    kept = sorted({name_key(split) for split in splits} if splits else labelled_splits(available) if available else ())
-    for split in kept:
-        if split not in available and (available or not any(split in tree.names(at) for at in range(1, level))):
-            choices = f" Choose from {quoted(sorted(available))}." if available else ""
-            raise AcclimateError("bad_layout", f"There is no folder '{split}' above the classes.{choices}")
+    kept = sorted(set(map(name_key, splits)) if splits else labelled_splits(available))
+    if missing := [split for split in kept if split not in available]:
+        choices = f" Choose from {quoted(sorted(available))}." if available else ""
+        raise AcclimateError("bad_layout", f"There is no split {quoted(missing)} above the classes.{choices}")
     labels, wanted = {}, set(kept)
     for image in images.images:
         folders = image.path.split("/")[:-1]
@@ -164,7 +164,7 @@ def _by_folders(images: ImageSet, tree: FolderTree, level: int, splits: tuple[st
     return _Option(
         Layout(level=level, splits=tuple(kept) or None),
         f"{origin}, in {quoted(kept)}" if kept else origin,
-        {path: label for path, label in labels.items() if label.strip()},
+        {path: label for path, label in labels.items() if name_key(label)},
     )
 
 
@@ -174,7 +174,7 @@ def _folder_options(images: ImageSet, tree: FolderTree, chosen: Layout) -> list[
     options = [_by_folders(images, tree, level, None) for level in levels]
     if chosen.level and (split_level := tree.split_level(chosen.level)):
         splits = sorted(tree.children(split_level, chosen.level))
-        choices = [(split,) for split in splits[:_MOST_OFFERS]]
+        choices: list[tuple[str, ...]] = [(split,) for split in splits[:_MOST_OFFERS]]
         choices += [tuple(splits), tuple(split for split in splits if "test" not in split)]
         options += [_by_folders(images, tree, chosen.level, choice) for choice in choices if choice]
     return list({option.layout: option for option in options}.values())

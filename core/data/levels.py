@@ -6,45 +6,46 @@ from collections.abc import Collection, Iterable
 
 from core.data.names import name_key
 
-_SPLIT = re.compile(
-    r"(.*[ _.-])?(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval|holdout)([ _-]?(set|data|images|\d+))?"
-    r"|(part|batch|fold|split)[ _-]?\d+"
+_CONTAINER = re.compile(
+    r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval|holdout|pred|unlabell?ed)([ _-]?(set|data|images|\d+))?"
+    r"|(part|batch|fold|split)[ _-]?\d+|data|dataset|images|imgs?|photos|pictures"
 )
-_WRAPPER = re.compile(r"data|dataset|images|imgs?|photos|pictures")
+"""Names that say where images are kept, not what they show."""
+_PREFIXED_CONTAINER = re.compile(rf"(.*[ _.-])?({_CONTAINER.pattern})")
 
 
 class FolderTree:
-    """The folders that hold images. Level 1 is the top."""
+    """The folders that hold images, by their `name_key`. Level 1 is the top."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._sizes = Counter(tuple(path.split("/")[:-1]) for path in paths)
+        self._sizes: Counter[tuple[str, ...]] = Counter()
+        for folders, size in Counter(tuple(path.split("/")[:-1]) for path in paths).items():
+            self._sizes[tuple(map(name_key, folders))] += size
         self.depth = max(map(len, self._sizes), default=0)
 
-    def names(self, level: int, *, nested: bool = False) -> Counter[str]:
-        """Count images by the `name_key` of their folder at `level`; with `nested`, only those in its subfolders."""
+    def names(self, level: int) -> Counter[str]:
+        """Count the images in and below each folder at `level`."""
         names: Counter[str] = Counter()
         for folders, size in self._sizes.items():
-            if len(folders) >= level + nested and folders[level - 1].strip():
-                names[name_key(folders[level - 1])] += size
+            if len(folders) >= level and folders[level - 1]:
+                names[folders[level - 1]] += size
         return names
 
     def class_level(self) -> int | None:
         """The highest level with several folders that are not mere wrappers or splits."""
         for level in range(1, self.depth + 1):
             names = self.names(level)
-            containers = {name for name in names if _SPLIT.fullmatch(name) or _WRAPPER.fullmatch(name)}
-            # Beside other names, a folder "train" may hold pictures of trains.
-            nested = self.names(level, nested=True)
-            holds_most = 2 * sum(nested[name] for name in containers) > names.total()
-            holds_classes = holds_most and any(len(self.children(level)[name]) > 1 for name in containers)
-            if len(names) > 1 and len(containers) < len(names) and not holds_classes:
+            # Beside "bus", a folder "train" or "toy train" holds trains, unless it branches and holds most images.
+            branches = Counter(folders[level - 1] for folders in self._sizes if len(folders) > level)
+            contained = sum(names[name] for name in names if branches[name] > 1 and _PREFIXED_CONTAINER.fullmatch(name))
+            if len(names) > 1 and not all(map(_CONTAINER.fullmatch, names)) and 2 * contained <= names.total():
                 return level
         return None
 
     def split_level(self, class_level: int) -> int | None:
         """The highest level above the classes at which their folders branch."""
         deep = [folders for folders in self._sizes if len(folders) >= class_level]
-        return next((level for level in range(1, class_level) if len({name_key(f[level - 1]) for f in deep}) > 1), None)
+        return next((level for level in range(1, class_level) if len({f[level - 1] for f in deep}) > 1), None)
 
     def children(self, level: int, below: int | None = None) -> dict[str, set[str]]:
         """For each name at `level`, the names in it at the level `below`, by default the next."""
@@ -52,14 +53,14 @@ class FolderTree:
         children = defaultdict(set)
         for folders in self._sizes:
             if len(folders) >= below:
-                children[name_key(folders[level - 1])].add(name_key(folders[below - 1]))
+                children[folders[level - 1]].add(folders[below - 1])
         return children
 
 
 def labelled_splits(classes_by_split: dict[str, set[str]]) -> Collection[str]:
     """Leave out a split such as `test/unknown/`, whose one folder is a class nowhere else."""
     splits_by_class = Counter(name for names in classes_by_split.values() for name in names)
-    if max(map(len, classes_by_split.values())) < 2:
+    if max(map(len, classes_by_split.values()), default=0) < 2:
         return classes_by_split.keys()
     return [
         split

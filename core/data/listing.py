@@ -43,7 +43,7 @@ class Tally:
 def list_folder(root: Path, tally: Tally, encoding: str | None) -> Listing:
     """List a folder in place. Links are followed, as data versioning tools build whole folders from them."""
     listing: Listing = []
-    waiting = [(root, "", (root.resolve(),))]
+    waiting = [(root, "", [root.resolve()])]
     while waiting:
         folder, prefix, above = waiting.pop()
         try:
@@ -61,7 +61,7 @@ def list_folder(root: Path, tally: Tally, encoding: str | None) -> Listing:
                 if not is_folder:
                     listing.append(NamedFile(path, file))
                 elif not any(parent.is_relative_to(file.resolve()) for parent in above):
-                    waiting.append((file, path, (*above, file.resolve())))
+                    waiting.append((file, path, [*above, file.resolve()]))
     return listing
 
 

@@ -1,9 +1,9 @@
 """Finding the image and the class that a table's cells mean."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
+from itertools import takewhile
 
 from core.data.names import clean_path, name_key
 
@@ -16,7 +16,8 @@ class PathIndex:
         self._whole: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._endings: dict[tuple[str, ...], list[str]] = defaultdict(list)
         keys = {path: _parts(path) for path in paths}
-        wrappers = len(os.path.commonprefix([parts[:-1] for parts in keys.values()]))
+        levels = zip(*(parts[:-1] for parts in keys.values()), strict=False)
+        wrappers = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
         for path, (*folders, name) in keys.items():
             for ending in {name, name.rpartition(".")[0] or name}:
                 for start in range(len(folders) + 1):
@@ -29,7 +30,7 @@ class PathIndex:
             if path in self._exact:
                 return [path]
         parts = _parts(cell)
-        found = self._whole.get(_parts(folder) + parts) or self._whole.get(parts) or self._endings.get(parts)
+        found = self._whole.get(_parts(f"{folder}/{cell}")) or self._whole.get(parts) or self._endings.get(parts)
         shorter = (self._whole[parts[start:]] for start in range(1, len(parts)) if parts[start:] in self._whole)
         return found or next(shorter, [])
 
@@ -54,7 +55,7 @@ class ClassIndex:
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    return tuple(name_key(part) for part in clean_path(path.strip()).split("/") if part)
+    return tuple(map(name_key, clean_path(path.strip()).split("/")))
 
 
 def _class_keys(name: str) -> list[str | Decimal]:

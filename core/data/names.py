@@ -67,13 +67,18 @@ def decode_name(raw: bytes, encoding: str | None) -> str:
 
 def name_key(name: str) -> str:
     """What is left of a name without its case and outer spaces."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+    return unicodedata.normalize("NFC", _trimmed(name).casefold())
+
+
+def _trimmed(name: str) -> str:
+    # Pasted text brings no-break spaces and invisible marks, which nobody can tell from the plain name.
+    return re.sub(r"[\u200b\ufeff]", "", re.sub(r"[\xa0\u202f]", " ", name)).strip()
 
 
 def merge_spellings(names: Iterable[str]) -> dict[str, str]:
     """Map each name to the commonest spelling among those with its `name_key`."""
     counts = Counter(names)
-    chosen = {name_key(name): name.strip() for name in sorted(counts, key=lambda name: (counts[name], name))}
+    chosen = {name_key(name): _trimmed(name) for name in sorted(counts, key=lambda name: (counts[name], name))}
     return {name: chosen[name_key(name)] for name in counts}
 
 

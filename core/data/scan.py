@@ -4,7 +4,6 @@ import hashlib
 import re
 import shutil
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,8 +12,8 @@ from functools import partial
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from core.data.archives import is_archive, unpack
-from core.data.decode import FORMAT_NAMES, THREADS, decode
+from core.data.archives import ARCHIVE_ENDING, is_archive, unpack
+from core.data.decode import FORMAT_NAMES, THREADS, verify
 from core.data.imageset import ImageRecord, ImageSet, NamedFile, Skipped
 from core.data.limits import DEFAULT_LIMITS, Limits
 from core.data.listing import Listing, Tally, disk_name, list_folder
@@ -28,7 +27,6 @@ _IMAGES = re.compile(r"jpe?g|jpe|jfif|mpo|a?png|tiff?|webp|bmp|gif|avif|hei[cf]|
 _OTHER_IMAGES = re.compile(r"dcm|dicom|nii|czi|nd2|lif|fits|exr|hdr|jp2|j2k|jxl|psd|tga|eps|svg")
 # Most of these are TIFF outside, and Pillow would read their small preview as the image.
 _CAMERA_RAW = re.compile(r"dng|cr[23]|nef|nrw|arw|orf|raf|rw2|pef|srw")
-_ARCHIVE_ENDING = re.compile(r"(\.tar)?\.(zip|tar|t?gz|t?bz2?|t?xz|zst|7z|rar)$", re.IGNORECASE)
 _TABLES = ("csv", "tsv")
 _CHUNK = 256
 
@@ -94,7 +92,7 @@ def _list(given: list[NamedFile], scratch: Path, tally: Tally, encoding: str | N
         if entry.file.is_dir():
             containers.append((entry.path, list_folder(entry.file, tally, encoding)))
         elif "/" not in entry.path and is_archive(entry):
-            containers.append((_ARCHIVE_ENDING.sub("", entry.path), unpack(entry, scratch, tally, encoding)))
+            containers.append((ARCHIVE_ENDING.sub("", entry.path), unpack(entry, scratch, tally, encoding)))
         else:
             single_files.append(entry)
 
@@ -103,12 +101,15 @@ def _list(given: list[NamedFile], scratch: Path, tally: Tally, encoding: str | N
     listing: Listing = [entry for entry in single_files if tally.admit(entry.path)]
     for name, entries in containers:
         # Of several, one that holds its images directly is a class or a batch, which only its own name tells apart.
-        in_folders = Counter("/" in entry.path for entry in entries if suffix(entry.path) not in _TABLES)
-        keeps_name = len(containers) > 1 and in_folders[False] > in_folders[True]
-        listing += (
-            [replace(entry, path=clean_path(f"{name}/{entry.path}")) for entry in entries] if keeps_name else entries
-        )
+        if len(containers) > 1 and _is_flat(entries):
+            entries = [replace(entry, path=clean_path(f"{name}/{entry.path}")) for entry in entries]
+        listing += entries
     return listing
+
+
+def _is_flat(listing: Listing) -> bool:
+    likely_images = [entry for entry in listing if _IMAGES.fullmatch(suffix(entry.path))] or listing
+    return 2 * sum("/" not in entry.path for entry in likely_images) > len(likely_images)
 
 
 def _read_all(
@@ -136,7 +137,7 @@ def _read(entry: NamedFile | Skipped, limits: Limits) -> ImageRecord | Skipped |
         with entry.file.open("rb") as stream:
             head = stream.read(512)
             try:
-                decode(stream, limits.pixels)
+                verify(stream, limits.pixels)
             except AcclimateError as error:
                 return _not_read(entry, head, error)
             stream.seek(0)
@@ -149,14 +150,14 @@ def _not_read(entry: NamedFile, head: bytes, error: AcclimateError) -> Skipped |
     extension = suffix(entry.path)
     if extension in _TABLES:
         return entry
-    if _ARCHIVE_ENDING.search(entry.path):
+    if ARCHIVE_ENDING.search(entry.path):
         return Skipped(entry.path, "An archive inside a folder or an archive is not opened. Give it by itself.")
     if _OTHER_IMAGES.fullmatch(extension):
         return Skipped(entry.path, f"{extension.upper()} files are not read. Convert it to PNG or TIFF.")
     if _IMAGES.fullmatch(extension):
         return Skipped(entry.path, error.message if head else "The file is empty.")
-    is_binary = b"\0" in head or not head.isascii()
-    if is_binary and (error.code != "not_an_image" or (not extension and b"\0" in head)):
+    # A note may begin as an image does, with "BM" or "P1", but holds no NUL.
+    if b"\0" in head and (error.code != "not_an_image" or not extension):
         return Skipped(entry.path, error.message)
     return None
 
@@ -164,6 +165,13 @@ def _not_read(entry: NamedFile, head: bytes, error: AcclimateError) -> Skipped |
 def _collect(outcomes: list[ImageRecord | Skipped | NamedFile | None], listing: Listing) -> ImageSet:
     images = _with_distinct_paths([outcome for outcome in outcomes if isinstance(outcome, ImageRecord)])
     skipped = sorted((outcome for outcome in outcomes if isinstance(outcome, Skipped)), key=lambda file: file.path)
+    # Cameras save a raw file beside each JPEG, and then no picture is missing.
+    stems = {image.path.rpartition(".")[0] for image in images}
+    skipped = [
+        file
+        for file in skipped
+        if not (_CAMERA_RAW.fullmatch(suffix(file.path)) and file.path.rpartition(".")[0] in stems)
+    ]
     tables = sorted((outcome for outcome in outcomes if isinstance(outcome, NamedFile)), key=lambda file: file.path)
     examples = " ".join(f"'{file.path}': {file.reason}" for file in skipped[:3])
     if not images:

@@ -14,7 +14,7 @@ import numpy as np
 
 from core.data.imageset import ImageSet, NamedFile
 from core.data.matching import ClassIndex, PathIndex
-from core.data.names import counted, merge_spellings, quoted
+from core.data.names import counted, merge_spellings, name_key, quoted
 from core.errors import AcclimateError
 from core.files import written_aside
 
@@ -116,7 +116,7 @@ def _rows(table: NamedFile) -> Iterator[_Row]:
                 cells += [""] * (len(header) - len(cells))
                 path, label = _text(cells[path_at]), _text(cells[label_at])
                 is_header = (_word(path), _word(label)) == (header[path_at], header[label_at])
-                if label.strip() and not is_header:
+                if name_key(label) and not is_header:
                     if "".join(cells[len(header) :]).strip():
                         raise _bad(table, f"line {line} has more cells than the header. Quote cells with '{separator}'")
                     if "\ufffd" in label or "\0" in label or "\ufffd" in path:
