@@ -1,0 +1,1 @@
+"""The database's Alembic revisions. They run whenever a workspace is opened."""

@@ -1,0 +1,49 @@
+"""Kinds of refusal, and failures put into words that a user can act on."""
+
+import errno
+
+from pydantic import BaseModel
+
+from core.errors import AcclimateError
+
+
+class NotFound(AcclimateError):
+    def __init__(self, what: str) -> None:
+        super().__init__("not_found", f"There is no such {what}.")
+
+
+class Conflict(AcclimateError):
+    """The request is sound, but not in the record's present state."""
+
+
+class Problem(BaseModel):
+    """An error as it is stored and sent."""
+
+    code: str
+    message: str
+
+
+def is_past_limit(error: Exception) -> bool:
+    codes = ("upload_too_large", "unpacked_too_large", "too_many_files", "too_many_classes", "nested_too_deep")
+    return isinstance(error, AcclimateError) and error.code in codes
+
+
+def explain(error: Exception) -> Problem:
+    if isinstance(error, AcclimateError):
+        return Problem(code=error.code, message=error.message)
+    # torch reports a lack of memory as a RuntimeError, in different words on each device.
+    if isinstance(error, MemoryError) or any(text in str(error) for text in ("out of memory", "can't allocate memory")):
+        return Problem(
+            code="out_of_memory",
+            message="Memory ran out. Lower the batch size or the image size, or choose a smaller backbone or depth.",
+        )
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Problem(
+            code="disk_full", message="The disk is full. Free some space, or set ACCLIMATE_HOME to a larger disk."
+        )
+    if isinstance(error, OSError) and error.filename:
+        return Problem(code="file_error", message=f"Could not use {error.filename}: {error.strerror}.")
+    return Problem(
+        code="internal_error",
+        message=f"Acclimate met an unexpected error ({type(error).__name__}: {error}). Its log has the details.",
+    )

@@ -1,0 +1,115 @@
+"""A job's states, and every move between them.
+
+    queued  → running     a worker claims it, which starts a new attempt
+    queued  → cancelled
+    running → succeeded   its files and predictions are recorded in the same transaction
+    running → failed      an error, or too many crashes
+    running → cancelled
+    running → queued      its worker stopped, or it or its process crashed
+
+The other three states are final. Each move is one conditional UPDATE, so of two rivals only one wins.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from tasks import broker
+from tasks.columns import now
+from tasks.errors import Problem
+from tasks.records import EpochRow, JobRow, JobStatus
+from tasks.workspace import Workspace
+
+MOVES: dict[JobStatus, tuple[JobStatus, ...]] = {
+    "queued": ("running", "cancelled"),
+    "running": ("succeeded", "failed", "cancelled", "queued"),
+}
+STALE_AFTER = timedelta(seconds=60)
+MOST_CRASHES = 3
+
+_ON_ARRIVAL: dict[JobStatus, dict[str, Any]] = {
+    "queued": {"stage": "Waiting for a worker", "progress": 0.0, "started_at": None},
+    "running": {"stage": "Starting"},
+    "succeeded": {"stage": "Finished", "progress": 1.0},
+}
+
+
+def move(session: Session, job_id: str, status: JobStatus, **values: Any) -> bool:
+    """Move a job to `status` if its present state allows that, and say whether it did."""
+    origins = [origin for origin, destinations in MOVES.items() if status in destinations]
+    values = _ON_ARRIVAL.get(status, {}) | values | ({} if status in MOVES else {"finished_at": now()})
+    change = update(JobRow).where(JobRow.id == job_id, JobRow.status.in_(origins))
+    return session.scalar(change.values(status=status, **values).returning(JobRow.id)) is not None
+
+
+class Superseded(Exception):
+    """The job was cancelled, or has gone on to a later attempt."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One worker's right to write to a running job."""
+
+    workspace: Workspace
+    job_id: str
+    number: int
+
+    @contextmanager
+    def transaction(self, **values: Any) -> Iterator[Session]:
+        """Beat, set `values` on the job, and hold its row; or raise `Superseded`. All writes pass through here."""
+        mine = update(JobRow).where(JobRow.id == self.job_id, JobRow.status == "running", JobRow.attempt == self.number)
+        with self.workspace.transaction() as session:
+            if session.scalar(mine.values(heartbeat_at=now(), **values).returning(JobRow.id)) is None:
+                raise Superseded
+            yield session
+
+    def beat(self) -> None:
+        with self.transaction():
+            pass
+
+    def fail(self, problem: Problem) -> None:
+        with self.transaction() as session:
+            move(session, self.job_id, "failed", error=problem)
+
+    def release(self) -> None:
+        """Give the job back through no fault of its own."""
+        with self.transaction() as session:
+            move(session, self.job_id, "queued")
+
+    def crash(self, cause: str) -> None:
+        """Queue the job again, unless it has crashed too often."""
+        with self.transaction(crashes=JobRow.crashes + 1) as session:
+            if session.get_one(JobRow, self.job_id).crashes < MOST_CRASHES:
+                move(session, self.job_id, "queued")
+            else:
+                message = f"The job was cut short {MOST_CRASHES} times. The last time, {cause}"
+                move(session, self.job_id, "failed", error=Problem(code="crashed", message=message))
+
+
+def claim(workspace: Workspace, job_id: str) -> Attempt | None:
+    """Start an attempt, unless the job is no longer queued, as when its message came twice."""
+    with workspace.transaction() as session:
+        if not move(session, job_id, "running", attempt=JobRow.attempt + 1, started_at=now(), heartbeat_at=now()):
+            return None
+        session.execute(delete(EpochRow).where(EpochRow.job_id == job_id))
+        return Attempt(workspace, job_id, session.get_one(JobRow, job_id).attempt)
+
+
+def stale_attempts(workspace: Workspace) -> list[Attempt]:
+    """Those whose worker has fallen silent."""
+    silent = select(JobRow).where(JobRow.status == "running", JobRow.heartbeat_at < now() - STALE_AFTER)
+    with workspace.transaction() as session:
+        return [Attempt(workspace, job.id, job.attempt) for job in session.scalars(silent)]
+
+
+def resend_oldest(workspace: Workspace) -> None:
+    """Send the job that has waited longest, in case its message was lost."""
+    with workspace.transaction() as session:
+        job_id = session.scalar(select(JobRow.id).where(JobRow.status == "queued").order_by(JobRow.created_at).limit(1))
+    if job_id:
+        broker.send(workspace.celery, job_id)

@@ -1,0 +1,107 @@
+"""A succeeded job's label for each target image, and the evidence behind it."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy.orm import Session
+
+from core.errors import AcclimateError
+from core.result import Evidence, Signal
+from tasks import jobs
+from tasks.queries import PAGE_SIZE, Page, View, find, page_of
+from tasks.records import ImageRow, PredictionRow
+from tasks.snapshots import ImageView
+from tasks.workspace import Workspace
+
+SORT_COLUMNS = ("reliability", "confidence", "label", "path")
+"""A selection may also be sorted by any name in the report's `signals`."""
+
+
+class Selection(BaseModel):
+    """Which predictions, in which order. A filter that is None lets all pass."""
+
+    label: str | None = None
+    selected: bool | None = None
+    unknown: bool | None = None
+    min_reliability: float = Field(0, ge=0, le=1)
+    sort: str = "reliability"
+    descending: bool = False
+
+
+class PredictionView(View):
+    position: int
+    """Names the image within its job."""
+    path: str
+    sha256: str
+    label: str
+    confidence: float
+    reliability: float
+    selected: bool | None
+    unknown: bool
+    answered: bool
+    signals: dict[str, Signal]
+
+
+class Explanation(BaseModel):
+    prediction: PredictionView
+    top_classes: list[tuple[str, float]]
+    votes: dict[str, str]
+    source_neighbours: list[ImageView]
+    target_neighbours: list[PredictionView]
+
+
+def browse(
+    workspace: Workspace,
+    job_id: str,
+    selection: Selection | None = None,
+    *,
+    offset: int = 0,
+    limit: int | None = PAGE_SIZE,
+) -> Page[PredictionView]:
+    selection = selection or Selection()
+    filters = selection.model_dump(include={"label", "selected", "unknown"}, exclude_none=True)
+    query = of_job(job_id).filter_by(**filters).where(PredictionRow.reliability >= selection.min_reliability)
+    with workspace.transaction() as session:
+        jobs.succeeded(session, job_id)
+        key = _sort_key(session, job_id, selection.sort)
+        query = query.order_by((key.desc() if selection.descending else key).nulls_last(), PredictionRow.position)
+        return page_of(session, query, PredictionView.model_validate, offset, limit)
+
+
+def explain(workspace: Workspace, job_id: str, position: int) -> Explanation:
+    with workspace.transaction() as session:
+        job = jobs.succeeded(session, job_id)
+        row = find(session, PredictionRow, (job_id, position), "image")
+        evidence = Evidence.model_validate(row.evidence)
+        source = select(ImageRow).filter_by(snapshot_id=job.source_snapshot_id)
+        return Explanation(
+            prediction=PredictionView.model_validate(row),
+            top_classes=evidence.top_classes,
+            votes=evidence.votes,
+            source_neighbours=_by_hash(session, source, evidence.source_neighbours),
+            target_neighbours=_by_hash(session, of_job(job_id), evidence.target_neighbours),
+        )
+
+
+def of_job(job_id: str) -> Select[PredictionRow]:
+    return select(PredictionRow).filter_by(job_id=job_id)
+
+
+def _by_hash(session: Session, query: Select[Any], hashes: list[str]) -> list[Any]:
+    rows = (session.scalar(query.filter_by(sha256=sha256).limit(1)) for sha256 in hashes)
+    return [row for row in rows if row]
+
+
+def _sort_key(session: Session, job_id: str, name: str) -> ColumnElement[Any]:
+    if name in SORT_COLUMNS:
+        return PredictionRow.__table__.c[name]
+    known = session.get_one(PredictionRow, (job_id, 0)).signals
+    if name not in known:
+        choices = ", ".join([*SORT_COLUMNS, *known])
+        raise AcclimateError("unknown_signal", f"This job has no signal '{name}'. Sort by one of: {choices}.")
+    signal = PredictionRow.signals[name]
+    example = session.scalar(of_job(job_id).where(signal.as_string().is_not(None)).limit(1))
+    is_number = example is not None and type(example.signals[name]) in (int, float)
+    key: ColumnElement[Any] = signal.as_float() if is_number else signal.as_string()
+    return key

@@ -1,0 +1,90 @@
+"""A job's target under its predicted labels: as a zip of class folders, or as a new source."""
+
+import io
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
+from pathlib import PurePosixPath
+from typing import Any
+
+from sqlalchemy import select
+
+from core.data.imageset import ImageRecord, ImageSet
+from core.data.names import member_name, name_key
+from core.errors import AcclimateError
+from tasks import datasets, jobs, snapshots
+from tasks.records import DatasetRow, PredictionRow
+from tasks.workspace import Workspace
+
+
+def as_zip(workspace: Workspace, job_id: str, min_reliability: float = 0) -> Iterator[bytes]:
+    """Return the archive's bytes, an image at a time. A refusal comes at once, not with the first bytes."""
+    return _zipped(workspace, _reliable(workspace, job_id, min_reliability))
+
+
+def as_source(workspace: Workspace, job_id: str, name: str, min_reliability: float = 0) -> datasets.DatasetView:
+    images = _reliable(workspace, job_id, min_reliability)
+    if len(images.classes) < 2:
+        raise AcclimateError(
+            "too_few_classes", "A source needs at least two classes, and these images have one. Lower the reliability."
+        )
+    dataset = DatasetRow(name=datasets.checked_name(name), kind="source", status="ready", progress=1)
+    with workspace.transaction() as session:
+        dataset.snapshot_id = snapshots.save(workspace, session, images)
+        session.add(dataset)
+    return datasets.get(workspace, dataset.id)
+
+
+def _reliable(workspace: Workspace, job_id: str, min_reliability: float) -> ImageSet:
+    """An image that seems to be of no class belongs in no class's folder."""
+    query = select(PredictionRow.path, PredictionRow.sha256, PredictionRow.label).filter_by(
+        job_id=job_id, unknown=False
+    )
+    with workspace.transaction() as session:
+        jobs.succeeded(session, job_id)
+        rows = session.execute(
+            query.where(PredictionRow.reliability >= min_reliability).order_by(PredictionRow.position)
+        )
+        images = tuple(
+            ImageRecord(path, sha256, workspace.storage.place(sha256), label) for path, sha256, label in rows
+        )
+    if not images:
+        raise AcclimateError("no_images", f"No image has a reliability of {min_reliability:.0%} or more. Lower it.")
+    return ImageSet(images)
+
+
+class _Pipe(io.RawIOBase):
+    """It cannot seek, so zipfile never goes back to bytes that have been sent."""
+
+    def __init__(self) -> None:
+        self.written: list[bytes] = []
+
+    def write(self, data: Any) -> int:
+        self.written.append(bytes(data))
+        return len(data)
+
+    def drain(self) -> bytes:
+        data, self.written = b"".join(self.written), []
+        return data
+
+
+def _zipped(workspace: Workspace, images: ImageSet) -> Iterator[bytes]:
+    pipe = _Pipe()
+    with zipfile.ZipFile(pipe, "w", strict_timestamps=False) as archive:
+        for image, member in zip(images.images, member_paths(images), strict=True):
+            archive.write(workspace.storage.fetch(image.sha256), member)
+            yield pipe.drain()
+    yield pipe.drain()
+
+
+def member_paths(images: ImageSet) -> Iterator[str]:
+    """`class/name` for each image, numbered where two would be one file on a disk that ignores case."""
+    taken: set[str] = set()
+    numbers: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(2))
+    for image in images.images:
+        member = wanted = PurePosixPath(member_name(image.label or ""), member_name(image.path.rpartition("/")[2]))
+        while name_key(str(member)) in taken:
+            member = wanted.with_stem(f"{wanted.stem} ({next(numbers[name_key(str(wanted))])})")
+        taken.add(name_key(str(member)))
+        yield str(member)

@@ -1,0 +1,119 @@
+import errno
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import func, select, update
+
+from core.config import JobConfig
+from core.errors import AcclimateError
+from core.result import PREDICTIONS_FILE
+from tasks import jobs, lifecycle, results, worker
+from tasks.columns import now
+from tasks.errors import Conflict, Problem, explain
+from tasks.publishing import publish
+from tasks.records import JobRow, PredictionRow
+
+
+def fall_silent(workspace):
+    with workspace.transaction() as session:
+        session.execute(update(JobRow).values(heartbeat_at=now() - timedelta(minutes=5)))
+
+
+def stored_predictions(workspace):
+    with workspace.transaction() as session:
+        return session.scalar(select(func.count()).select_from(PredictionRow))
+
+
+def test_a_repeated_message_starts_nothing(workspace, job):
+    assert lifecycle.claim(workspace, job.id).number == 1
+    assert lifecycle.claim(workspace, job.id) is None
+
+
+def test_a_worker_that_wakes_too_late_writes_nothing(workspace, job, result_folder):
+    frozen = lifecycle.claim(workspace, job.id)
+    worker.sweep(workspace, idle=False)
+    assert jobs.get(workspace, job.id).status == "running"
+    fall_silent(workspace)
+    worker.sweep(workspace, idle=False)
+    assert lifecycle.claim(workspace, job.id).number == 2
+    for write in (
+        frozen.beat,
+        lambda: frozen.fail(Problem(code="", message="")),
+        lambda: publish(frozen, result_folder),
+    ):
+        with pytest.raises(lifecycle.Superseded):
+            write()
+    assert (jobs.get(workspace, job.id).status, stored_predictions(workspace)) == ("running", 0)
+
+
+def test_a_job_that_keeps_crashing_fails_with_the_cause(workspace, job):
+    for _ in range(lifecycle.MOST_CRASHES):
+        lifecycle.claim(workspace, job.id).release()
+        lifecycle.claim(workspace, job.id).crash("the power went.")
+    failed = jobs.get(workspace, job.id)
+    assert (failed.status, failed.error.code) == ("failed", "crashed")
+    assert "the power went." in failed.error.message
+
+
+def test_an_idle_worker_resends_a_lost_message(workspace, job):
+    with workspace.celery.connection_for_read() as connection, connection.SimpleQueue("acclimate") as queue:
+        queue.clear()
+        worker.sweep(workspace, idle=False)
+        assert queue.qsize() == 0
+        worker.sweep(workspace, idle=True)
+        assert queue.get_nowait().payload[0] == [job.id]
+
+
+def test_a_cancelled_job_is_never_claimed(workspace, job):
+    assert jobs.cancel(workspace, job.id).status == "cancelled"
+    assert lifecycle.claim(workspace, job.id) is None
+
+
+def test_a_succeeded_job_stays_so(workspace, done):
+    with pytest.raises(Conflict):
+        jobs.cancel(workspace, done)
+    assert lifecycle.claim(workspace, done) is None
+    assert jobs.get(workspace, done).verdict == "uncertain"
+
+
+def test_a_result_appears_whole_or_not_at_all(workspace, job, result_folder):
+    file = result_folder / PREDICTIONS_FILE
+    line = file.read_text().splitlines()[0]
+    file.write_text(f"{line}\n" * 2500 + "cut short")
+    with pytest.raises(ValueError):
+        publish(lifecycle.claim(workspace, job.id), result_folder)
+    assert stored_predictions(workspace) == 0
+    with pytest.raises(Conflict):
+        results.file(workspace, job.id, "model.onnx")
+
+
+def test_time_left_follows_the_pace_so_far(workspace, job):
+    with lifecycle.claim(workspace, job.id).transaction(progress=0.25, started_at=now() - timedelta(hours=1)):
+        pass
+    assert jobs.get(workspace, job.id).seconds_left == pytest.approx(3 * 3600, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("config", "code"),
+    [
+        ({"backbone": "/srv/weights"}, "backbone_not_allowed"),
+        ({"backbone": "../weights"}, "backbone_not_allowed"),
+        ({"backbone": "resnet18", "method": "seebs"}, "needs_attention"),
+    ],
+)
+def test_a_job_that_cannot_work_is_not_queued(workspace, job, config, code):
+    with pytest.raises(AcclimateError) as refusal:
+        jobs.submit(workspace, job.source_id, job.target_id, JobConfig(**config))
+    assert (refusal.value.code, jobs.browse(workspace).total) == (code, 1)
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        (RuntimeError("CUDA out of memory. Tried to allocate 2 GiB"), "out_of_memory"),
+        (OSError(errno.ENOSPC, "No space left on device"), "disk_full"),
+        (KeyError("x"), "internal_error"),
+    ],
+)
+def test_failures_are_named(error, code):
+    assert explain(error).code == code

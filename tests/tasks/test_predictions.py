@@ -1,0 +1,59 @@
+import io
+import zipfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from core.data.imageset import ImageRecord, ImageSet
+from core.errors import AcclimateError
+from tasks import datasets, predictions, sorted_target, thumbnails
+from tasks.errors import NotFound
+from tasks.predictions import Selection
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_pages_are_sorted_by_any_signal_with_gaps_last(workspace, done, descending):
+    for name in ("μ", "votes", "r", "confidence"):
+        selection = Selection(sort=name, descending=descending)
+        pages = [predictions.browse(workspace, done, selection, offset=at, limit=10) for at in range(0, 40, 10)]
+        shown = [item for page in pages for item in page.items]
+        values = [(item.signals | {"confidence": item.confidence})[name] for item in shown]
+        present = sorted((value for value in values if value is not None), reverse=descending)
+        assert values == present + [None] * (name == "μ")
+        assert len({item.position for item in shown}) == pages[0].total == 36
+
+
+def test_filters_combine(workspace, done):
+    page = predictions.browse(workspace, done, Selection(label="red", selected=False, min_reliability=0.8))
+    assert [item.position for item in page.items] == [29, 31, 33, 35]
+    with pytest.raises(AcclimateError, match="μ, votes, r"):
+        predictions.browse(workspace, done, Selection(sort='"]; --'))
+
+
+def test_evidence_names_the_neighbours_nearest_first(workspace, done):
+    explanation = predictions.explain(workspace, done, 7)
+    assert [image.label for image in explanation.source_neighbours] == ["green", "blue"]
+    assert [image.position for image in explanation.target_neighbours] == [6]
+    assert Image.open(thumbnails.thumbnail(workspace, explanation.prediction.sha256)).format == "JPEG"
+    with pytest.raises(NotFound):
+        thumbnails.thumbnail(workspace, "../../records.db")
+
+
+def test_the_sorted_target_holds_the_reliable_known_images(workspace, done, target_folder):
+    wanted = predictions.browse(workspace, done, Selection(min_reliability=0.5, unknown=False)).items
+    archive = zipfile.ZipFile(io.BytesIO(b"".join(sorted_target.as_zip(workspace, done, 0.5))))
+    held = [(name.split("/")[0], archive.read(name)) for name in archive.namelist()]
+    assert held == [(item.label, (target_folder / item.path).read_bytes()) for item in wanted]
+    source = sorted_target.as_source(workspace, done, "kept", 0.5)
+    assert sum(datasets.check(workspace, source.id).class_counts.values()) == len(wanted) == 17
+
+
+@given(st.lists(st.tuples(st.sampled_from(["..", "a/b", "Cat"]), st.sampled_from(["x/A.png", "a.png", "a (2).png"]))))
+def test_members_stay_apart_and_in_their_class_folder(names):
+    images = ImageSet(tuple(ImageRecord(path, "", Path(), label) for label, path in names))
+    members = list(sorted_target.member_paths(images))
+    assert len({member.lower() for member in members}) == len(names)
+    assert all(member.count("/") == 1 and not member.startswith(".") for member in members)
