@@ -1,0 +1,1 @@
+"""What the commands do. `app.cli` only declares them."""

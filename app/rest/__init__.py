@@ -1,0 +1,18 @@
+"""The REST API. A route only translates between HTTP and one function in `tasks`."""
+
+from fastapi import FastAPI
+
+from app.rest import datasets, errors, jobs, results, reviews, uploads
+from tasks.errors import Problem
+from tasks.workspace import Workspace
+
+PREFIX = "/api/v1"
+
+
+def mount(api: FastAPI, workspace: Workspace) -> None:
+    api.state.workspace = workspace
+    errors.install(api)
+    for routes in (uploads, datasets, jobs, results, reviews):
+        api.include_router(routes.router, prefix=PREFIX, responses={"4XX": {"model": Problem}})
+    # Otherwise the pages, which come next, would answer a mistyped route in their own way.
+    api.mount(PREFIX, errors.no_such_route)

@@ -1,0 +1,65 @@
+"""Looking at data sets, and correcting how one was read."""
+
+from fastapi.responses import FileResponse
+
+from app.rest.routing import Body, Here, Limit, Offset, new_router
+from core.data.check import DataCheck
+from core.data.imageset import Skipped
+from core.data.layout import Layout
+from tasks import datasets, thumbnails
+from tasks.datasets import DatasetView
+from tasks.queries import PAGE_SIZE, Page
+from tasks.records import DatasetKind, DatasetStatus
+from tasks.snapshots import ImageView
+
+router = new_router("data sets")
+
+
+class Correction(Body):
+    layout: Layout | None = None
+    table_id: str | None = None
+
+
+@router.get("/datasets")
+def list_datasets(
+    workspace: Here,
+    kind: DatasetKind | None = None,
+    status: DatasetStatus | None = None,
+    offset: Offset = 0,
+    limit: Limit = PAGE_SIZE,
+) -> Page[DatasetView]:
+    return datasets.browse(workspace, kind=kind, status=status, offset=offset, limit=limit)
+
+
+@router.get("/datasets/{dataset_id}")
+def get_dataset(workspace: Here, dataset_id: str) -> DatasetView:
+    return datasets.get(workspace, dataset_id)
+
+
+@router.get("/datasets/{dataset_id}/images")
+def list_images(
+    workspace: Here, dataset_id: str, label: str | None = None, offset: Offset = 0, limit: Limit = PAGE_SIZE
+) -> Page[ImageView]:
+    return datasets.images(workspace, dataset_id, label=label, offset=offset, limit=limit)
+
+
+@router.get("/datasets/{dataset_id}/skipped")
+def list_skipped(workspace: Here, dataset_id: str) -> list[Skipped]:
+    return datasets.skipped(workspace, dataset_id)
+
+
+@router.put("/datasets/{dataset_id}/layout")
+def correct_layout(workspace: Here, dataset_id: str, body: Correction) -> DatasetView:
+    """Give a source's images their classes anew. Jobs that exist keep the old ones."""
+    return datasets.correct(workspace, dataset_id, body.layout, body.table_id)
+
+
+@router.get("/data-check")
+def check_data(workspace: Here, source_id: str, target_id: str) -> DataCheck:
+    return datasets.check(workspace, source_id, target_id)
+
+
+@router.get("/thumbnails/{sha256}", response_class=FileResponse)
+def get_thumbnail(workspace: Here, sha256: str, size: thumbnails.Size = "small") -> FileResponse:
+    file = thumbnails.thumbnail(workspace, sha256, size)
+    return FileResponse(file, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})

@@ -1,0 +1,41 @@
+"""Every error leaves the API as `{"code": …, "message": …}`."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from app.validation import describe
+from core.errors import AcclimateError
+from tasks.errors import Conflict, NotFound, Problem, explain, is_past_limit
+
+
+def install(api: FastAPI) -> None:
+    for kind in (AcclimateError, RequestValidationError, HTTPException, Exception):
+        api.add_exception_handler(kind, _respond)
+
+
+async def no_such_route(scope: Scope, receive: Receive, send: Send) -> None:
+    raise NotFound(f"route as {scope['method']} {scope['path']}")
+
+
+def _respond(_: Request, error: Exception) -> JSONResponse:
+    problem, headers = explain(error), None
+    match error:
+        case NotFound():
+            status = 404
+        case Conflict():
+            status = 409
+        case AcclimateError():
+            status = 413 if is_past_limit(error) else 422
+        case RequestValidationError():
+            status, problem = 422, Problem(code="invalid_request", message=describe(error.errors()))
+        case HTTPException():
+            status, headers = error.status_code, error.headers
+            problem = Problem(code=HTTPStatus(status).name.lower(), message=error.detail)
+        case _:
+            status = 500
+    return JSONResponse(problem.model_dump(), status, headers)

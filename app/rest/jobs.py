@@ -1,0 +1,58 @@
+"""Starting, following and cancelling jobs."""
+
+from pydantic import Field
+
+from app.rest.routing import Body, Here, Limit, Offset, new_router
+from core.config import JobConfig
+from core.job import Epoch
+from core.methods.registry import method_summaries
+from tasks import jobs
+from tasks.jobs import JobView
+from tasks.queries import PAGE_SIZE, Page
+
+router = new_router("jobs")
+
+
+class NewJob(Body):
+    source_id: str
+    target_id: str
+    config: JobConfig | None = None
+    target_labels_id: str | None = Field(None, description="A table whose labels train.")
+    eval_labels_id: str | None = Field(None, description="A table whose labels only score.")
+
+
+@router.get("/methods")
+def list_methods() -> dict[str, str]:
+    return method_summaries()
+
+
+@router.post("/jobs")
+def create_job(workspace: Here, body: NewJob) -> JobView:
+    return jobs.submit(workspace, **dict(body))
+
+
+@router.post("/jobs/example")
+def create_example(workspace: Here) -> JobView:
+    return jobs.submit_example(workspace)
+
+
+@router.get("/jobs")
+def list_jobs(
+    workspace: Here, parent_id: str | None = None, offset: Offset = 0, limit: Limit = PAGE_SIZE
+) -> Page[JobView]:
+    return jobs.browse(workspace, parent_id=parent_id, offset=offset, limit=limit)
+
+
+@router.get("/jobs/{job_id}")
+def get_job(workspace: Here, job_id: str) -> JobView:
+    return jobs.get(workspace, job_id)
+
+
+@router.get("/jobs/{job_id}/epochs")
+def list_epochs(workspace: Here, job_id: str) -> list[Epoch]:
+    return jobs.epochs(workspace, job_id)
+
+
+@router.post("/jobs/{job_id}/cancel")
+def cancel_job(workspace: Here, job_id: str) -> JobView:
+    return jobs.cancel(workspace, job_id)

@@ -1,0 +1,75 @@
+"""What a succeeded job made."""
+
+from pathlib import PurePath
+from typing import Annotated
+
+from fastapi import Query, UploadFile
+from fastapi.responses import FileResponse, StreamingResponse
+from pydantic import Field
+
+from app.rest.routing import LARGEST_INDEX, Body, Here, Position, new_router
+from core.result import Figure
+from tasks import predictions, results, sorted_target
+from tasks.datasets import DatasetView
+from tasks.queries import PAGE_SIZE, Page
+
+router = new_router("results", takes_uploads=True)
+
+_MEDIA_TYPES = {".csv": "text/csv", ".html": "text/html", ".json": "application/json"}
+
+
+class PagedSelection(predictions.Selection):
+    offset: int = Field(0, ge=0, le=LARGEST_INDEX)
+    limit: int = Field(PAGE_SIZE, ge=1, le=1000)
+
+
+class NewSource(Body):
+    name: str
+    min_reliability: float = Field(0, ge=0, le=1)
+
+
+@router.get("/jobs/{job_id}/files/{name}", response_class=FileResponse)
+def download_file(workspace: Here, job_id: str, name: str) -> FileResponse:
+    media_type = _MEDIA_TYPES.get(PurePath(name).suffix, "application/octet-stream")
+    return FileResponse(results.file(workspace, job_id, name), filename=name, media_type=media_type)
+
+
+@router.get("/jobs/{job_id}/figures")
+def list_figures(workspace: Here, job_id: str) -> list[Figure]:
+    return results.figures(workspace, job_id)
+
+
+@router.get("/jobs/{job_id}/predictions")
+def list_predictions(
+    workspace: Here, job_id: str, selection: Annotated[PagedSelection, Query()]
+) -> Page[predictions.PredictionView]:
+    return predictions.browse(workspace, job_id, selection, offset=selection.offset, limit=selection.limit)
+
+
+@router.get("/jobs/{job_id}/predictions/{position}")
+def explain_prediction(workspace: Here, job_id: str, position: Position) -> predictions.Explanation:
+    return predictions.explain(workspace, job_id, position)
+
+
+@router.post("/jobs/{job_id}/try")
+def try_image(workspace: Here, job_id: str, file: UploadFile) -> results.Trial:
+    """Label one new image with the job's `model.onnx`."""
+    return results.try_image(workspace, job_id, file.file)
+
+
+@router.get("/jobs/{job_id}/sorted.zip", response_class=StreamingResponse)
+def download_sorted(
+    workspace: Here, job_id: str, min_reliability: Annotated[float, Query(ge=0, le=1)] = 0
+) -> StreamingResponse:
+    """The target in class folders, without the images marked unknown."""
+    return StreamingResponse(
+        sorted_target.as_zip(workspace, job_id, min_reliability),
+        media_type="application/zip",
+        headers={"Content-Disposition": 'attachment; filename="sorted.zip"'},
+    )
+
+
+@router.post("/jobs/{job_id}/source")
+def keep_as_source(workspace: Here, job_id: str, body: NewSource) -> DatasetView:
+    """Keep the same images, with their predicted labels, as a new source."""
+    return sorted_target.as_source(workspace, job_id, body.name, body.min_reliability)

@@ -1,0 +1,52 @@
+"""Settle it, Check it and Improve it."""
+
+from pydantic import Field
+
+from app.rest.routing import Body, Here, Position, new_router
+from tasks import reviews
+from tasks.jobs import JobView
+from tasks.records import ReviewKind
+from tasks.reviews import ReviewView
+
+router = new_router("reviews")
+
+
+class NewReview(Body):
+    kind: ReviewKind
+    size: int = Field(reviews.CHECK_SIZE, description="Of a check's random sample.")
+
+
+class Answer(Body):
+    label: str | None = Field(description='A source class, or null for "none of these".')
+
+
+@router.post("/jobs/{job_id}/reviews")
+def start_review(workspace: Here, job_id: str, body: NewReview) -> ReviewView:
+    """Begin a review, or go on with the unfinished one of that kind."""
+    return reviews.start(workspace, job_id, body.kind, body.size)
+
+
+@router.get("/jobs/{job_id}/reviews")
+def list_reviews(workspace: Here, job_id: str) -> list[ReviewView]:
+    return reviews.browse(workspace, job_id)
+
+
+@router.get("/reviews/{review_id}")
+def get_review(workspace: Here, review_id: str) -> ReviewView:
+    return reviews.get(workspace, review_id)
+
+
+@router.put("/reviews/{review_id}/answers/{position}")
+def give_answer(workspace: Here, review_id: str, position: Position, body: Answer) -> ReviewView:
+    return reviews.answer(workspace, review_id, position, body.label)
+
+
+@router.post("/reviews/{review_id}/undo")
+def undo_answer(workspace: Here, review_id: str) -> ReviewView:
+    return reviews.undo(workspace, review_id)
+
+
+@router.post("/reviews/{review_id}/apply")
+def apply_review(workspace: Here, review_id: str) -> JobView:
+    """Queue the child job of a `settle` or `improve` review."""
+    return reviews.apply(workspace, review_id)

@@ -1,0 +1,97 @@
+"""Sending images and label tables."""
+
+from typing import Annotated
+
+from fastapi import Form, UploadFile
+from pydantic import Field, TypeAdapter
+
+from app.rest.routing import Body, Here, new_router
+from core.data.layout import Layout
+from core.errors import AcclimateError
+from tasks import ingest, label_tables, uploads
+from tasks.datasets import DatasetView
+from tasks.records import DatasetKind
+
+router = new_router("uploads", takes_uploads=True)
+
+_PATHS = TypeAdapter(list[str])
+
+
+class NewUpload(Body):
+    name: str
+    kind: DatasetKind
+
+
+class Finish(Body):
+    encoding: str | None = Field(None, description="Of the names in a zip from an older system, such as cp932.")
+    layout: Layout | None = None
+    table_id: str | None = None
+
+
+@router.post("/datasets")
+def create_dataset(
+    workspace: Here,
+    file: UploadFile,
+    name: Annotated[str, Form()],
+    kind: Annotated[DatasetKind, Form()],
+    encoding: Annotated[str | None, Form()] = None,
+    table_id: Annotated[str | None, Form()] = None,
+) -> DatasetView:
+    """Make a data set from one archive. Answers once it has been read."""
+    return ingest.add_archive(workspace, file.file, file.filename or name, name, kind, encoding, table_id)
+
+
+@router.post("/uploads")
+def begin_upload(workspace: Here, body: NewUpload) -> DatasetView:
+    """Begin a data set that arrives in several requests. The upload's id is the data set's."""
+    return uploads.begin(workspace, body.name, body.kind)
+
+
+@router.post("/uploads/{dataset_id}/files", status_code=204)
+def send_files(workspace: Here, dataset_id: str, paths: Annotated[str, Form()], files: list[UploadFile]) -> None:
+    """Send up to 1,000 whole files. `paths` is a JSON list with each one's relative path."""
+    try:
+        pairs = list(zip(_PATHS.validate_json(paths), (file.file for file in files), strict=True))
+    except ValueError:
+        raise AcclimateError("invalid_request", "paths must be a JSON list with one path for each file.") from None
+    uploads.receive(workspace, dataset_id, [uploads.Piece(*pair) for pair in pairs])
+
+
+@router.post("/uploads/{dataset_id}/chunks", status_code=204)
+def send_chunk(
+    workspace: Here,
+    dataset_id: str,
+    path: Annotated[str, Form()],
+    size: Annotated[int, Form(ge=0)],
+    offset: Annotated[int, Form(ge=0)],
+    file: UploadFile,
+) -> None:
+    """Send the bytes from `offset` on of a large file, which has `size` bytes in all."""
+    uploads.receive(workspace, dataset_id, [uploads.Piece(path, file.file, offset, size)])
+
+
+@router.get("/uploads/{dataset_id}/files")
+def list_arrived(workspace: Here, dataset_id: str) -> list[uploads.Part]:
+    return uploads.arrived(workspace, dataset_id)
+
+
+@router.delete("/uploads/{dataset_id}/files", status_code=204)
+def withdraw_file(workspace: Here, dataset_id: str, path: str) -> None:
+    uploads.withdraw(workspace, dataset_id, path)
+
+
+@router.post("/uploads/{dataset_id}/finish", status_code=202)
+def finish_upload(workspace: Here, dataset_id: str, body: Finish | None = None) -> DatasetView:
+    """Start reading the images. Follow it with `GET /datasets/{id}`."""
+    return ingest.finish(workspace, dataset_id, **dict(body or Finish()))
+
+
+@router.delete("/uploads/{dataset_id}", status_code=204)
+def discard_upload(workspace: Here, dataset_id: str) -> None:
+    uploads.discard(workspace, dataset_id)
+
+
+@router.post("/tables")
+def create_table(workspace: Here, file: UploadFile) -> label_tables.TableView:
+    """Send a table with the columns `path` and `label`, to name by its id later."""
+    return label_tables.add(workspace, file.file, file.filename or "labels.csv")

@@ -1,0 +1,48 @@
+"""A real `acclimate serve`, with its worker, and one finished job on it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.app.running import Server
+from tests.samples import QUICK
+
+
+@pytest.fixture(scope="session")
+def users_folder(tmp_path_factory):
+    """A current folder in which the user keeps modules with the same names as ours."""
+    folder = tmp_path_factory.mktemp("project")
+    (folder / "core").mkdir()
+    for name in ("app.py", "tasks.py", "core/__init__.py", "celery.py", "celeryconfig.py", "kombu.py"):
+        (folder / name).write_text(f"raise SystemExit('The user\\'s own {name} was imported.')")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(hub, tmp_path_factory, users_folder):
+    """Shared by all tests, so assume nothing about its other data sets and jobs."""
+    with Server(tmp_path_factory.mktemp("home"), users_folder) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def archives(tmp_path_factory, source_folder, target_folder):
+    folder = tmp_path_factory.mktemp("archives")
+    domains = {"source": source_folder, "target": target_folder}
+    return {kind: Path(shutil.make_archive(folder / kind, "zip", images)) for kind, images in domains.items()}
+
+
+@pytest.fixture(scope="session")
+def domains(server, archives):
+    """`source_id` and `target_id` of the sample folders on `server`."""
+    return server.add_domains(archives)
+
+
+@pytest.fixture(scope="session")
+def finished_job(server, domains):
+    """The id of an `auto` job that has succeeded."""
+    job_id = server.post("/jobs", json=domains | {"config": QUICK})["id"]
+    job = server.outcome(job_id)
+    assert job["status"] == "succeeded", job["error"]
+    return job_id

@@ -1,0 +1,62 @@
+"""Running the installed `acclimate` command as a user would."""
+
+import os
+import re
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import httpx
+
+from tests.tasks.waiting import until
+
+ACCLIMATE = Path(sysconfig.get_path("scripts"), "acclimate")
+
+
+def environment(home, **settings):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ACCLIMATE_")}
+    return inherited | {"ACCLIMATE_HOME": str(home)} | settings
+
+
+class Server:
+    """`acclimate serve` on a free port. `url` is its address, and `api` an HTTP client below /api/v1."""
+
+    def __init__(self, home, folder, **settings):
+        self.home = home
+        self._options = {"cwd": folder, "env": environment(home, **settings)}
+
+    def __enter__(self):
+        self.process = subprocess.Popen([ACCLIMATE, "serve", "--port", "0"], stdout=subprocess.PIPE, **self._options)
+        self.url = re.search(r"http://\S+", self.process.stdout.readline().decode())[0]
+        self.api = httpx.Client(base_url=f"{self.url}/api/v1", timeout=120, trust_env=False)
+        return self
+
+    def __exit__(self, *_):
+        self.api.close()
+        self.process.terminate()
+        # The worker and its training process hold the same pipe, so this also waits for them to end.
+        self.process.communicate(timeout=120)
+
+    def get(self, route, **params):
+        return self._json(self.api.get(route, params=params))
+
+    def post(self, route, **request):
+        return self._json(self.api.post(route, **request))
+
+    def add_domains(self, archives):
+        return {
+            f"{kind}_id": self.post("/datasets", data={"name": kind, "kind": kind}, files={"file": file.read_bytes()})[
+                "id"
+            ]
+            for kind, file in archives.items()
+        }
+
+    def outcome(self, job_id):
+        """Wait for the job to end, and return it."""
+        until(lambda: self.get(f"/jobs/{job_id}")["finished_at"])
+        return self.get(f"/jobs/{job_id}")
+
+    @staticmethod
+    def _json(response):
+        assert response.is_success, response.text
+        return response.json() if response.content else None
