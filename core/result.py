@@ -24,6 +24,13 @@ Verdict = Literal["improved", "unchanged", "worse", "uncertain"]
 Signal = bool | int | float | str | None
 
 
+class Column(BaseModel):
+    """One signal for every target image."""
+
+    meaning: str
+    values: list[Signal]
+
+
 class Evidence(BaseModel):
     top_classes: list[tuple[str, float]]
     """The exported model's likeliest classes, with their probabilities."""
@@ -102,6 +109,19 @@ class Parity(BaseModel):
     largest_difference: float
 
 
+class MapPoint(BaseModel):
+    x: float
+    y: float
+    source: bool
+    label: int
+    """A position in `Report.classes`: true for a source image, predicted for a target image."""
+
+
+class Diagnostics(BaseModel):
+    map: list[MapPoint]
+    """A joint t-SNE of a sample of both domains' bottleneck features."""
+
+
 class Figure(BaseModel):
     title: str
     caption: str
@@ -125,6 +145,7 @@ class Report(BaseModel):
     """A line of explanation for each of the method's own signals, in the order of their columns."""
     evaluation: Evaluation | None
     parity: Parity
+    diagnostics: Diagnostics
 
 
 def read_report(folder: Path) -> Report:

@@ -22,7 +22,7 @@ def committee_masks(scores: Tensor, prefix: int) -> Tensor:
 
 
 def attention_masks(scores: Tensor, prefix: int) -> Tensor:
-    """SEEBS Eq. 5: the top patches of A (softmax) and of A′ (softmin), each averaged over heads.
+    """SEEBS Eqs. 5 and 6: the top patches of A (softmax) and of A′ (softmin), each averaged over heads.
 
     scores `[B, heads, prefix + P]` → patch indices `[B, 2, P/4]`: attention, then non-attention.
     """

@@ -20,6 +20,11 @@ def is_hub_name(name: str) -> bool:
     return _HUB_NAME.fullmatch(name) is not None
 
 
+def shown_name(name: str) -> str:
+    """The name for a file that will be passed on: a folder's own, without the path to it."""
+    return name if is_hub_name(name) else Path(name).name
+
+
 def checkpoint_file(name: str, filename: str) -> Path:
     """Return one file of a checkpoint, downloading it if `name` is a hub repository."""
     if not is_hub_name(name):

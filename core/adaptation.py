@@ -1,0 +1,124 @@
+"""From a job to its trained model and the panel of candidates that judges it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+
+from core.config import JobConfig
+from core.job import Job
+from core.methods.distillation import Distillation
+from core.methods.registry import AUTO, METHODS
+from core.progress import Tracker
+from core.reliability.consensus import REBIAS, TRAINED_CANDIDATES, Consensus, consensus
+from core.reliability.panel import Panel
+from core.reliability.rebias import rebias
+from core.result import CANDIDATES_FILE, Column
+from core.training.fitting import Fitted, fit, fit_built
+from core.training.loop import Step
+from core.training.recipes import Recipe, distillation_recipe, recipe_for
+from core.training.rows import Rows
+from core.training.views import CachedViews, Views
+from core.workbench import Workbench, best_device
+
+HEAD_STEP_SECONDS = 0.005
+
+
+@dataclass(frozen=True)
+class Adapted:
+    config: JobConfig
+    rows: Rows
+    """With all of the user's labels that shaped the model."""
+    model: Fitted
+    signals: dict[str, Column]
+    panel: Panel
+    consensus: Consensus
+    candidate: str | None
+    """The candidate that `model` is; None if it was distilled from them all."""
+
+
+def plan_adaptation(job: Job, bench: Workbench, tracker: Tracker) -> Callable[[], Adapted]:
+    """Plan the job's phases on `tracker`; the returned function runs them."""
+    if job.settlement:
+        return _plan_settlement(job, bench, tracker)
+    config, rows = job.config, bench.rows
+    cached_views = bench.plan_cached_views(tracker)
+    panel_config = _panel_config(config)
+    names = [name for name in TRAINED_CANDIDATES if bench.has_attention or not METHODS[name].needs_attention]
+    phases = {name: _plan_training(name, panel_config, bench, tracker) for name in names}
+    own = next((name for name in names if METHODS[name] == METHODS.get(config.method) and config == panel_config), None)
+    final_phase = None if own else _plan_training(config.method, config, bench, tracker)
+
+    def adapt() -> Adapted:
+        frozen = cached_views()
+        fitted = {name: fit(name, panel_config, rows, frozen, on_step) for name, on_step in phases.items()}
+        panel = _panel(fitted, frozen, rows)
+        views = frozen if config.depth == "frozen" else bench.live_views()
+        if config.method == AUTO:
+            assert final_phase
+            return _distil(panel, consensus(panel, rows.given, {}), config, rows, views, final_phase)
+        name = own or (f"{config.method} ({config.depth})" if config.method in names else config.method)
+        if final_phase:
+            fitted[name] = fit(config.method, config, rows, views, final_phase, shown_as=name)
+            _admit(panel, name, fitted[name])
+        signals = fitted[name].signals(rows.classes)
+        return Adapted(config, rows, fitted[name], signals, panel, consensus(panel, rows.given, {}), name)
+
+    return adapt
+
+
+def _plan_settlement(job: Job, bench: Workbench, tracker: Tracker) -> Callable[[], Adapted]:
+    """Weigh the parent's candidates with the answers, and distil them on the parent's features."""
+    assert job.settlement
+    config = _panel_config(job.config).model_copy(update={"method": AUTO})
+    panel, rows = Panel.load(job.settlement.parent / CANDIDATES_FILE), bench.rows
+    answers = rows.positions(job.settlement.answers)
+    views = CachedViews(torch.from_numpy(panel.features).to(best_device()), panel.parts, len(rows.source))
+    on_step = _plan_training(AUTO, config, bench, tracker)
+    answered = replace(rows, given=rows.given | answers)
+    return lambda: _distil(panel, consensus(panel, rows.given, answers), config, answered, views, on_step)
+
+
+def _panel_config(config: JobConfig) -> JobConfig:
+    """The panel always trains heads on frozen features. A job that is shortened shortens it too."""
+    if config.depth == "frozen" and config.recipe == "default":
+        return config
+    frozen = config.model_copy(update={"depth": "frozen", "recipe": "default", "steps": None, "batch_size": None})
+    shortened = config.steps is not None and config.steps < distillation_recipe(frozen).steps
+    return frozen.model_copy(update={"steps": config.steps}) if shortened else frozen
+
+
+def _recipe(name: str, config: JobConfig) -> Recipe:
+    return distillation_recipe(config) if name == AUTO else recipe_for(config, METHODS[name].family)
+
+
+def _plan_training(name: str, config: JobConfig, bench: Workbench, tracker: Tracker) -> Callable[[Step], None]:
+    recipe = _recipe(name, config)
+    passes = 0 if config.depth == "frozen" else 6 * recipe.batch_size  # two domains, forwards and backwards
+    seconds = recipe.steps * (1 + recipe.source_stage) * (HEAD_STEP_SECONDS + passes * bench.seconds_per_image)
+    return tracker.plan_training("Training the combined model" if name == AUTO else f"Training {name}", seconds)
+
+
+def _panel(fitted: dict[str, Fitted], views: CachedViews, rows: Rows) -> Panel:
+    panel = Panel(views.features.cpu().numpy(), views.parts, rows.source_labels, {}, {}, {})
+    for name, candidate in fitted.items():
+        _admit(panel, name, candidate)
+        for signal, column in candidate.signals(rows.classes).items():
+            shown = f"{name}_selected" if signal == "selected" else signal
+            panel.signals[shown] = Column(meaning=f"{name}: {column.meaning}", values=column.values)
+    panel.probabilities[REBIAS] = rebias(panel)
+    return panel
+
+
+def _admit(panel: Panel, name: str, candidate: Fitted) -> None:
+    panel.probabilities[name] = candidate.probabilities()
+    panel.heads |= {f"{name}/{key}": value.cpu().numpy() for key, value in candidate.method.head.state_dict().items()}
+
+
+def _distil(
+    panel: Panel, agreed: Consensus, config: JobConfig, rows: Rows, views: Views, on_step: Callable[[Step], None]
+) -> Adapted:
+    build = partial(Distillation, teacher=torch.from_numpy(agreed.probabilities))
+    model = fit_built(AUTO, build, distillation_recipe(config), config, rows, views, on_step)
+    return Adapted(config, rows, model, model.signals(rows.classes) | panel.signals, panel, agreed, None)

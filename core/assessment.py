@@ -1,0 +1,144 @@
+"""Describes an adapted model: a prediction for each target image, and the job's report."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.manifold import TSNE
+
+from core.adaptation import Adapted
+from core.job import Job
+from core.methods.registry import SOURCE_ONLY
+from core.reliability.checking import labelled_accuracy
+from core.reliability.consensus import settle_order
+from core.reliability.judgement import judge
+from core.reliability.neighbours import Floats, directions, nearest
+from core.result import Candidate, ClassShare, Diagnostics, Evaluation, Evidence, MapPoint, Parity, Prediction, Report
+from core.training.modes import evaluating
+
+SHOWN_CLASSES, SHOWN_NEIGHBOURS = 3, 4
+MAP_POINTS = 400
+"""From each domain."""
+
+
+class Assessment:
+    def __init__(self, adapted: Adapted) -> None:
+        self._adapted = adapted
+        rows, model = adapted.rows, adapted.model
+        self.embeddings = model.embeddings(torch.arange(len(rows.images), device=model.views.device))
+        self.probabilities = model.probabilities(self.embeddings)
+        """Of the source's rows, then the target's."""
+        self.labels = self.probabilities[len(rows.source) :].argmax(1)
+        self.judgement = judge(adapted.panel, adapted.consensus, self.labels, rows.given, rows.classes)
+        self._votes = {name: p.argmax(1) for name, p in adapted.panel.probabilities.items()}
+        groups = adapted.panel.neighbourhood.groups
+        self._answered = np.isin(groups, groups[list(rows.given)])
+        self._signals = dict(adapted.signals)
+        self._selected = self._signals.pop("selected", None)
+
+    def predictions(self) -> list[Prediction]:
+        rows, panel = self._adapted.rows, self._adapted.panel
+        ranks = {at: rank for rank, at in enumerate(settle_order(panel, self._adapted.consensus, self._answered))}
+        return [
+            Prediction(
+                path=image.path,
+                sha256=image.sha256,
+                label=rows.classes[self.labels[at]],
+                confidence=evidence.top_classes[0][1],
+                reliability=_rounded(self.judgement.reliability[at]),
+                selected=bool(self._selected.values[at]) if self._selected else None,
+                unknown=self.judgement.unknown[at],
+                signals={name: column.values[at] for name, column in self._signals.items()},
+                evidence=evidence,
+                answered=self._answered[at],
+                settle_rank=ranks.get(at),
+            )
+            for at, (image, evidence) in enumerate(zip(rows.target, self._evidence(), strict=True))
+        ]
+
+    def report(self, job: Job, device: str, parity: Parity) -> Report:
+        rows, judgement = self._adapted.rows, self.judgement
+        counts = [
+            np.bincount(labels, minlength=len(rows.classes))
+            for labels in (rows.source_labels, self._votes[SOURCE_ONLY], self.labels)
+        ]
+        return Report(
+            method=self._adapted.config.method,
+            config=self._adapted.config,
+            device=device,
+            classes=[
+                ClassShare(name=name, source_images=source, source_only_images=unadapted, predicted_images=predicted)
+                for name, source, unadapted, predicted in zip(rows.classes, *counts, strict=True)
+            ],
+            candidates=self._candidates(),
+            verdict=judgement.verdict,
+            verdict_reason=judgement.reason,
+            estimated_accuracy=judgement.estimate,
+            warnings=judgement.warnings,
+            skipped=[*job.source.skipped, *job.target.skipped],
+            signals={name: column.meaning for name, column in self._signals.items()},
+            evaluation=self._evaluation(job),
+            parity=parity,
+            diagnostics=Diagnostics(map=self._map()),
+        )
+
+    def _evidence(self) -> list[Evidence]:
+        rows, panel = self._adapted.rows, self._adapted.panel
+        source, target = panel.split(directions(panel.tokens))
+        in_source = nearest(source, SHOWN_NEIGHBOURS, target)[1]
+        in_target = panel.neighbourhood.nearest_images(SHOWN_NEIGHBOURS)
+        return [
+            Evidence(
+                top_classes=[(rows.classes[c], _rounded(p[c])) for c in np.argsort(-p, kind="stable")[:SHOWN_CLASSES]],
+                votes={name: rows.classes[votes[at]] for name, votes in self._votes.items()},
+                source_neighbours=[rows.source[other].sha256 for other in in_source[at]],
+                target_neighbours=[rows.target[other].sha256 for other in in_target[at]],
+            )
+            for at, p in enumerate(panel.split(self.probabilities)[1])
+        ]
+
+    def _candidates(self) -> list[Candidate]:
+        agreed, chosen = self._adapted.consensus, self._adapted.candidate
+        weights, reasons = agreed.weights, agreed.reasons
+        if chosen:
+            weights = {name: float(name == chosen) for name in weights}
+            reasons = dict.fromkeys(weights, "A second opinion: it only helps to judge the labels.")
+            reasons |= {SOURCE_ONLY: agreed.reasons[SOURCE_ONLY], chosen: "The method that you chose."}
+        return [
+            Candidate(name=name, weight=weights[name], reason=reasons[name], agreement=np.mean(votes == self.labels))
+            for name, votes in self._votes.items()
+        ]
+
+    def _evaluation(self, job: Job) -> Evaluation | None:
+        """Only images that shaped nothing may score."""
+        truth = self._adapted.rows.positions(job.eval_labels)
+        scored = [at for at in truth if not self._answered[at]]
+        if not scored:
+            return None
+        right = {at: truth[at] == self.labels[at] for at in scored}
+        selected = [right[at] for at in scored if self._selected and self._selected.values[at]]
+        return Evaluation(
+            images=len(scored),
+            accuracy=labelled_accuracy(int(sum(right.values())), len(scored)),
+            source_only_accuracy=np.mean([truth[at] == self._votes[SOURCE_ONLY][at] for at in scored]),
+            selected_precision=np.mean(selected) if selected else None,
+        )
+
+    def _map(self) -> list[MapPoint]:
+        rows, head = self._adapted.rows, self._adapted.model.method.head
+        first = len(rows.source)
+        # Rows are in order of their hashes, so the first of each domain are a random sample.
+        sample = np.r_[: min(first, MAP_POINTS), first : min(len(rows.images), first + MAP_POINTS)]
+        with evaluating(head):
+            features = head.features(self.embeddings[sample]).cpu().numpy()
+        tsne = TSNE(perplexity=min(30, len(sample) / 4), init="random", max_iter=500, angle=0.8, random_state=0)
+        labels = np.concatenate([rows.source_labels, self.labels])
+        return [
+            MapPoint(x=round(x, 2), y=round(y, 2), source=row < first, label=labels[row])
+            for row, (x, y) in zip(sample, tsne.fit_transform(directions(features)).tolist(), strict=True)
+        ]
+
+
+def _rounded(value: float) -> float:
+    return round(float(value), 4)

@@ -1,0 +1,63 @@
+"""Frozen features on disk: one small file for each image and view. Deleting any of it loses only time."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from core.backbones.backbone import AttentionBackbone, Backbone
+from core.backbones.masks import KEPT_SHARE, attention_masks, committee_masks
+from core.data.decode import DECODER_VERSION, pixel_batches
+from core.data.imageset import ImageRecord
+from core.files import written_aside
+
+CLEAN = "clean"
+"""`[width]`: the whole image."""
+MASKED = "masked"
+"""`[4, width]`: the two committee members, then the attention and the non-attention view."""
+
+
+class FeatureCache:
+    def __init__(self, folder: Path, backbone: Backbone) -> None:
+        self._backbone = backbone
+        key = f"{backbone.fingerprint()} decoder={DECODER_VERSION} kept={KEPT_SHARE} float32"
+        self._folder = folder / "features" / hashlib.sha256(key.encode()).hexdigest()[:32]
+
+    def file(self, image: ImageRecord, view: str) -> Path:
+        return self._folder / view / image.sha256[:2] / f"{image.sha256}.npy"
+
+    def missing(self, images: Sequence[ImageRecord], views: Sequence[str]) -> list[ImageRecord]:
+        """The distinct images for which one of `views` is not stored yet."""
+        distinct = {image.sha256: image for image in images}.values()
+        return [image for image in distinct if not all(self.file(image, view).exists() for view in views)]
+
+    def fill(self, images: Sequence[ImageRecord], views: Sequence[str], on_progress: Callable[[float], None]) -> None:
+        """Compute and store what is missing."""
+        missing = self.missing(images, views)
+        device = self._backbone.mean.device
+        batch = 8 if device.type == "cpu" else 64
+        for number, pixels in enumerate(pixel_batches([image.file for image in missing], self._backbone.size, batch)):
+            done = missing[number * batch : (number + 1) * batch]
+            for view, features in self._embed(torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2), views).items():
+                for image, feature in zip(done, features.cpu().numpy(), strict=True):
+                    with written_aside(self.file(image, view)) as scratch:
+                        np.save(scratch, feature)
+            on_progress((number * batch + len(done)) / len(missing))
+
+    def read(self, images: Sequence[ImageRecord], view: str) -> Tensor:
+        """`[N, ...]`, on the backbone's device."""
+        features = np.stack([np.load(self.file(image, view)) for image in images])
+        return torch.from_numpy(features).to(self._backbone.mean.device)
+
+    @torch.inference_mode()
+    def _embed(self, pixels: Tensor, views: Sequence[str]) -> dict[str, Tensor]:
+        if MASKED not in views:
+            return {CLEAN: self._backbone(pixels)}
+        assert isinstance(self._backbone, AttentionBackbone)
+        clean, scores = self._backbone.with_scores(pixels)
+        prefix = self._backbone.prefix
+        kept = torch.cat([committee_masks(scores, prefix), attention_masks(scores, prefix)], dim=1)
+        return {CLEAN: clean, MASKED: self._backbone.masked(pixels, kept)}

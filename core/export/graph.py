@@ -1,0 +1,121 @@
+"""Builds `model.onnx` from three graphs: resize, backbone, and head with novelty."""
+
+import json
+import logging
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from core.backbones.backbone import Backbone
+from core.data.decode import DECODER_VERSION
+from core.errors import AcclimateError
+from core.export.novelty import Novelty
+from core.files import written_aside
+from core.methods.head import Head
+
+OPSET = 20
+IR_VERSION = 10
+LARGEST_FILE = 2**31 - 2**27
+"""Protobuf's limit, less room for the head and the exemplars."""
+
+
+class Outputs(nn.Module):
+    def __init__(self, head: Head, novelty: Novelty) -> None:
+        super().__init__()
+        self.head, self.novelty = head, novelty
+
+    def forward(self, embedding: Tensor) -> tuple[Tensor, Tensor]:
+        return self.head(embedding).softmax(1), self.novelty(embedding)
+
+
+def check_exportable(backbone: Backbone) -> None:
+    if sum(parameter.nbytes for parameter in backbone.parameters()) > LARGEST_FILE:
+        raise AcclimateError("backbone_too_large", "One ONNX file holds at most 2 GB. Choose a smaller backbone.")
+
+
+def backbone_graph(backbone: Backbone, cache: Path | None) -> onnx.ModelProto:
+    """Trace the backbone, which is most of an export's time. With `cache`, trace the same weights only once."""
+    if cache is None:
+        return _trace(backbone, torch.zeros(2, 3, backbone.size, backbone.size), "pixels", ["features"])
+    file = cache / "graphs" / f"{backbone.fingerprint()}-{OPSET}.onnx"
+    if not file.exists():
+        with written_aside(file) as scratch:
+            onnx.save(backbone_graph(backbone, None), scratch)
+    return onnx.load(file)
+
+
+def resize_graph(size: int) -> onnx.ModelProto:
+    """`core.data.decode.resize` as a graph. Like Pillow, it rounds to 8 bits after each axis, width first."""
+    cubic = '<mode = "cubic", cubic_coeff_a = -0.5, antialias = 1, exclude_outside = 1>'
+    return onnx.parser.parse_model(f"""
+        <ir_version: {IR_VERSION}, opset_import: ["" : {OPSET}]>
+        resize (uint8[N, H, W, 3] image) => (float[N, 3, {size}, {size}] resized)
+        <int64[1] side = {{{size}}}, float black = {{0}}, float white = {{255}}, float half = {{0.5}}>
+        {{
+            planes = Transpose <perm = [0, 3, 1, 2]> (image)
+            levels = Cast <to = 1> (planes)
+            three_axes = Shape <end = 3> (levels)
+            two_axes = Shape <end = 2> (levels)
+            narrow_shape = Concat <axis = 0> (three_axes, side)
+            square_shape = Concat <axis = 0> (two_axes, side, side)
+            narrow = Resize {cubic} (levels, , , narrow_shape)
+            narrow_raised = Add (narrow, half)
+            narrow_whole = Floor (narrow_raised)
+            narrow_levels = Clip (narrow_whole, black, white)
+            square = Resize {cubic} (narrow_levels, , , square_shape)
+            square_raised = Add (square, half)
+            square_whole = Floor (square_raised)
+            resized = Clip (square_whole, black, white)
+        }}
+    """)
+
+
+def write_model(
+    file: Path,
+    backbone: Backbone,
+    outputs: Outputs,
+    classes: list[str],
+    provenance: Mapping[str, object],
+    cache: Path | None,
+) -> None:
+    """Write the one file. `backbone` and `outputs` must be on the CPU."""
+    body = onnx.compose.add_prefix(backbone_graph(backbone, cache), "backbone/")
+    head = _trace(outputs, torch.zeros(2, backbone.width), "embedding", ["probabilities", "novelty"])
+    model = onnx.compose.merge_models(resize_graph(backbone.size), body, [("resized", "backbone/pixels")])
+    model = onnx.compose.merge_models(model, head, [("backbone/features", "embedding")], producer_name="acclimate")
+    preprocessing = {
+        "decoder_version": DECODER_VERSION,
+        "input": "8-bit RGB, turned upright by its EXIF orientation, transparency on white",
+        "resize": "the whole image to size by size; bicubic with antialiasing, as in Pillow; done in the graph",
+        "size": backbone.size,
+        "mean": backbone.mean.flatten().tolist(),
+        "std": backbone.std.flatten().tolist(),
+    }
+    metadata = {"classes": classes, "preprocessing": preprocessing, "provenance": provenance}
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+    onnx.save(model, file)
+
+
+def _trace(module: nn.Module, example: Tensor, input_name: str, output_names: list[str]) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module.eval(),
+            (example,),
+            input_names=[input_name],
+            output_names=output_names,
+            dynamic_shapes=({0: "N"},),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    model.ir_version = IR_VERSION
+    # The exporter notes stack traces, with local paths, on each node.
+    for part in (model, model.graph, *model.graph.node):
+        del part.metadata_props[:]
+    return model

@@ -1,0 +1,31 @@
+"""The exported `novelty` output: how unlike all of the job's images a later image is."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+EXEMPLARS = 2048
+USUAL = 0.95
+STEEPNESS = 4
+
+
+class Novelty(nn.Module):
+    """Cosine distance to the nearest exemplar, scaled so that 0.5 is further than 95% of the job's images were."""
+
+    centre: Tensor
+    exemplars: Tensor
+    scale: Tensor
+
+    def __init__(self, embeddings: Tensor, groups: Tensor) -> None:
+        """`embeddings` `[N, D]` of the job's images; near-duplicates share a number in `groups` `[N]`."""
+        super().__init__()
+        spaced = torch.linspace(0, len(embeddings) - 1, min(EXEMPLARS, len(embeddings))).long()
+        self.register_buffer("centre", embeddings.mean(0))
+        self.register_buffer("exemplars", functional.normalize(embeddings[spaced] - self.centre))
+        similarity = (self.exemplars @ self.exemplars.T).masked_fill(groups[spaced, None] == groups[spaced], -1)
+        self.register_buffer("scale", (1 - similarity.amax(1)).quantile(USUAL).clamp(min=1e-3))
+
+    def forward(self, embedding: Tensor) -> Tensor:
+        direction = functional.normalize(embedding[:, : len(self.centre)] - self.centre)
+        distance = (1 - (direction @ self.exemplars.T).amax(1)).clamp(min=0)
+        return 1 - 1 / (1 + (distance / self.scale) ** STEEPNESS)

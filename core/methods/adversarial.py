@@ -1,0 +1,70 @@
+"""What adversarial methods share, and all that a plug-in such as UTEP may know about its host."""
+
+import math
+from abc import abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from core.methods.method import Method, Terms, masked_mean
+from core.training.dropout import Dropout
+from core.training.task import Batch
+from core.training.views import Views
+
+
+class Pass(NamedTuple):
+    """One forward pass over a batch's labelled rows, then its unlabelled rows."""
+
+    rows: Tensor
+    is_source: Tensor
+    features: Tensor
+    logits: Tensor
+
+
+class Host(Method):
+    adversary: nn.Module
+
+    @abstractmethod
+    def domain_logit(self, features: Tensor, logits: Tensor) -> Tensor:
+        """The logit of d = P(source), `[B]`, with no reversal. Each call draws fresh dropout masks."""
+
+    def forward_pass(self, rows: Tensor, views: Views) -> Pass:
+        features = self.head.features(views.augmented(rows))
+        return Pass(rows, self.task.is_source(rows), features, self.head.classify(features))
+
+    def host_losses(self, batch: Batch, seen: Pass, weights: Tensor) -> dict[str, Tensor]:
+        """The host's whole objective, with each row's domain loss scaled by `weights` `[B]`."""
+        features = reverse_gradient(seen.features, self.reversal(batch))
+        return {
+            "classification": self.cross_entropy(seen.logits[: len(batch.labels)], batch.labels),
+            "domain": domain_loss(self.domain_logit(features, seen.logits), seen.is_source, weights),
+        }
+
+    def reversal(self, batch: Batch) -> float:
+        return math.tanh(self.task.recipe.reversal_speed * batch.progress)
+
+    def adapt(self, batch: Batch, views: Views) -> Terms:
+        seen = self.forward_pass(torch.cat([batch.labelled, batch.unlabelled]), views)
+        return Terms(self.host_losses(batch, seen, torch.ones_like(seen.logits[:, 0])))
+
+
+def reverse_gradient(features: Tensor, coefficient: float) -> Tensor:
+    """The identity, whose gradient is multiplied by −coefficient."""
+    return features.detach() - coefficient * (features - features.detach())
+
+
+def domain_loss(logit: Tensor, is_source: Tensor, weights: Tensor) -> Tensor:
+    """L_d = −½(⟨w ln d⟩_s + ⟨w ln(1−d)⟩_t), from the logits of d; all `[B]`."""
+    losses = weights * functional.binary_cross_entropy_with_logits(logit, is_source.float(), reduction="none")
+    return (masked_mean(losses, is_source) + masked_mean(losses, ~is_source)) / 2
+
+
+def discriminator(inputs: int, hidden: int, outputs: int = 1) -> nn.Sequential:
+    """Two ReLU layers, each with dropout 0.5."""
+    return nn.Sequential(
+        *(nn.Linear(inputs, hidden), nn.ReLU(), Dropout(0.5)),
+        *(nn.Linear(hidden, hidden), nn.ReLU(), Dropout(0.5)),
+        nn.Linear(hidden, outputs),
+    )

@@ -1,0 +1,16 @@
+"""DANN (Ganin et al., JMLR 2016): features that a domain discriminator cannot tell apart."""
+
+from torch import Tensor
+
+from core.methods.adversarial import Host, discriminator
+from core.training.task import Task
+
+
+class Dann(Host):
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.adversary = discriminator(task.recipe.bottleneck, task.recipe.adversary_width)
+
+    def domain_logit(self, features: Tensor, logits: Tensor) -> Tensor:
+        logit: Tensor = self.adversary(features)[:, 0]
+        return logit

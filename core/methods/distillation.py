@@ -1,0 +1,38 @@
+"""Turns the candidates' joint labels into one model, so that their gains hold for later images too."""
+
+import torch
+from torch import Tensor, nn
+
+from core.methods.head import Head
+from core.methods.method import Method, Terms
+from core.training.task import Batch, Task, class_balance
+from core.training.views import Views
+
+
+class Distillation(Method):
+    teacher: Tensor
+
+    def __init__(self, task: Task, teacher: Tensor) -> None:
+        """`teacher` `[T, C]` holds a distribution over classes for each target image."""
+        hidden = task.recipe.bottleneck
+        bottleneck = nn.Sequential(nn.Linear(task.width, hidden), nn.ReLU())
+        super().__init__(task, Head(task.width, bottleneck, nn.Linear(hidden, task.classes)))
+        self.register_buffer("teacher", teacher.float())
+        self._weights = class_balance(self._taught(task.unlabelled).argmax(1)).sqrt()
+
+    def _taught(self, rows: Tensor) -> Tensor:
+        return self.teacher[rows - len(self.task.source_labels)]
+
+    def unlabelled_weights(self) -> Tensor:
+        """Rare classes are drawn more often, so that they survive."""
+        return self._weights
+
+    def adapt(self, batch: Batch, views: Views) -> Terms:
+        logits = self.head(views.augmented(torch.cat([batch.labelled, batch.unlabelled])))
+        labelled, unlabelled = logits.split([len(batch.labelled), len(batch.unlabelled)])
+        return Terms(
+            {
+                "classification": self.cross_entropy(labelled, batch.labels),
+                "distillation": self.cross_entropy(unlabelled, self._taught(batch.unlabelled)),
+            }
+        )

@@ -1,0 +1,26 @@
+"""Minimum class confusion (Jin et al., ECCV 2020)."""
+
+import torch
+from torch import Tensor
+
+from core.methods.method import Method, Terms, entropy
+from core.training.task import Batch
+from core.training.views import Views
+
+TEMPERATURE = 2.5
+
+
+def class_confusion(logits: Tensor) -> Tensor:
+    """1 − mean_c(M_cc / Σ_j M_cj), where M = Σ_i a_i p_i p_iᵀ and a ∝ 1 + e^−H(p); logits `[B, C]`."""
+    p = (logits / TEMPERATURE).softmax(1)
+    certainty = 1 + torch.exp(-entropy(logits.detach() / TEMPERATURE))
+    confusion = (certainty[:, None] * p).T @ p
+    return 1 - (confusion.diagonal() / confusion.sum(1).clamp(min=1e-12)).mean()
+
+
+class Mcc(Method):
+    def adapt(self, batch: Batch, views: Views) -> Terms:
+        logits = self.head(views.augmented(torch.cat([batch.labelled, batch.unlabelled])))
+        labelled, unlabelled = logits.split([len(batch.labelled), len(batch.unlabelled)])
+        classification = self.cross_entropy(labelled, batch.labels)
+        return Terms({"classification": classification, "confusion": class_confusion(unlabelled)})

@@ -1,0 +1,92 @@
+"""What every method is: a head, named losses for a batch, and named signals for an image."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from core.methods.head import Head, standard_head
+from core.training.task import Batch, Task
+from core.training.views import Views
+
+
+@dataclass
+class Terms:
+    losses: dict[str, Tensor]
+    """Scalars with their weights applied. The loop minimises their sum."""
+    shares: dict[str, Tensor] = field(default_factory=dict)
+    """Scalars from 0 to 1 to log, such as `selected`."""
+
+
+class Stage(NamedTuple):
+    """A run of steps with a fresh optimiser."""
+
+    name: str
+    steps: int
+    epochs: int
+    objective: Callable[[Batch, Views], Terms]
+
+
+class Signal(NamedTuple):
+    values: Tensor
+    """`[B]` numbers or booleans, or `[B, C]` booleans that name classes."""
+    meaning: str
+
+
+class Method(nn.Module, ABC):
+    """Keep any state in buffers, so that `state_dict` holds all of it."""
+
+    def __init__(self, task: Task, head: Head | None = None) -> None:
+        super().__init__()
+        self.task = task
+        self.head = head or standard_head(task)
+
+    @abstractmethod
+    def adapt(self, batch: Batch, views: Views) -> Terms:
+        """The objective of the adaptation stage."""
+
+    def fit_source(self, batch: Batch, views: Views) -> Terms:
+        """The objective of the source stage."""
+        return Terms({"classification": self.cross_entropy(self.head(views.augmented(batch.labelled)), batch.labels)})
+
+    def cross_entropy(self, logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
+        smoothing = self.task.recipe.label_smoothing
+        return functional.cross_entropy(logits, labels, label_smoothing=smoothing, reduction=reduction)
+
+    def stages(self) -> list[Stage]:
+        recipe = self.task.recipe
+        share = recipe.source_stage
+        source = Stage("source", round(share * recipe.steps), max(1, round(share * recipe.epochs)), self.fit_source)
+        return [
+            stage for stage in (source, Stage("adaptation", recipe.steps, recipe.epochs, self.adapt)) if stage.steps
+        ]
+
+    def signals(self, rows: Tensor, views: Views) -> dict[str, Signal]:
+        """The trained method's own view of target `rows`. One named `selected` is its selection rule."""
+        return {}
+
+    def unlabelled_weights(self) -> Tensor | None:
+        """Sampling weights for `task.unlabelled`, or None to draw uniformly."""
+        return None
+
+    def before_stage(self, stage: Stage, views: Views) -> None:
+        """Runs before each stage's first step."""
+
+    def after_backward(self) -> None:
+        """Runs between the backward pass and the optimiser's step."""
+
+    def after_epoch(self, views: Views) -> None:
+        """Runs after each epoch of every stage."""
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """The mean of `values` where `mask` holds; a finite zero if it holds nowhere."""
+    return (values * mask).sum() / mask.sum().clamp(min=1)
+
+
+def entropy(logits: Tensor) -> Tensor:
+    """`[..., C]` → `[...]`"""
+    return -(logits.softmax(-1) * logits.log_softmax(-1)).sum(-1)

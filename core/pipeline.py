@@ -1,0 +1,69 @@
+"""One job from start to end: image sets → views → candidates → choice → reliability → export → result."""
+
+from copy import deepcopy
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from core.adaptation import Adapted, plan_adaptation
+from core.assessment import Assessment
+from core.backbones.names import shown_name
+from core.config import check_config
+from core.export import parity
+from core.export.graph import Outputs, check_exportable, write_model
+from core.export.novelty import Novelty
+from core.job import Job, Listener
+from core.progress import Tracker
+from core.reliability.neighbours import duplicate_groups
+from core.report.writing import write_reports
+from core.result import CANDIDATES_FILE, FORMAT_VERSION, Parity
+from core.training.rows import Rows, digest
+from core.training.views import LiveViews
+from core.workbench import Workbench, best_device, device_name
+
+
+def run_job(job: Job, out: Path, cache: Path, listener: Listener) -> None:
+    """Fill the folder `out` with the files of `core.result`. `cache` may be shared, and deleted between jobs."""
+    device = device_name(best_device())
+    tracker = Tracker(listener, device)
+    check_config(job.config)
+    rows = Rows.of(job)
+    rows.positions(job.eval_labels)  # refuses a bad label before any work is done
+    bench = Workbench(rows, job.config, cache)
+    check_exportable(bench.backbone)
+    adapt = plan_adaptation(job, bench, tracker)
+    judging = tracker.plan("Judging the labels", 1 + len(rows.images) / 2000)
+    exporting = tracker.plan("Exporting and checking the model", 8 + parity.IMAGES * bench.seconds_per_image)
+    writing = tracker.plan("Writing the report", 4)
+
+    adapted = adapt()
+    judging(0)
+    assessment = Assessment(adapted)
+    exporting(0)
+    checked = _export(out / "model.onnx", adapted, assessment, bench, cache)
+    writing(0)
+    write_reports(out, assessment.report(job, device, checked), assessment.predictions(), tracker.epochs)
+    adapted.panel.save(out / CANDIDATES_FILE)
+    writing(1)
+
+
+def _export(file: Path, adapted: Adapted, assessment: Assessment, bench: Workbench, cache: Path) -> Parity:
+    rows, views = adapted.rows, adapted.model.views
+    backbone = views.backbone if isinstance(views, LiveViews) else bench.backbone
+    tokens = assessment.embeddings[:, : backbone.width // backbone.parts].cpu()
+    novelty = Novelty(tokens, torch.from_numpy(duplicate_groups(tokens.numpy())))
+    provenance = {
+        "format_version": FORMAT_VERSION,
+        "acclimate": version("acclimate"),
+        "config": adapted.config.model_dump() | {"backbone": shown_name(adapted.config.backbone)},
+        "source": {"images": len(rows.source), "sha256": digest(rows.source)},
+        "target": {"images": len(rows.target), "sha256": digest(rows.target), "labelled": len(rows.given)},
+        "verdict": assessment.judgement.verdict,
+        "estimated_accuracy": assessment.judgement.estimate.model_dump(),
+    }
+    outputs = Outputs(deepcopy(adapted.model.method.head), novelty).cpu()
+    write_model(file, backbone.cpu(), outputs, rows.classes, provenance, cache if backbone is bench.backbone else None)
+    checked = np.arange(len(rows.images))[-parity.IMAGES :]
+    return parity.check_parity(file, [rows.images[row] for row in checked], assessment.probabilities[checked])

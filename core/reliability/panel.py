@@ -1,0 +1,67 @@
+"""The candidates' opinions of a job's images: all that choosing, judging and a child job need."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from core.reliability.neighbours import Floats, Integers, Neighbourhood
+from core.result import Column
+
+_SIGNALS = TypeAdapter(dict[str, Column])
+
+
+@dataclass
+class Panel:
+    features: Floats
+    """The frozen backbone's embeddings `[S + T, width]`, in the order of `Rows`."""
+    parts: int
+    """As in `Backbone.parts`."""
+    source_labels: Integers
+    probabilities: dict[str, Floats]
+    """`[T, C]` from each candidate."""
+    signals: dict[str, Column]
+    """The papers' signals, from the candidates that have them."""
+    heads: dict[str, Floats]
+    """The trained candidates' weights, as `candidate/parameter`."""
+
+    @property
+    def classes(self) -> int:
+        return int(self.source_labels.max()) + 1
+
+    @property
+    def tokens(self) -> Floats:
+        """The first part of each embedding, in which images are compared."""
+        return self.features[:, : self.features.shape[1] // self.parts]
+
+    def split(self, values: Floats) -> tuple[Floats, Floats]:
+        """`[S + T, ...]` → the source's rows and the target's."""
+        return values[: len(self.source_labels)], values[len(self.source_labels) :]
+
+    @cached_property
+    def neighbourhood(self) -> Neighbourhood:
+        return Neighbourhood(self.split(self.tokens)[1])
+
+    def save(self, file: Path) -> None:
+        np.savez(
+            file,
+            allow_pickle=False,
+            features=self.features,
+            parts=self.parts,
+            source_labels=self.source_labels,
+            signals=np.frombuffer(_SIGNALS.dump_json(self.signals), dtype=np.uint8),
+            **{f"probabilities/{name}": values for name, values in self.probabilities.items()},
+            **{f"heads/{name}": values for name, values in self.heads.items()},
+        )
+
+    @classmethod
+    def load(cls, file: Path) -> "Panel":
+        with np.load(file) as stored:
+            probabilities, heads = (
+                {key.removeprefix(prefix): stored[key] for key in stored.files if key.startswith(prefix)}
+                for prefix in ("probabilities/", "heads/")
+            )
+            signals = _SIGNALS.validate_json(stored["signals"].tobytes())
+            return cls(stored["features"], int(stored["parts"]), stored["source_labels"], probabilities, signals, heads)

@@ -1,0 +1,96 @@
+"""What a method is told about its job, and the batches drawn from it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from core.config import JobConfig
+from core.training.recipes import Recipe
+from core.training.rows import Rows
+
+
+@dataclass(frozen=True)
+class Batch:
+    labelled: Tensor
+    """Rows `[B]`: from the source and, if the user labelled any, the target."""
+    labels: Tensor
+    unlabelled: Tensor
+    """Target rows `[B]`."""
+    progress: float
+    """Through the stage, from 0 to 1."""
+    epochs_done: float
+    """The same, counting whole epochs only."""
+
+
+@dataclass(frozen=True)
+class Task:
+    config: JobConfig
+    recipe: Recipe
+    classes: int
+    width: int
+    """Of an embedding."""
+    token_width: int
+    """Of its first part: a transformer's class token, or all of it."""
+    source_labels: Tensor
+    """`[S]`: source rows are 0 to S − 1."""
+    target: Tensor
+    """All target rows."""
+    given: Tensor
+    """`[G, 2]`: the row and the class of each target image that the user labelled."""
+    unlabelled: Tensor
+    """The target rows that adaptation sees."""
+
+    @classmethod
+    def of(cls, rows: Rows, config: JobConfig, recipe: Recipe, width: int, parts: int, device: torch.device) -> "Task":
+        first = len(rows.source)
+        target = range(len(rows.target))
+        given = [(first + position, label) for position, label in rows.given.items() if label is not None]
+        unlabelled = [position for position in target if position not in rows.given] or target
+        return cls(
+            config,
+            recipe,
+            len(rows.classes),
+            width,
+            width // parts,
+            source_labels=torch.from_numpy(rows.source_labels).to(device),
+            target=first + torch.tensor(target, device=device),
+            given=torch.tensor(given, dtype=torch.long, device=device).reshape(-1, 2),
+            unlabelled=first + torch.tensor(unlabelled, device=device),
+        )
+
+    @property
+    def source(self) -> Tensor:
+        return torch.arange(len(self.source_labels), device=self.target.device)
+
+    def is_source(self, rows: Tensor) -> Tensor:
+        return rows < len(self.source_labels)
+
+
+def class_balance(labels: Tensor) -> Tensor:
+    """Sampling weights `[N]` that make every class present equally likely."""
+    return 1 / labels.bincount()[labels]
+
+
+class Sampler:
+    """Draws batches. It keeps no position, so the random state alone decides what comes next."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._source_weights = class_balance(task.source_labels)
+
+    def draw(self, unlabelled_weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Labelled rows, their labels, and unlabelled rows. A user's labels fill half of the labelled rows."""
+        task, size = self._task, self._task.recipe.batch_size
+        given = task.given[_uniform(len(task.given), size // 2)] if len(task.given) else task.given
+        source = torch.multinomial(self._source_weights, size - len(given), replacement=True)
+        if unlabelled_weights is None:
+            unlabelled = task.unlabelled[_uniform(len(task.unlabelled), size)]
+        else:
+            unlabelled = task.unlabelled[torch.multinomial(unlabelled_weights, size, replacement=True)]
+        return torch.cat([source, given[:, 0]]), torch.cat([task.source_labels[source], given[:, 1]]), unlabelled
+
+
+def _uniform(population: int, size: int) -> Tensor:
+    """`size` positions, which repeat only if the population is smaller."""
+    return torch.randperm(population)[torch.arange(size) % population]

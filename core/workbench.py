@@ -1,0 +1,71 @@
+"""A job's images and backbone on their device, from which any method gets its views."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from core.backbones.backbone import AttentionBackbone
+from core.backbones.cache import CLEAN, MASKED, FeatureCache
+from core.backbones.checkpoints import load_backbone
+from core.config import JobConfig
+from core.data.decode import pixel_batches
+from core.progress import Tracker
+from core.training.rows import Rows
+from core.training.views import CachedViews, LiveViews
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def device_name(device: torch.device) -> str:
+    return f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type
+
+
+class Workbench:
+    def __init__(self, rows: Rows, config: JobConfig, cache: Path) -> None:
+        self.rows, self._config, self._folder = rows, config, cache
+        self.backbone = load_backbone(config.backbone, config.image_size).to(best_device())
+        self.has_attention = isinstance(self.backbone, AttentionBackbone)
+        self.seconds_per_image = self._time_forward_pass()
+
+    def plan_cached_views(self, tracker: Tracker) -> Callable[[], CachedViews]:
+        """Plan the embedding of whatever the cache lacks; the returned function does it."""
+        cache, source, target = FeatureCache(self._folder, self.backbone), self.rows.source, self.rows.target
+        phases = []
+        target_views = [CLEAN, MASKED] if self.has_attention else [CLEAN]
+        for name, images, views in (("source", source, [CLEAN]), ("target", target, target_views)):
+            seconds = len(cache.missing(images, views)) * len(views) * self.seconds_per_image
+            phases.append((images, views, tracker.plan(f"Looking at the {name} images", seconds)))
+
+        def cached_views() -> CachedViews:
+            for images, views, advance in phases:
+                cache.fill(images, views, advance)
+            masked = cache.read(target, MASKED) if self.has_attention else None
+            return CachedViews(cache.read(self.rows.images, CLEAN), self.backbone.parts, len(source), masked)
+
+        return cached_views
+
+    def live_views(self) -> LiveViews:
+        """Views of a fresh copy of the backbone. Each image is decoded once, into a file that goes with them."""
+        images, size = self.rows.images, self._config.image_size
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=self._folder) as file:
+            for batch in pixel_batches([image.file for image in images], size, batch=32):
+                file.write(batch.tobytes())
+            pixels = np.memmap(file, np.uint8, "r", shape=(len(images), size, size, 3))
+        backbone = load_backbone(self._config.backbone, size).to(best_device())
+        return LiveViews(backbone, pixels, self._config.depth)
+
+    @torch.inference_mode()
+    def _time_forward_pass(self) -> float:
+        """Only progress bars depend on it."""
+        blank = torch.zeros(2, 3, self.backbone.size, self.backbone.size, device=self.backbone.mean.device)
+        self.backbone(blank[:1]).cpu()
+        start = time.perf_counter()
+        self.backbone(blank).cpu()
+        return (time.perf_counter() - start) / len(blank)
