@@ -2,6 +2,7 @@
 
 import errno
 import lzma
+import math
 import re
 import shutil
 import stat
@@ -11,7 +12,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -30,6 +31,7 @@ _UNSUPPORTED = {b"Rar!\x1a": "RAR", b"7z\xbc\xaf": "7z", b"\x28\xb5\x2f\xfd": "Z
 _ZIPPED_DOCUMENTS = {"docx", "xlsx", "pptx", "odt", "ods", "odp", "numbers", "pages"}
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_EXTENDED_HEADERS = b"xXgLK"
 _LONGEST_PATH = 4096
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -155,13 +157,13 @@ class _BoundedHeader(tarfile.TarInfo):
     """tarfile reads an extended header into memory whole, whatever size it claims."""
 
     def _proc_member(self, tar: tarfile.TarFile) -> Any:
-        if self.type in b"xXgLK" and self.size > 2**20:
+        if self.type in _EXTENDED_HEADERS and self.size > 2**20:
             raise tarfile.ReadError("oversized header")
         return super()._proc_member(tar)  # type: ignore[misc]
 
 
 @contextmanager
-def _tar_index(archive: NamedFile, _: Tally, encoding: str | None) -> Iterator[Iterator[_Member]]:
+def _tar_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[Iterator[_Member]]:
     def members() -> Iterator[_Member]:
         sizes: dict[str, int] = {}
         for info in tar:
@@ -172,9 +174,24 @@ def _tar_index(archive: NamedFile, _: Tally, encoding: str | None) -> Iterator[I
             opener = None if size is None else partial(tar.extractfile, info)
             yield _Member(disk_name(info.name, encoding), size or 0, info.isdir(), opener)
         # tarfile takes a damaged or missing header for the end. The true end is zeros, and then the checksum.
-        stream: Any = tar.fileobj
         if stream.tell() != tar.offset + tarfile.BLOCKSIZE or not (rest := stream.read(2**24)) or rest.strip(b"\0"):
             raise tarfile.ReadError("no end marker")
 
     with tarfile.open(archive.file, encoding="utf-8", tarinfo=_BoundedHeader) as tar:
+        stream: Any = tar.fileobj
+        _count_small_members(stream, tally)
         yield members()
+
+
+def _count_small_members(stream: IO[bytes], tally: Tally) -> None:
+    """Hop from header to header while the members are tiny. A tar has no index, and tarfile parses them slowly."""
+    resume, offset, entries = stream.tell(), 0, 0
+    with suppress(ValueError):  # The end, or damage that tarfile will meet too.
+        while offset < 2**20 + 4096 * entries:
+            stream.seek(offset)
+            header = stream.read(tarfile.BLOCKSIZE)
+            blocks = math.ceil(abs(int(header[124:136].strip(b" \0"), 8)) / tarfile.BLOCKSIZE)
+            offset += (1 + blocks) * tarfile.BLOCKSIZE
+            entries += header[156:157] not in _EXTENDED_HEADERS
+            tally.foresee(entries)
+    stream.seek(resume)

@@ -3,11 +3,11 @@
 import re
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 import pi_heif
@@ -26,10 +26,13 @@ THREADS = 4
 # Pillow knows more, such as EPS, which it hands to another program.
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "HEIF", "PPM")
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
+_Result = TypeVar("_Result")
 
 pi_heif.register_heif_opener()
 # Pillow's own limit is below a 200-megapixel phone's photos.
 Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+# malloc keeps freed blocks of up to 32 MB for each thread, which would multiply the budget below.
+Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
 
 
 class _PixelBudget:
@@ -60,17 +63,15 @@ _BUDGET = _PixelBudget(64_000_000)
 
 def decode(file: Path | IO[bytes], max_pixels: int = MOST_PIXELS) -> Image.Image:
     """Return the upright 8-bit RGB image in `file`: its first frame, on white where it is transparent."""
-    with _decoded(file, max_pixels) as image:
-        # Free of its file, and of metadata such as a colour profile that no longer fits.
-        plain = image.copy()
-    plain.info = {}
-    return plain
+    # A copy is free of the file, and the metadata, such as a colour profile, may no longer fit.
+    image = _decode_for(Image.Image.copy, file, max_pixels)
+    image.info = {}
+    return image
 
 
 def verify(file: Path | IO[bytes], max_pixels: int) -> None:
     """Raise what `decode` would. Only decoding all of an image shows that it is whole."""
-    with _decoded(file, max_pixels):
-        pass
+    _decode_for(lambda _: None, file, max_pixels)
 
 
 def resize(image: Image.Image, size: int) -> NDArray[np.uint8]:
@@ -82,8 +83,7 @@ def pixel_batches(files: Sequence[Path], size: int, batch: int) -> Iterator[NDAr
     """Yield `[batch, size, size, 3]` arrays in order, decoding in parallel, one batch ahead."""
 
     def pixels(file: Path) -> NDArray[np.uint8]:
-        with _decoded(file, MOST_PIXELS) as image:
-            return resize(image, size)
+        return _decode_for(lambda image: resize(image, size), file, MOST_PIXELS)
 
     with ThreadPoolExecutor(THREADS) as pool:
         ahead = pool.map(pixels, files[:batch])
@@ -92,30 +92,29 @@ def pixel_batches(files: Sequence[Path], size: int, batch: int) -> Iterator[NDAr
             yield np.stack(list(ready))
 
 
-@contextmanager
-def _decoded(file: Path | IO[bytes], max_pixels: int) -> Iterator[Image.Image]:
-    """Yield the image, which counts against the budget until the block ends."""
-    with ExitStack() as held:
-        try:
-            stream = held.enter_context(file.open("rb")) if isinstance(file, Path) else file
+def _decode_for(use: Callable[[Image.Image], _Result], file: Path | IO[bytes], max_pixels: int) -> _Result:
+    """Decode, `use` and free the image within the pixel budget."""
+    try:
+        with file.open("rb") if isinstance(file, Path) else nullcontext(file) as stream:
             opened = Image.open(stream, formats=_FORMATS)
             if opened.width * opened.height > max_pixels:
                 raise Image.DecompressionBombError
-            held.enter_context(_BUDGET.hold(opened.width * opened.height))
-            image = _plain_rgb(opened, stream)
-        except UnidentifiedImageError:
-            raise AcclimateError("not_an_image", f"The file is damaged, or is not a {FORMAT_NAMES} image.") from None
-        except Image.DecompressionBombError:
-            raise AcclimateError(
-                "too_many_pixels", f"The image has more pixels than the limit of {max_pixels:,}. Scale it down."
-            ) from None
-        except (FileNotFoundError, PermissionError) as error:
-            raise AcclimateError("unreadable_image", f"The file cannot be opened: {error.strerror}.") from error
-        except MemoryError as error:
-            raise AcclimateError("unreadable_image", "The image is too large for this machine's memory.") from error
-        except Exception as error:  # Decoders raise nearly every built-in exception on damaged input.
-            raise AcclimateError("unreadable_image", "The image is cut short or damaged.") from error
-        yield image
+            with _BUDGET.hold(opened.width * opened.height):
+                result = use(_plain_rgb(opened, stream))
+                del opened
+            return result
+    except UnidentifiedImageError:
+        raise AcclimateError("not_an_image", f"The file is damaged, or is not a {FORMAT_NAMES} image.") from None
+    except Image.DecompressionBombError:
+        raise AcclimateError(
+            "too_many_pixels", f"The image has more pixels than the limit of {max_pixels:,}. Scale it down."
+        ) from None
+    except (FileNotFoundError, PermissionError) as error:
+        raise AcclimateError("unreadable_image", f"The file cannot be opened: {error.strerror}.") from error
+    except MemoryError as error:
+        raise AcclimateError("unreadable_image", "The image is too large for this machine's memory.") from error
+    except Exception as error:  # Decoders raise nearly every built-in exception on damaged input.
+        raise AcclimateError("unreadable_image", "The image is cut short or damaged.") from error
 
 
 def _plain_rgb(opened: ImageFile.ImageFile, stream: IO[bytes]) -> Image.Image:

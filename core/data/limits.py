@@ -18,7 +18,7 @@ class Limits(BaseModel):
     expansion: int = Field(
         200, ge=1, description="Times its own size that an archive unpacks to, once that is over a gigabyte."
     )
-    files: int = Field(250_000, ge=1, description="Files, junk aside.")
+    files: int = Field(250_000, ge=1, description="Files. Past 50,000 entries, folders and junk count too.")
     classes: int = Field(5_000, ge=2, description="Classes in a source.")
     nesting: int = Field(32, ge=1, description="Folders above a file.")
     pixels: int = Field(MOST_PIXELS, ge=1, le=MOST_PIXELS, description="Pixels in one image; a larger one is skipped.")

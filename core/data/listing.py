@@ -10,6 +10,8 @@ from core.data.names import clean_path, decode_name, is_junk
 
 Listing = list[NamedFile | Skipped]
 
+_QUICK_TO_SORT = 50_000
+
 
 @dataclass
 class Tally:
@@ -32,8 +34,9 @@ class Tally:
         return True
 
     def foresee(self, entries: int) -> None:
-        """Refuse more entries than the allowed files explain, with a folder and a Mac's shadow file for each."""
-        self.limits.enforce("files", (entries - 1000) // 3)
+        """Refuse by the number of entries alone, where there are too many to sort the files from the rest quickly."""
+        if entries > _QUICK_TO_SORT:
+            self.limits.enforce("files", entries)
 
     def unpack(self, size: int) -> None:
         self._unpacked += size
@@ -42,27 +45,29 @@ class Tally:
 
 def list_folder(root: Path, tally: Tally, encoding: str | None) -> Listing:
     """List a folder in place. Links are followed, as data versioning tools build whole folders from them."""
-    listing: Listing = []
+    files: list[tuple[str, str]] = []
+    closed: Listing = []
     waiting = [(root, "", [root.resolve()])]
     while waiting:
         folder, prefix, above = waiting.pop()
         try:
             entries = os.scandir(folder)
         except OSError as error:
-            listing.append(Skipped(prefix or root.name, f"The folder cannot be opened: {error.strerror}."))
+            closed.append(Skipped(prefix or root.name, f"The folder cannot be opened: {error.strerror}."))
             continue
         with entries:
             for entry in entries:
-                file = Path(entry.path)
                 path = clean_path(f"{prefix}/{disk_name(entry.name, encoding)}")
-                is_folder = file.is_dir() if entry.is_symlink() else entry.is_dir()
+                is_folder = Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()
                 if not tally.admit(path, folder=is_folder):
                     continue
                 if not is_folder:
-                    listing.append(NamedFile(path, file))
-                elif not any(parent.is_relative_to(file.resolve()) for parent in above):
-                    waiting.append((file, path, [*above, file.resolve()]))
-    return listing
+                    files.append((path, entry.path))
+                    continue
+                real = Path(entry).resolve()
+                if not any(parent.is_relative_to(real) for parent in above):
+                    waiting.append((Path(entry), path, [*above, real]))
+    return closed + [NamedFile(path, Path(file)) for path, file in files]
 
 
 def disk_name(name: str, encoding: str | None) -> str:

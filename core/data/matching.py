@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
 from itertools import takewhile
 
 from core.data.names import clean_path, name_key
+
+_PathsByParts = dict[tuple[str, ...], list[str]]
 
 
 class PathIndex:
@@ -13,16 +16,21 @@ class PathIndex:
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._exact = set(paths)
-        self._whole: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        self._endings: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        keys = {path: _parts(path) for path in paths}
+
+    @cached_property
+    def _loose(self) -> tuple[_PathsByParts, _PathsByParts]:
+        """The paths by their whole, with or without the folders that all share, and by their shorter endings."""
+        whole: _PathsByParts = defaultdict(list)
+        endings: _PathsByParts = defaultdict(list)
+        keys = {path: _parts(path) for path in self._exact}
         levels = zip(*(parts[:-1] for parts in keys.values()), strict=False)
         wrappers = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
         for path, (*folders, name) in keys.items():
             for ending in {name, name.rpartition(".")[0] or name}:
                 for start in range(len(folders) + 1):
-                    index = self._whole if start <= wrappers else self._endings
+                    index = whole if start <= wrappers else endings
                     index[(*folders[start:], ending)].append(path)
+        return whole, endings
 
     def find(self, cell: str, folder: str = "") -> list[str]:
         """Return the paths that `cell` can mean. `folder` is where the table lies among the images."""
@@ -30,8 +38,9 @@ class PathIndex:
             if path in self._exact:
                 return [path]
         parts = _parts(cell)
-        found = self._whole.get(_parts(f"{folder}/{cell}")) or self._whole.get(parts) or self._endings.get(parts)
-        shorter = (self._whole[parts[start:]] for start in range(1, len(parts)) if parts[start:] in self._whole)
+        whole, endings = self._loose
+        found = whole.get(_parts(f"{folder}/{cell}")) or whole.get(parts) or endings.get(parts)
+        shorter = (whole[parts[start:]] for start in range(1, len(parts)) if parts[start:] in whole)
         return found or next(shorter, [])
 
 

@@ -6,15 +6,19 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from core.errors import AcclimateError
 
 # A dot before a digit begins a name such as ".22 calibre", which is not meant to be hidden.
 _JUNK = re.compile(
-    r"(^|/)(\.(?!\d)|(__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|System Volume Information|Thumbs\.db|desktop\.ini"
+    r"/(\.(?!\d)|(__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|System Volume Information|Thumbs\.db|desktop\.ini"
     r"|Icon\r)(/|$))",
     re.IGNORECASE,
 )
+# A database cannot hold NUL or half of a surrogate pair.
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+_DRIVE = re.compile(r"^[A-Za-z]:\\")
 _CODE_PAGES = {
     "cp850": "Western European",
     "cp866": "Cyrillic",
@@ -30,10 +34,9 @@ _MEMBER_BYTES = 200
 
 def clean_path(path: str) -> str:
     """Return `path` as NFC, relative and with `/`, with no `.` or `..` in it."""
-    # Neither a database nor JSON can hold NUL or half of a surrogate pair.
-    path = re.sub(r"[\x00\ud800-\udfff]", "\ufffd", unicodedata.normalize("NFC", path))
-    parts = re.sub(r"^[A-Za-z]:\\", "", path).replace("\\", "/").split("/")
-    return "/".join(part for part in parts if part not in ("", ".", ".."))
+    path = _UNSTORABLE.sub("\ufffd", unicodedata.normalize("NFC", path))
+    parts = _DRIVE.sub("", path).replace("\\", "/").split("/")
+    return "/".join([part for part in parts if part not in ("", ".", "..")])
 
 
 def suffix(path: str) -> str:
@@ -44,7 +47,7 @@ def suffix(path: str) -> str:
 
 def is_junk(path: str) -> bool:
     """Whether a clean path is, or lies in, something that an operating system or a tool left behind."""
-    return _JUNK.search(path) is not None
+    return _JUNK.search(f"/{path}") is not None
 
 
 def decode_name(raw: bytes, encoding: str | None) -> str:
@@ -65,6 +68,7 @@ def decode_name(raw: bytes, encoding: str | None) -> str:
     )
 
 
+@lru_cache(maxsize=2**14)
 def name_key(name: str) -> str:
     """What is left of a name without its case and outer spaces."""
     return unicodedata.normalize("NFC", _trimmed(name).casefold())

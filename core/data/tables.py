@@ -26,6 +26,7 @@ _HEADER_LINES = 50
 _HEADER_CHARACTERS = 2**20
 # Apostrophes before a formula count as one too, so that adding and dropping one is exact.
 _FORMULA = re.compile(r"'*([\t\r\n]|\s*[=+\-@＝＋－＠])")
+_STRAY = re.compile(r"[\ufffd\x00]")
 _NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
@@ -58,6 +59,9 @@ def read_spellings(table: NamedFile, images: ImageSet, classes: Sequence[str] | 
     for row in rows:
         found, meant = paths.find(row.path, table.path.rpartition("/")[0]), known.find(row.label)
         where = f"Line {row.line}:"
+        # Stray bytes were read as U+FFFD, which a real file's or class's name may hold too.
+        if _STRAY.search((row.path if not found else "") + (row.label if not (classes and meant) else "")):
+            raise _bad(table, f"line {row.line} is not UTF-8 text. Save the table as CSV UTF-8")
         if not found:
             faults.append(("unknown_path", f"{where} no image has the path {quoted([row.path])}."))
         elif len(found) > 1:
@@ -119,8 +123,6 @@ def _rows(table: NamedFile) -> Iterator[_Row]:
                 if name_key(label) and not is_header:
                     if "".join(cells[len(header) :]).strip():
                         raise _bad(table, f"line {line} has more cells than the header. Quote cells with '{separator}'")
-                    if "\ufffd" in label or "\0" in label or "\ufffd" in path:
-                        raise _bad(table, f"line {line} is not UTF-8 text. Save the table as CSV UTF-8")
                     yield _Row(line, path, label)
                 line = above + reader.line_num + 1
         except csv.Error:

@@ -281,8 +281,11 @@ def test_sizes_are_limited_over_all_inputs(files, read, refusal):
     assert refusal(*archives, limits=Limits(unpacked_bytes=unpacked - 1)).code == "unpacked_too_large"
 
 
-def test_junk_cannot_be_endless(files, refusal):
-    assert refusal(files.zip({f"._{n}": b"" for n in range(1100)}), limits=Limits(files=5)).code == "too_many_files"
+@pytest.mark.parametrize("packing", ["zip", "tar"])
+def test_junk_cannot_be_endless(files, refusal, monkeypatch, packing):
+    monkeypatch.setattr("core.data.listing._QUICK_TO_SORT", 20)
+    packed = getattr(files, packing)({f"._{number}": b"x" for number in range(21)})
+    assert refusal(packed, limits=Limits(files=5)).code == "too_many_files"
 
 
 @pytest.mark.parametrize(("kind", "code"), [(tarfile.REGTYPE, "unpacked_too_large"), (b"L", "damaged_archive")])

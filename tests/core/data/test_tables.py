@@ -15,7 +15,7 @@ from core.errors import AcclimateError
 LABELS = {"a/1.jpg": "007", "b/1.jpg": "NA", "b/café, 2.png": "big; cat", "c/x.tif": "猫"}
 CLASSES = sorted(LABELS.values())
 CLEAN = 'path,label\na/1.jpg,007\nb/1.jpg,NA\n"b/café, 2.png",big; cat\nc/x.tif,猫\n'.encode()
-AWKWARD = st.text("=+-@' \t\r\n\",;1.aé猫", min_size=1, max_size=6)
+AWKWARD = st.text("=+-@' \t\r\n\",;1.aé猫\ufffd", min_size=1, max_size=6)
 
 
 @given(st.data())
@@ -74,6 +74,11 @@ def test_a_damaged_table_gives_true_labels_or_an_error(files, named, start, lost
 def test_a_fault_is_named(files, named, content, cause):
     with pytest.raises(AcclimateError, match=cause):
         read_labels(files.file(content), named(*LABELS), CLASSES)
+
+
+def test_a_class_name_in_another_encoding_is_not_garbled(files, named):
+    with pytest.raises(AcclimateError, match="line 2 is not UTF-8"):
+        read_labels(files.file("path,label\n1,Müller".encode("cp1252")), named("1"))
 
 
 def test_blank_labels_and_skipped_files_are_passed_over(files, named):
