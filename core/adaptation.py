@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import torch
 
 from core.config import JobConfig
 from core.job import Job
 from core.methods.distillation import Distillation
 from core.methods.registry import AUTO, METHODS
+from core.methods.utep import Utep
 from core.progress import Tracker
 from core.reliability.consensus import REBIAS, TRAINED_CANDIDATES, Consensus, consensus
 from core.reliability.panel import Panel
@@ -101,7 +103,7 @@ def _plan_training(name: str, config: JobConfig, bench: Workbench, tracker: Trac
 
 
 def _panel(fitted: dict[str, Fitted], views: CachedViews, rows: Rows) -> Panel:
-    panel = Panel(views.features.cpu().numpy(), views.parts, rows.source_labels, {}, {}, {})
+    panel = Panel(views.features.cpu().numpy(), views.parts, rows.source_labels, {}, {}, {}, np.empty(0))
     for name, candidate in fitted.items():
         _admit(panel, name, candidate)
         for signal, column in candidate.signals(rows.classes).items():
@@ -114,6 +116,8 @@ def _panel(fitted: dict[str, Fitted], views: CachedViews, rows: Rows) -> Panel:
 def _admit(panel: Panel, name: str, candidate: Fitted) -> None:
     panel.probabilities[name] = candidate.probabilities()
     panel.heads |= {f"{name}/{key}": value.cpu().numpy() for key, value in candidate.method.head.state_dict().items()}
+    if isinstance(candidate.method, Utep):
+        panel.uncertainty = candidate.method.u.cpu().numpy()
 
 
 def _distil(

@@ -1,11 +1,7 @@
 """Describes an adapted model: a prediction for each target image, and the job's report."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from sklearn.manifold import TSNE
 
 from core.adaptation import Adapted
 from core.job import Job
@@ -13,13 +9,10 @@ from core.methods.registry import SOURCE_ONLY
 from core.reliability.checking import labelled_accuracy
 from core.reliability.consensus import settle_order
 from core.reliability.judgement import judge
-from core.reliability.neighbours import Floats, directions, nearest
-from core.result import Candidate, ClassShare, Diagnostics, Evaluation, Evidence, MapPoint, Parity, Prediction, Report
-from core.training.modes import evaluating
+from core.reliability.neighbours import directions, nearest
+from core.result import Candidate, ClassShare, Diagnostics, Evaluation, Evidence, Parity, Prediction, Report
 
 SHOWN_CLASSES, SHOWN_NEIGHBOURS = 3, 4
-MAP_POINTS = 400
-"""From each domain."""
 
 
 class Assessment:
@@ -57,7 +50,7 @@ class Assessment:
             for at, (image, evidence) in enumerate(zip(rows.target, self._evidence(), strict=True))
         ]
 
-    def report(self, job: Job, device: str, parity: Parity) -> Report:
+    def report(self, job: Job, device: str, parity: Parity, diagnostics: Diagnostics) -> Report:
         rows, judgement = self._adapted.rows, self.judgement
         counts = [
             np.bincount(labels, minlength=len(rows.classes))
@@ -80,7 +73,7 @@ class Assessment:
             signals={name: column.meaning for name, column in self._signals.items()},
             evaluation=self._evaluation(job),
             parity=parity,
-            diagnostics=Diagnostics(map=self._map()),
+            diagnostics=diagnostics,
         )
 
     def _evidence(self) -> list[Evidence]:
@@ -124,20 +117,6 @@ class Assessment:
             source_only_accuracy=np.mean([truth[at] == self._votes[SOURCE_ONLY][at] for at in scored]),
             selected_precision=np.mean(selected) if selected else None,
         )
-
-    def _map(self) -> list[MapPoint]:
-        rows, head = self._adapted.rows, self._adapted.model.method.head
-        first = len(rows.source)
-        # Rows are in order of their hashes, so the first of each domain are a random sample.
-        sample = np.r_[: min(first, MAP_POINTS), first : min(len(rows.images), first + MAP_POINTS)]
-        with evaluating(head):
-            features = head.features(self.embeddings[sample]).cpu().numpy()
-        tsne = TSNE(perplexity=min(30, len(sample) / 4), init="random", max_iter=500, angle=0.8, random_state=0)
-        labels = np.concatenate([rows.source_labels, self.labels])
-        return [
-            MapPoint(x=round(x, 2), y=round(y, 2), source=row < first, label=labels[row])
-            for row, (x, y) in zip(sample, tsne.fit_transform(directions(features)).tolist(), strict=True)
-        ]
 
 
 def _rounded(value: float) -> float:

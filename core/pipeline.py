@@ -9,8 +9,10 @@ import torch
 
 from core.adaptation import Adapted, plan_adaptation
 from core.assessment import Assessment
+from core.backbones.backbone import Backbone
 from core.backbones.names import shown_name
 from core.config import check_config
+from core.diagnostics import diagnose
 from core.export import parity
 from core.export.graph import Outputs, check_exportable, write_model
 from core.export.novelty import Novelty
@@ -34,24 +36,27 @@ def run_job(job: Job, out: Path, cache: Path, listener: Listener) -> None:
     bench = Workbench(rows, job.config, cache)
     check_exportable(bench.backbone)
     adapt = plan_adaptation(job, bench, tracker)
-    judging = tracker.plan("Judging the labels", 1 + len(rows.images) / 2000)
+    judging = tracker.plan("Judging the labels", 4 + len(rows.images) / 2000)
     exporting = tracker.plan("Exporting and checking the model", 8 + parity.IMAGES * bench.seconds_per_image)
     writing = tracker.plan("Writing the report", 4)
 
     adapted = adapt()
     judging(0)
     assessment = Assessment(adapted)
+    views = adapted.model.views
+    backbone = views.backbone if isinstance(views, LiveViews) else bench.backbone
+    diagnostics = diagnose(adapted, assessment.embeddings, backbone)
     exporting(0)
-    checked = _export(out / "model.onnx", adapted, assessment, bench, cache)
+    checked = _export(out / "model.onnx", adapted, assessment, backbone, cache if backbone is bench.backbone else None)
     writing(0)
-    write_reports(out, assessment.report(job, device, checked), assessment.predictions(), tracker.epochs)
+    report = assessment.report(job, device, checked, diagnostics)
+    write_reports(out, report, assessment.predictions(), tracker.epochs, job.target)
     adapted.panel.save(out / CANDIDATES_FILE)
     writing(1)
 
 
-def _export(file: Path, adapted: Adapted, assessment: Assessment, bench: Workbench, cache: Path) -> Parity:
-    rows, views = adapted.rows, adapted.model.views
-    backbone = views.backbone if isinstance(views, LiveViews) else bench.backbone
+def _export(file: Path, adapted: Adapted, assessment: Assessment, backbone: Backbone, cache: Path | None) -> Parity:
+    rows = adapted.rows
     tokens = assessment.embeddings[:, : backbone.width // backbone.parts].cpu()
     novelty = Novelty(tokens, torch.from_numpy(duplicate_groups(tokens.numpy())))
     provenance = {
@@ -64,6 +69,6 @@ def _export(file: Path, adapted: Adapted, assessment: Assessment, bench: Workben
         "estimated_accuracy": assessment.judgement.estimate.model_dump(),
     }
     outputs = Outputs(deepcopy(adapted.model.method.head), novelty).cpu()
-    write_model(file, backbone.cpu(), outputs, rows.classes, provenance, cache if backbone is bench.backbone else None)
+    write_model(file, backbone.cpu(), outputs, rows.classes, provenance, cache)
     checked = np.arange(len(rows.images))[-parity.IMAGES :]
     return parity.check_parity(file, [rows.images[row] for row in checked], assessment.probabilities[checked])

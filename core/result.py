@@ -117,9 +117,33 @@ class MapPoint(BaseModel):
     """A position in `Report.classes`: true for a source image, predicted for a target image."""
 
 
+class Histograms(BaseModel):
+    """Counts of each domain's images between the same edges."""
+
+    edges: list[float]
+    source: list[int]
+    target: list[int]
+
+
+class KeptPatches(BaseModel):
+    """What each masked view keeps of one target image, cut into `side` by `side` patches numbered row by row."""
+
+    path: str
+    side: int
+    views: dict[str, list[int]]
+
+
 class Diagnostics(BaseModel):
     map: list[MapPoint]
     """A joint t-SNE of a sample of both domains' bottleneck features."""
+    a_distance_before: float | None
+    """On the frozen backbone's features: 0 if the domains look the same, 2 if they are wholly apart."""
+    a_distance_after: float | None
+    """On the model's bottleneck features. Both are None for a domain of under five images."""
+    free_energy: Histograms
+    uncertainty: Histograms
+    """UTEP's u."""
+    kept_patches: KeptPatches | None
 
 
 class Figure(BaseModel):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from core.methods.registry import SOURCE_ONLY
 from core.reliability.consensus import Consensus, Given
 from core.reliability.neighbours import Floats, Integers
 from core.reliability.panel import Panel

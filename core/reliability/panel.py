@@ -26,6 +26,8 @@ class Panel:
     """The papers' signals, from the candidates that have them."""
     heads: dict[str, Floats]
     """The trained candidates' weights, as `candidate/parameter`."""
+    uncertainty: Floats
+    """UTEP's u for every row, from the last candidate that has it."""
 
     @property
     def classes(self) -> int:
@@ -51,6 +53,7 @@ class Panel:
             features=self.features,
             parts=self.parts,
             source_labels=self.source_labels,
+            uncertainty=self.uncertainty,
             signals=np.frombuffer(_SIGNALS.dump_json(self.signals), dtype=np.uint8),
             **{f"probabilities/{name}": values for name, values in self.probabilities.items()},
             **{f"heads/{name}": values for name, values in self.heads.items()},
@@ -64,4 +67,5 @@ class Panel:
                 for prefix in ("probabilities/", "heads/")
             )
             signals = _SIGNALS.validate_json(stored["signals"].tobytes())
-            return cls(stored["features"], int(stored["parts"]), stored["source_labels"], probabilities, signals, heads)
+            features, parts, labels = stored["features"], int(stored["parts"]), stored["source_labels"]
+            return cls(features, parts, labels, probabilities, signals, heads, stored["uncertainty"])

@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import TypeAdapter
 
+from core.data.imageset import ImageSet
 from core.data.tables import write_table
 from core.job import Epoch
-from core.report.figures import outcome_figures, training_figures
+from core.report.drawing import STYLE
+from core.report.method_figures import diagnostic_figures, training_figures
+from core.report.outcome_figures import outcome_figures
 from core.result import FIGURES_FILE, PREDICTIONS_FILE, Figure, Prediction, Report
 
 COLUMNS = ("path", "label", "confidence", "reliability", "selected", "unknown")
 
 
-def write_reports(out: Path, report: Report, predictions: Sequence[Prediction], epochs: Sequence[Epoch]) -> None:
+def write_reports(
+    out: Path, report: Report, predictions: Sequence[Prediction], epochs: Sequence[Epoch], target: ImageSet
+) -> None:
     predictions = sorted(predictions, key=lambda prediction: prediction.path)
     rows = ([*(getattr(p, column) for column in COLUMNS), *map(p.signals.get, report.signals)] for p in predictions)
     write_table(out / "predictions.csv", [*COLUMNS, *report.signals], rows)
@@ -22,9 +28,11 @@ def write_reports(out: Path, report: Report, predictions: Sequence[Prediction], 
         lines.writelines(f"{prediction.model_dump_json()}\n" for prediction in predictions)
     (out / "report.json").write_text(report.model_dump_json(indent=2), encoding="utf-8")
 
-    figures = outcome_figures(report, predictions)
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        figures = outcome_figures(report, predictions) + diagnostic_figures(report.diagnostics, target)
+        curves = training_figures(epochs)
     (out / FIGURES_FILE).write_bytes(TypeAdapter(list[Figure]).dump_json(figures))
     templates = Environment(loader=PackageLoader("core.report", ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["percent"] = "{:.0%}".format
-    page = templates.get_template("report.html.jinja").render(report=report, figures=figures + training_figures(epochs))
+    page = templates.get_template("report.html.jinja").render(report=report, figures=figures + curves)
     (out / "report.html").write_text(page, encoding="utf-8")

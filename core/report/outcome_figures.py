@@ -1,55 +1,19 @@
-"""The plots of the result page and of `report.html`."""
+"""Plots of what a job concluded."""
 
-import io
-import warnings
 from collections.abc import Sequence
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import PercentFormatter
 
-from core.job import Epoch
+from core.report.drawing import SOURCE, TARGET, UNADAPTED, finished, new_axes
 from core.result import Figure, Prediction, Report
 
-SOURCE, TARGET, UNADAPTED = "#94a3b8", "#0f766e", "#f59e0b"
 MOST_CLASSES = 40
-STYLE = {
-    "svg.fonttype": "none",  # the browser draws the text, in whatever script
-    "svg.hashsalt": "acclimate",
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "figure.constrained_layout.use": True,
-}
 
 
 def outcome_figures(report: Report, predictions: Sequence[Prediction]) -> list[Figure]:
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        return [_class_shares(report), _reliability(predictions), _domain_map(report)]
-
-
-def training_figures(epochs: Sequence[Epoch]) -> list[Figure]:
-    """One for each candidate that was trained."""
-    names = dict.fromkeys(epoch.candidate for epoch in epochs)
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        return [_curves(name, [epoch for epoch in epochs if epoch.candidate == name]) for name in names]
-
-
-def _axes(height: float = 3.4) -> Axes:
-    return Canvas(figsize=(5.6, height)).subplots()
-
-
-def _figure(axes: Axes, title: str, caption: str) -> Figure:
-    canvas, svg = axes.get_figure(root=True), io.StringIO()
-    assert canvas is not None
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        canvas.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return Figure(title=title, caption=caption, svg=svg.getvalue())
+    return [_class_shares(report), _reliability(predictions), _domain_map(report)]
 
 
 def _short(name: str) -> str:
@@ -61,7 +25,7 @@ def _class_shares(report: Report) -> Figure:
     counts = np.array([(c.source_images, c.source_only_images, c.predicted_images) for c in report.classes])
     shares = counts / counts.sum(0)
     shown = np.sort(np.argsort(-np.ptp(shares, axis=1), kind="stable")[:MOST_CLASSES])
-    axes = _axes(max(3.4, 0.2 * len(shown) + 0.8))
+    axes = new_axes(max(3.4, 0.2 * len(shown) + 0.8))
     series = (("Source", SOURCE), ("Target, unadapted", UNADAPTED), ("Target, this model", TARGET))
     for column, (label, colour) in enumerate(series):
         axes.barh(np.arange(len(shown)) + 0.27 * (column - 1), shares[shown, column], 0.27, color=colour, label=label)
@@ -72,19 +36,19 @@ def _class_shares(report: Report) -> Figure:
     caption = "If you know roughly how common each class is in the target, check it against the green bars."
     if len(shown) < len(report.classes):
         caption += f" These are the {len(shown)} classes whose shares differ most."
-    return _figure(axes, "Class shares", caption)
+    return finished(axes, "Class shares", caption)
 
 
 def _reliability(predictions: Sequence[Prediction]) -> Figure:
-    axes = _axes()
+    axes = new_axes()
     axes.hist([p.reliability for p in predictions], bins=20, range=(0, 1), color=TARGET, rwidth=0.9)
     axes.set(xlabel="Chance that the label is right", ylabel="Target images")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return _figure(axes, "Reliability", "Images on the right are safe to use. Those on the left are worth a look.")
+    return finished(axes, "Reliability", "Images on the right are safe to use. Those on the left are worth a look.")
 
 
 def _domain_map(report: Report) -> Figure:
-    axes = _axes(4.4)
+    axes = new_axes(4.4)
     colours = matplotlib.colormaps["tab10" if len(report.classes) <= 10 else "tab20"]
     for in_source, label in ((True, "Source"), (False, "Target")):
         points = [point for point in report.diagnostics.map if point.source == in_source]
@@ -98,16 +62,4 @@ def _domain_map(report: Report) -> Figure:
         "A t-SNE of a sample, as the model sees it. Colour is the class: true in the source, predicted in the "
         "target. Training pulls each predicted class together, so a tidy map is no proof that the labels are right."
     )
-    return _figure(axes, "Map of both domains", caption)
-
-
-def _curves(name: str, epochs: Sequence[Epoch]) -> Figure:
-    has_shares = any(epoch.shares for epoch in epochs)
-    panels = Canvas(figsize=(5.6, 2.8)).subplots(1, 1 + has_shares, squeeze=False)[0]
-    for axes, kind in zip(panels, ("losses", "shares"), strict=False):
-        for term in dict.fromkeys(term for epoch in epochs for term in getattr(epoch, kind)):
-            points = [(epoch.step, getattr(epoch, kind)[term]) for epoch in epochs if term in getattr(epoch, kind)]
-            axes.plot(*zip(*points, strict=True), label=term)
-        axes.set(xlabel="Step", ylabel=kind.capitalize())
-        axes.legend(fontsize=7)
-    return _figure(panels[0], f"Training: {name}", "Means over each epoch.")
+    return finished(axes, "Map of both domains", caption)

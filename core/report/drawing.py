@@ -1,0 +1,34 @@
+"""The look of every plot, and its way to SVG."""
+
+import io
+import warnings
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+
+from core.result import Figure
+
+SOURCE, TARGET, UNADAPTED = "#94a3b8", "#0f766e", "#f59e0b"
+STYLE = {
+    "svg.fonttype": "none",  # the browser draws the text, in whatever script
+    "svg.hashsalt": "acclimate",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+
+
+def new_axes(height: float = 3.4) -> Axes:
+    return Canvas(figsize=(5.6, height)).subplots()
+
+
+def finished(axes: Axes, title: str, caption: str) -> Figure:
+    canvas, svg = axes.get_figure(root=True), io.StringIO()
+    assert canvas is not None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        canvas.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return Figure(title=title, caption=caption, svg=svg.getvalue())
