@@ -57,7 +57,7 @@ def browse(
     selection: Selection | None = None,
     *,
     offset: int = 0,
-    limit: int | None = PAGE_SIZE,
+    limit: int = PAGE_SIZE,
 ) -> Page[PredictionView]:
     selection = selection or Selection()
     filters = selection.model_dump(include={"label", "selected", "unknown"}, exclude_none=True)
@@ -66,7 +66,9 @@ def browse(
         jobs.succeeded(session, job_id)
         key = _sort_key(session, job_id, selection.sort)
         query = query.order_by((key.desc() if selection.descending else key).nulls_last(), PredictionRow.position)
-        return page_of(session, query, PredictionView.model_validate, offset, limit)
+        # Sorting positions alone is several times quicker than sorting whole rows.
+        page = page_of(session, query.with_only_columns(PredictionRow.position), int, offset, limit)
+        return Page(items=at_positions(session, job_id, page.items), total=page.total)
 
 
 def explain(workspace: Workspace, job_id: str, position: int) -> Explanation:
@@ -86,6 +88,12 @@ def explain(workspace: Workspace, job_id: str, position: int) -> Explanation:
 
 def of_job(job_id: str) -> Select[PredictionRow]:
     return select(PredictionRow).filter_by(job_id=job_id)
+
+
+def at_positions(session: Session, job_id: str, positions: list[int]) -> list[PredictionView]:
+    rows = session.scalars(of_job(job_id).where(PredictionRow.position.in_(positions)))
+    views = {row.position: PredictionView.model_validate(row) for row in rows}
+    return [views[position] for position in positions]
 
 
 def _by_hash(session: Session, query: Select[Any], hashes: list[str]) -> list[Any]:

@@ -15,7 +15,7 @@ from core.reliability.checking import labelled_accuracy
 from core.result import Accuracy
 from tasks import jobs
 from tasks.errors import Conflict
-from tasks.predictions import PredictionView, of_job
+from tasks.predictions import PredictionView, at_positions
 from tasks.queries import find, hold
 from tasks.records import AnswerRow, JobRow, PredictionRow, ReviewKind, ReviewRow, SnapshotRow
 from tasks.workspace import Workspace
@@ -147,8 +147,7 @@ def _view(session: Session, review: ReviewRow) -> ReviewView:
     given = session.scalars(select(AnswerRow).filter_by(review_id=review.id).order_by(AnswerRow.id))
     answers = {row.position: row.label for row in given}
     positions = review.questions or list(answers)
-    rows = session.scalars(of_job(review.job_id).where(PredictionRow.position.in_(positions)))
-    images = {row.position: PredictionView.model_validate(row) for row in rows}
+    images = {image.position: image for image in at_positions(session, review.job_id, positions)}
     remaining = len(positions) - len(answers)
     # No figure before the end: stopping when it looks good would break the interval's promise.
     is_scored = review.kind == "check" and not remaining
