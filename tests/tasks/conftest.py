@@ -3,7 +3,7 @@ import random
 import pytest
 
 from core.config import JobConfig
-from core.result import CANDIDATES_FILE, FIGURES_FILE, PREDICTIONS_FILE, RESULT_FILES, Prediction, Report
+from core.result import CANDIDATES_FILE, FIGURES_FILE, PREDICTIONS_FILE, RESULT_FILES, Histograms, Prediction, Report
 from tasks import datasets, ingest, jobs, lifecycle
 from tasks.publishing import publish
 from tasks.workspace import Workspace
@@ -64,7 +64,9 @@ def result_folder(workspace, job, tmp_path):
         "verdict_reason": "",
         "estimated_accuracy": {"value": 0.7, "low": 0.6, "high": 0.8, "basis": "label-free"},
         "signals": {},
-        "diagnostics": {"map": []},
+        "diagnostics": dict.fromkeys(("a_distance_before", "a_distance_after", "kept_patches"))
+        | dict.fromkeys(("free_energy", "uncertainty"), dict.fromkeys(Histograms.model_fields, ()))
+        | {"map": []},
         "evaluation": None,
         "parity": {"images": 32, "largest_difference": 0},
     }
