@@ -3,8 +3,8 @@
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Select, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy.orm import Session, aliased
 
 from core.errors import AcclimateError
 from core.result import Evidence, Signal
@@ -51,6 +51,11 @@ class Explanation(BaseModel):
     target_neighbours: list[PredictionView]
 
 
+class Disagreements(Page[tuple[PredictionView, PredictionView]]):
+    shared: int
+    """The first job's images that the second also labelled."""
+
+
 def browse(
     workspace: Workspace,
     job_id: str,
@@ -84,6 +89,23 @@ def explain(workspace: Workspace, job_id: str, position: int) -> Explanation:
             source_neighbours=_by_hash(session, source, evidence.source_neighbours),
             target_neighbours=_by_hash(session, of_job(job_id), evidence.target_neighbours),
         )
+
+
+def disagreements(
+    workspace: Workspace, job_id: str, other_id: str, *, offset: int = 0, limit: int = PAGE_SIZE
+) -> Disagreements:
+    """The images that two jobs label differently, with both predictions. The same bytes are the same image."""
+    other, copy = aliased(PredictionRow), aliased(PredictionRow)
+    first_copy = select(func.min(copy.position)).filter_by(job_id=other_id, sha256=PredictionRow.sha256)
+    match = (other.job_id == other_id) & (other.position == first_copy.correlate(PredictionRow).scalar_subquery())
+    pairs = of_job(job_id).add_columns(other).join(other, match)
+    differ = PredictionRow.label != other.label
+    with workspace.transaction() as session:
+        jobs.succeeded(session, job_id)
+        jobs.succeeded(session, other_id)
+        shared, total = session.execute(pairs.with_only_columns(func.count(), func.count().filter(differ))).one()
+        rows = session.execute(pairs.where(differ).order_by(PredictionRow.position).offset(offset).limit(limit))
+        return Disagreements(items=[tuple(row) for row in rows], total=total, shared=shared)
 
 
 def of_job(job_id: str) -> Select[PredictionRow]:

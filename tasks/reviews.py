@@ -5,12 +5,14 @@ None of them changes that job. Settling and improving make a child job; a check 
 
 import random
 from datetime import datetime
+from statistics import fmean
 
 from pydantic import BaseModel
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from core.errors import AcclimateError
+from core.methods.registry import SOURCE_ONLY
 from core.reliability.checking import labelled_accuracy
 from core.result import Accuracy
 from tasks import jobs
@@ -42,7 +44,13 @@ class ReviewView(BaseModel):
     remaining: int
     accuracy: Accuracy | None
     """Of a check, once every question has its answer."""
+    source_only_accuracy: float | None
+    """The unadapted model's, on the same answers."""
     child_id: str | None
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.child_id or self.accuracy)
 
 
 def start(workspace: Workspace, job_id: str, kind: ReviewKind, size: int = CHECK_SIZE) -> ReviewView:
@@ -55,7 +63,7 @@ def start(workspace: Workspace, job_id: str, kind: ReviewKind, size: int = CHECK
         earlier = [_view(session, row) for row in _of_job(session, job_id) if row.kind == kind]
         questions = _draw(session, job, kind, size, len(earlier))
         for view in earlier:
-            if not view.child_id and not view.accuracy and (kind != "check" or len(view.questions) == len(questions)):
+            if not view.is_finished and (kind != "check" or len(view.questions) == len(questions)):
                 return view
         review = ReviewRow(job_id=job_id, kind=kind, questions=questions)
         session.add(review)
@@ -73,6 +81,22 @@ def browse(workspace: Workspace, job_id: str) -> list[ReviewView]:
     with workspace.transaction() as session:
         find(session, JobRow, job_id, "job")
         return [_view(session, review) for review in _of_job(session, job_id)]
+
+
+def unfinished(workspace: Workspace, job_id: str) -> dict[ReviewKind, ReviewView]:
+    """The newest review of each kind that is still open."""
+    return {review.kind: review for review in reversed(browse(workspace, job_id)) if not review.is_finished}
+
+
+def latest_check(workspace: Workspace, job_id: str) -> ReviewView | None:
+    """The newest check that has an accuracy."""
+    return next((review for review in browse(workspace, job_id) if review.accuracy), None)
+
+
+def disputed(workspace: Workspace, job_id: str) -> int:
+    """How many images "Settle it" asks about."""
+    with workspace.transaction() as session:
+        return len(_disputed(session, job_id))
 
 
 def answer(workspace: Workspace, review_id: str, position: int, label: str | None) -> ReviewView:
@@ -116,15 +140,24 @@ def apply(workspace: Workspace, review_id: str) -> jobs.JobView:
 def _draw(session: Session, job: JobRow, kind: ReviewKind, size: int, turn: int) -> list[int]:
     if kind == "improve":
         return []
-    positions = select(PredictionRow.position).filter_by(job_id=job.id)
     if kind == "settle":
-        rank = PredictionRow.settle_rank
-        if disputed := list(session.scalars(positions.where(rank.is_not(None)).order_by(rank))):
-            return disputed
+        if positions := _disputed(session, job.id):
+            return positions
         raise Conflict("nothing_to_settle", "This job has no candidates that disagree, so there is nothing to settle.")
-    if unseen := sorted(session.scalars(positions.filter_by(answered=False))):
+    if unseen := sorted(session.scalars(select(PredictionRow.position).filter_by(job_id=job.id, answered=False))):
         return random.Random(f"{job.config.seed} {turn}").sample(unseen, min(size, len(unseen)))
     raise Conflict("nothing_to_check", "Your labels for all of these images shaped the model, so none can score it.")
+
+
+def _disputed(session: Session, job_id: str) -> list[int]:
+    positions, rank = select(PredictionRow.position).filter_by(job_id=job_id), PredictionRow.settle_rank
+    return list(session.scalars(positions.where(rank.is_not(None)).order_by(rank)))
+
+
+def _source_only_accuracy(session: Session, job_id: str, answers: dict[int, str | None]) -> float:
+    evidence = select(PredictionRow.position, PredictionRow.evidence).filter_by(job_id=job_id)
+    rows = session.execute(evidence.where(PredictionRow.position.in_(answers)))
+    return fmean(each["votes"][SOURCE_ONLY] == answers[position] for position, each in rows)
 
 
 def _open(session: Session, review_id: str) -> ReviewRow:
@@ -161,5 +194,6 @@ def _view(session: Session, review: ReviewRow) -> ReviewView:
         questions=[Question(image=images[at], answered=at in answers, answer=answers.get(at)) for at in positions],
         remaining=remaining,
         accuracy=labelled_accuracy(right, len(positions)) if is_scored else None,
+        source_only_accuracy=_source_only_accuracy(session, review.job_id, answers) if is_scored else None,
         child_id=review.child_id,
     )

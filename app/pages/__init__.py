@@ -1,23 +1,57 @@
-"""The Gradio pages."""
+"""The Gradio pages.
+
+A page's content is drawn by fragments: functions that call `tasks` and fill one of `templates/`. The page's script in
+`static/` asks for them, and makes its changes through the REST API.
+"""
+
+from pathlib import Path
 
 import gradio as gr
 from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
 
-from tasks import jobs
+from app.pages import comparison, job, new_job, result, review
+from app.pages.templating import render
+from app.pages.theme import THEME
+from app.pages.views import STATIC_URL, panel, view
 from tasks.workspace import Workspace
+
+_STATIC = Path(__file__).with_name("static")
+_HEAD = "".join(f'<link rel="stylesheet" href="{STATIC_URL}/{sheet.name}">' for sheet in sorted(_STATIC.glob("*.css")))
+_JOB_PAGES = {
+    "jobs": [job.job_list],
+    "job": [job.overview, job.progress, *result.FRAGMENTS],
+    "review": [review.question],
+    "compare": [comparison.side_by_side],
+}
 
 
 def mount(api: FastAPI, workspace: Workspace) -> FastAPI:
     """Serve the pages at `/`. Routes added to `api` after this are never reached."""
-
-    def job_rows() -> list[list[str]]:
-        return [[job.source_name, job.target_name, job.status] for job in jobs.browse(workspace).items]
-
-    with gr.Blocks(title="Acclimate", analytics_enabled=False) as site:
-        gr.Markdown("# Acclimate")
-        table = gr.Dataframe(headers=["Source", "Target", "Status"], datatype="str", label="Jobs", interactive=False)
-        site.load(job_rows, outputs=table)
+    with gr.Blocks(title="Acclimate", analytics_enabled=False, delete_cache=(3600, 86400)) as site:
+        _masthead("new")
+        new_job.build(workspace)
+    for path, fragments in _JOB_PAGES.items():
+        with site.route(path, path, show_in_navbar=False):
+            _masthead("jobs")
+            view(workspace, path, fragments)
+    api.mount(STATIC_URL, StaticFiles(directory=_STATIC))
     app: FastAPI = gr.mount_gradio_app(
-        api, site, "/", show_error=False, run_history=False, footer_links=[], ssr_mode=False
+        api,
+        site,
+        "/",
+        theme=THEME,
+        head=_HEAD,
+        favicon_path=str(_STATIC / "logo.svg"),
+        max_file_size=workspace.limits.upload_bytes,
+        show_error=False,
+        run_history=False,
+        footer_links=[],
+        ssr_mode=False,
     )
     return app
+
+
+def _masthead(section: str) -> None:
+    gr.Navbar(visible=False)
+    panel(render("masthead", section=section, static=STATIC_URL))

@@ -7,7 +7,7 @@ from fastapi import Query, UploadFile
 from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
 
-from app.rest.routing import LARGEST_INDEX, Body, Here, Position, new_router
+from app.rest.routing import LARGEST_INDEX, Body, Here, Limit, Offset, Position, new_router
 from core.result import Figure
 from tasks import predictions, results, sorted_target
 from tasks.datasets import DatasetView
@@ -49,6 +49,14 @@ def list_predictions(
 @router.get("/jobs/{job_id}/predictions/{position}")
 def explain_prediction(workspace: Here, job_id: str, position: Position) -> predictions.Explanation:
     return predictions.explain(workspace, job_id, position)
+
+
+@router.get("/jobs/{job_id}/disagreements")
+def list_disagreements(
+    workspace: Here, job_id: str, other_id: str, offset: Offset = 0, limit: Limit = PAGE_SIZE
+) -> predictions.Disagreements:
+    """The images that this job and another label differently."""
+    return predictions.disagreements(workspace, job_id, other_id, offset=offset, limit=limit)
 
 
 @router.post("/jobs/{job_id}/try")

@@ -48,7 +48,7 @@ def result_folder(workspace, job, tmp_path):
                 signals={"μ": None if at == 0 else draw.uniform(-20, 20), "votes": draw.choice("abc"), "r": at < 9},
                 evidence={
                     "top_classes": [(truth, 1.0)],
-                    "votes": {"dann": truth},
+                    "votes": {"dann": truth, "source-only": "red"},
                     "source_neighbours": [source[20].sha256, source[1].sha256],
                     "target_neighbours": [target[at - 1].sha256],
                 },

@@ -9,9 +9,11 @@ from PIL import Image
 
 from core.data.imageset import ImageRecord, ImageSet
 from core.errors import AcclimateError
-from tasks import datasets, predictions, sorted_target, thumbnails
+from core.result import PREDICTIONS_FILE, read_predictions
+from tasks import datasets, jobs, lifecycle, predictions, sorted_target, thumbnails
 from tasks.errors import NotFound
 from tasks.predictions import Selection
+from tasks.publishing import publish
 
 
 @pytest.mark.parametrize("descending", [False, True])
@@ -40,6 +42,17 @@ def test_evidence_names_the_neighbours_nearest_first(workspace, done):
     assert Image.open(thumbnails.thumbnail(workspace, explanation.prediction.sha256)).format == "JPEG"
     with pytest.raises(NotFound):
         thumbnails.thumbnail(workspace, "../../records.db")
+
+
+def test_two_jobs_are_compared_by_their_images_bytes(workspace, job, done, result_folder):
+    first = list(read_predictions(result_folder))
+    second = [each.model_copy(update={"label": "blue", "path": "renamed"}) for each in first[10:14] * 2]
+    (result_folder / PREDICTIONS_FILE).write_text("".join(f"{each.model_dump_json()}\n" for each in second))
+    other = jobs.submit(workspace, job.source_id, job.target_id, job.config).id
+    publish(lifecycle.claim(workspace, other), result_folder)
+    found = predictions.disagreements(workspace, done, other)
+    assert (found.shared, found.total) == (4, 1)
+    assert [(a.position, a.label, b.position, b.label) for a, b in found.items] == [(13, "green", 3, "blue")]
 
 
 def test_the_sorted_target_holds_the_reliable_known_images(workspace, done, target_folder):

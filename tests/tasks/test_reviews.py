@@ -52,12 +52,14 @@ def test_a_check_scores_only_once_its_whole_sample_is_answered(workspace, done):
         assert review.accuracy is None
         image = question.image
         review = reviews.answer(workspace, review.id, image.position, image.path.split("/")[0])
-    assert review.accuracy == labelled_accuracy(23, 30)
+    assert (review.accuracy, review.source_only_accuracy) == (labelled_accuracy(23, 30), 12 / 30)
     assert reviews.answer(workspace, review.id, 7, None).accuracy == labelled_accuracy(22, 30)
     with pytest.raises(Conflict):
         reviews.apply(workspace, review.id)
     again = reviews.start(workspace, done, "check", 10)
     assert positions(again) != positions(review)[:10]
+    assert reviews.latest_check(workspace, done).id == review.id
+    assert reviews.unfinished(workspace, done) == {"check": again}
     assert [view.id for view in reviews.browse(workspace, done)] == [again.id, review.id]
 
 

@@ -1,0 +1,98 @@
+"""The first page: two data sets, their check, the settings, and Start."""
+
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from pydantic import ValidationError
+
+from app.pages.settings_form import SettingsForm
+from app.pages.templating import render
+from app.pages.views import EVENT, panel, refusal, view
+from core.errors import AcclimateError
+from tasks import datasets, jobs, label_tables, uploads
+from tasks.records import DatasetKind
+from tasks.snapshots import ImageView
+from tasks.workspace import Workspace
+
+SAMPLES = 6
+
+
+def build(workspace: Workspace) -> None:
+    view(workspace, "welcome", [welcome])
+    with gr.Row(equal_height=True):
+        pickers = [view(workspace, "picker", [picker], kind) for kind in ("source", "target")]
+    findings = panel(name="data-check")
+    with gr.Accordion("Advanced", open=False, elem_id="advanced"):
+        form = SettingsForm()
+        with gr.Accordion("Labels that you already have for some target images", open=False):
+            panel(render("label_tables"))
+            with gr.Row():
+                tables = [gr.File(label=label, height=150) for label in ("Labels that train", "Labels that only score")]
+    notice = panel(name="notice")
+    start = gr.Button("Start", variant="primary", interactive=False, elem_id="start")
+    started = gr.Textbox(visible="hidden")
+    settings = list(form.controls.values())
+
+    def check(source_id: str, target_id: str) -> tuple[str, gr.Button]:
+        found = datasets.check(workspace, source_id, target_id or None) if source_id else None
+        is_ready = bool(source_id and target_id)
+        return render("data_check", check=found, is_ready=is_ready), gr.Button(interactive=is_ready)
+
+    def forewarn(*values: Any) -> str:
+        try:
+            form.config(values)
+        except ValidationError as error:
+            return refusal(error)
+        return ""
+
+    def submit(source_id: str, target_id: str, training: str | None, scoring: str | None, *values: Any) -> Any:
+        try:
+            labels = {
+                "target_labels_id": _table_id(workspace, training),
+                "eval_labels_id": _table_id(workspace, scoring),
+            }
+            return {started: jobs.submit(workspace, source_id, target_id, form.config(values), **labels).id}
+        except (AcclimateError, ValidationError) as error:
+            return {notice: refusal(error)}
+
+    gr.on([each.change for each in pickers], check, pickers, [findings, start], trigger_mode="always_last", **EVENT)
+    gr.on([each.change for each in settings], forewarn, settings, notice, trigger_mode="always_last", **EVENT)
+    start.click(submit, [*pickers, *tables, *settings], [notice, started], **EVENT)
+    started.change(None, started, js="id => location.assign(`/job?id=${id}`)", **EVENT)
+
+
+def welcome(workspace: Workspace) -> str:
+    return render("welcome", is_first=not jobs.browse(workspace, limit=0).total)
+
+
+def picker(workspace: Workspace, kind: DatasetKind, dataset_id: str | None = None, label: str | None = None) -> str:
+    """One side's card, in whatever state its data set is. With `label`, the samples are of that class."""
+    earlier = {dataset.id: dataset for dataset in datasets.browse(workspace, kind=kind, limit=None).items}
+    dataset = earlier.get(dataset_id or "")
+    parts = uploads.arrived(workspace, dataset.id) if dataset else []
+    return render(
+        "picker",
+        kind=kind,
+        dataset=dataset,
+        earlier=earlier.values(),
+        label=label,
+        samples=_samples(workspace, dataset.id, label) if dataset else [],
+        parts=parts,
+        loose=[part for part in parts if "/" not in part.path],
+    )
+
+
+def _samples(workspace: Workspace, dataset_id: str, label: str | None) -> list[ImageView]:
+    """Evenly spaced, since the first few would all come from one folder."""
+    total = datasets.images(workspace, dataset_id, label=label, limit=0).total
+    offsets = sorted({total * number // SAMPLES for number in range(SAMPLES)})
+    pages = (datasets.images(workspace, dataset_id, label=label, offset=offset, limit=1) for offset in offsets)
+    return [image for page in pages for image in page.items]
+
+
+def _table_id(workspace: Workspace, upload: str | None) -> str | None:
+    if upload is None:
+        return None
+    with Path(upload).open("rb") as content:
+        return label_tables.add(workspace, content, Path(upload).name).id

@@ -1,0 +1,105 @@
+"""The tabs of a succeeded job, and what opens from them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from app.pages.curves import curves
+from app.pages.settings_form import flattened
+from app.pages.templating import render
+from app.pages.views import Fragment, PageNumber
+from core.methods.registry import method_summaries
+from tasks import jobs, predictions, results, reviews
+from tasks.predictions import Selection
+from tasks.queries import PAGE_SIZE
+from tasks.workspace import Workspace
+
+Show = Literal["all", "selected", "unselected", "unknown"]
+_FILTERS: dict[Show, dict[str, Any]] = {
+    "all": {},
+    "selected": {"selected": True},
+    "unselected": {"selected": False},
+    "unknown": {"unknown": True},
+}
+
+
+def gallery(
+    workspace: Workspace,
+    job_id: str,
+    label: str | None = None,
+    show: Show = "all",
+    sort: str = "reliability",
+    descending: bool = False,
+    page: PageNumber = 1,
+) -> str:
+    selection = Selection(label=label, sort=sort, descending=descending, **_FILTERS[show])
+    return render(
+        "gallery",
+        report=results.report(workspace, job_id),
+        images=predictions.browse(workspace, job_id, selection, offset=(page - 1) * PAGE_SIZE),
+        selects=predictions.explain(workspace, job_id, 0).prediction.selected is not None,
+        columns=predictions.SORT_COLUMNS,
+        selection=selection,
+        show=show,
+        page=page,
+        size=PAGE_SIZE,
+    )
+
+
+def evidence(workspace: Workspace, job_id: str, position: int) -> str:
+    improvement = reviews.unfinished(workspace, job_id).get("improve")
+    asked = improvement.questions if improvement else []
+    return render(
+        "evidence",
+        report=results.report(workspace, job_id),
+        why=predictions.explain(workspace, job_id, position),
+        improvement=improvement,
+        correction=next((question for question in asked if question.image.position == position), None),
+    )
+
+
+def review_offers(workspace: Workspace, job_id: str) -> str:
+    return render(
+        "review_offers",
+        unfinished=reviews.unfinished(workspace, job_id),
+        checks=[review for review in reviews.browse(workspace, job_id) if review.accuracy],
+        disputed=reviews.disputed(workspace, job_id),
+        size=reviews.CHECK_SIZE,
+    )
+
+
+def plots(workspace: Workspace, job_id: str) -> str:
+    return render("plots", figures=results.figures(workspace, job_id))
+
+
+def details(workspace: Workspace, job_id: str) -> str:
+    report = results.report(workspace, job_id)
+    return render(
+        "details",
+        report=report,
+        summaries=method_summaries(),
+        settings=flattened(report.config),
+        curves=curves(jobs.epochs(workspace, job_id)),
+    )
+
+
+def usage(workspace: Workspace, job_id: str) -> str:
+    return render("usage", job=jobs.get(workspace, job_id))
+
+
+def trial(_: Workspace, name: str, outcome: results.Trial) -> str:
+    return render("trial", name=name, trial=outcome)
+
+
+def sorting(workspace: Workspace, job_id: str, percent: Annotated[int, Field(ge=0, le=100)]) -> str:
+    least = percent / 100
+    return render(
+        "sorting",
+        job=jobs.get(workspace, job_id),
+        least=least,
+        kept=predictions.browse(workspace, job_id, Selection(unknown=False, min_reliability=least), limit=0).total,
+        total=predictions.browse(workspace, job_id, limit=0).total,
+    )
+
+
+FRAGMENTS: list[Fragment] = [gallery, evidence, review_offers, plots, details, usage, trial, sorting]

@@ -1,0 +1,90 @@
+"""The controls under "Advanced", built from `JobConfig`."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, Literal, get_args, get_origin
+
+import gradio as gr
+from pydantic import BaseModel
+
+from app.pages.templating import plain
+from app.pages.views import EVENT
+from core.config import JobConfig
+from core.methods.registry import method_summaries
+
+Key = tuple[str, ...]
+"""The names from `JobConfig` down to one setting."""
+
+_UNCHANGED = ""
+_COLUMNS = 2
+
+
+class SettingsForm:
+    """Every control starts blank, and a blank one is not sent: its default may depend on the recipe."""
+
+    def __init__(self) -> None:
+        self.controls = dict(_controls(JobConfig, ()))
+        recipe = self.controls["recipe",]
+        recipe.change(self._show_defaults, recipe, list(self.controls.values()), **EVENT)
+
+    def config(self, values: Sequence[Any]) -> JobConfig:
+        """From the values of `controls`, in their order."""
+        given: dict[str, Any] = {}
+        for (*groups, name), value in zip(self.controls, values, strict=True):
+            value = value.strip() if isinstance(value, str) else value
+            if value not in (_UNCHANGED, None):
+                reduce(lambda outer, group: outer.setdefault(group, {}), groups, given)[name] = value
+        return JobConfig.model_validate(given)
+
+    def _show_defaults(self, recipe: str) -> list[dict[str, Any]]:
+        defaults = JobConfig.model_validate({"recipe": recipe or None})
+        return [gr.skip() if key == ("recipe",) else gr.update(**_offer(key, defaults)) for key in self.controls]
+
+
+def flattened(options: BaseModel, prefix: str = "") -> dict[str, Any]:
+    """Each setting by its dotted name."""
+    settings = {}
+    for name, value in options:
+        settings |= flattened(value, f"{prefix}{name}.") if isinstance(value, BaseModel) else {prefix + name: value}
+    return settings
+
+
+def _controls(options: type[BaseModel], above: Key) -> Iterator[tuple[Key, gr.Dropdown | gr.Textbox]]:
+    groups = {
+        name: field.annotation
+        for name, field in options.model_fields.items()
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
+    }
+    names = [name for name in options.model_fields if name not in groups]
+    for first in range(0, len(names), _COLUMNS):
+        with gr.Row(equal_height=True):
+            for name in names[first : first + _COLUMNS]:
+                offer = _offer((*above, name), JobConfig())
+                title = name.replace("_", " ").capitalize()
+                control = gr.Dropdown if "choices" in offer else gr.Textbox
+                help_line = options.model_fields[name].description
+                yield (*above, name), control(value=_UNCHANGED, label=title, info=help_line, interactive=True, **offer)
+    for name, group in groups.items():
+        with gr.Accordion((group.__doc__ or name).partition("\n")[0].rstrip("."), open=False):
+            yield from _controls(group, (*above, name))
+
+
+def _offer(key: Key, defaults: JobConfig) -> dict[str, Any]:
+    """A control's choices or its placeholder, either of which names the default."""
+    options = reduce(getattr, key[:-1], defaults)
+    default = getattr(options, key[-1])
+    blank = "Default" if default is None else f"Default: {plain(default)}"
+    if key == ("method",):
+        choices = [(f"{name} · {summary}", name) for name, summary in method_summaries().items()]
+    else:
+        choices = [(plain(value), value) for value in _values(type(options).model_fields[key[-1]].annotation)]
+    return {"choices": [(blank, _UNCHANGED), *choices]} if choices else {"placeholder": blank}
+
+
+def _values(annotation: Any) -> list[Any]:
+    """All that a setting of this type can be, if they are few."""
+    if annotation is bool:
+        return [True, False]
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [value for member in get_args(annotation) for value in _values(member)]

@@ -1,0 +1,54 @@
+"""The pages' templates, which escape every value, and how they write numbers."""
+
+from datetime import datetime
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from app.rest import PREFIX
+from core.data.names import counted
+from core.result import Signal
+from tasks.columns import now
+
+
+def render(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(f"{template}.html.jinja").render(values)
+
+
+def chance(probability: float) -> str:
+    """Rounding must not turn a likelihood into a certainty."""
+    return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
+
+
+def grade(reliability: float) -> str:
+    return "good" if reliability >= 0.9 else "fair" if reliability >= 0.6 else "poor"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 1.5 * length:
+            return counted(round(seconds / length), unit)
+    return counted(round(seconds), "second")
+
+
+def ago(moment: datetime) -> str:
+    seconds = (now() - moment).total_seconds()
+    return "just now" if seconds < 90 else f"{duration(seconds)} ago"
+
+
+def plain(value: Signal) -> str:
+    match value:
+        case None | "":
+            return "–"
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return f"{value:.4g}"
+    return str(value)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("app.pages"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_TEMPLATES.globals["api"] = PREFIX
+_TEMPLATES.filters |= {write.__name__: write for write in (ago, chance, counted, duration, grade, plain)}
+_TEMPLATES.filters |= {"percent": "{:.0%}".format, "grouped": "{:,}".format}
