@@ -9,11 +9,13 @@ import numpy as np
 import torch
 
 from core.backbones.backbone import AttentionBackbone
-from core.backbones.cache import CLEAN, MASKED, FeatureCache
-from core.backbones.checkpoints import load_backbone
+from core.backbones.cache import CLEAN, MASKED, PERTURBED, PERTURBED_VIEWS, FeatureCache
+from core.backbones.checkpoints import load_backbone, load_decoder
 from core.config import JobConfig
 from core.data.decode import pixel_batches
+from core.methods.registry import METHODS
 from core.progress import Tracker
+from core.training.recipes import recipe_for
 from core.training.rows import Rows
 from core.training.views import CachedViews, LiveViews
 
@@ -36,30 +38,38 @@ class Workbench:
     def plan_cached_views(self, tracker: Tracker) -> Callable[[], CachedViews]:
         """Plan the embedding of whatever the cache lacks; the returned function does it."""
         cache, source, target = FeatureCache(self._folder, self.backbone), self.rows.source, self.rows.target
+        entry = METHODS.get(self._config.method)
+        perturbs = entry is not None and entry.needs_perturbed and self._config.depth == "frozen"
+        wanted = [
+            ("Looking at the source images", source, [CLEAN]),
+            ("Looking at the target images", target, [CLEAN, MASKED] if self.has_attention else [CLEAN]),
+            *([("Looking at distorted target images", target, [PERTURBED])] if perturbs else []),
+        ]
         phases = []
-        target_views = [CLEAN, MASKED] if self.has_attention else [CLEAN]
-        for name, images, views in (("source", source, [CLEAN]), ("target", target, target_views)):
-            seconds = len(cache.missing(images, views)) * len(views) * self.seconds_per_image
-            phases.append((images, views, tracker.plan(f"Looking at the {name} images", seconds)))
+        for stage, images, views in wanted:
+            passes = len(cache.missing(images, views)) * (PERTURBED_VIEWS if PERTURBED in views else len(views))
+            phases.append((images, views, tracker.plan(stage, passes * self.seconds_per_image)))
 
         def cached_views() -> CachedViews:
             for images, views, advance in phases:
                 cache.fill(images, views, advance)
             masked = cache.read(target, MASKED) if self.has_attention else None
-            return CachedViews(cache.read(self.rows.images, CLEAN), self.backbone.parts, len(source), masked)
+            perturbed = cache.read(target, PERTURBED) if perturbs else None
+            return CachedViews(cache.read(self.rows.images, CLEAN), self.backbone.parts, len(source), masked, perturbed)
 
         return cached_views
 
     def live_views(self) -> LiveViews:
         """Views of a fresh copy of the backbone. Each image is decoded once, into a file that goes with them."""
-        images, size = self.rows.images, self._config.image_size
+        images, config, size = self.rows.images, self._config, self._config.image_size
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=self._folder) as file:
             for batch in pixel_batches([image.file for image in images], size, batch=32):
                 file.write(batch.tobytes())
             pixels = np.memmap(file, np.uint8, "r", shape=(len(images), size, size, 3))
-        backbone = load_backbone(self._config.backbone, size).to(best_device())
-        return LiveViews(backbone, pixels, self._config.depth)
+        backbone = load_backbone(config.backbone, size, recipe_for(config, "supervised").drop_path).to(best_device())
+        decoder = load_decoder(config.backbone, backbone).to(best_device()) if config.pretrains else None
+        return LiveViews(backbone, pixels, len(self.rows.source), config.depth, decoder)
 
     @torch.inference_mode()
     def _time_forward_pass(self) -> float:

@@ -36,8 +36,8 @@ class Backbone(nn.Module):
 
     def layers(self) -> list[list[nn.Parameter]]:
         """The parameters from input to output, a list for each block or stage."""
-        groups = group_parameters(self.network, self.network.group_matcher(coarse=True), output_values=True)
-        return [groups[depth] for depth in sorted(groups)]
+        groups = group_parameters(self.network, self.network.group_matcher(coarse=True))
+        return [[self.network.get_parameter(name) for name in groups[depth]] for depth in sorted(groups)]
 
     def fingerprint(self) -> str:
         """A digest of all that decides an embedding: architecture, weights, normalisation and size."""
@@ -63,7 +63,7 @@ class AttentionBackbone(Backbone):
         return tokens
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self._finish(self._before_last_block(self.tokens(pixels)))
+        return self._summarise(self._last_block(self._before_last_block(self.tokens(pixels))))
 
     def with_scores(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The embedding `[B, width]`, and the last block's class-query scores `[B, heads, prefix + P]`."""
@@ -73,22 +73,29 @@ class AttentionBackbone(Backbone):
             qkv = block.attn.qkv(block.norm1(hidden)).unflatten(-1, (3, block.attn.num_heads, -1))
             query, keys = block.attn.q_norm(qkv[:, 0, 0]), block.attn.k_norm(qkv[:, :, 1])
             scores = torch.einsum("bhd,bnhd->bhn", query, keys) * block.attn.scale
-        return self._finish(hidden), scores
+        return self._summarise(self._last_block(hidden)), scores
 
     def masked(self, pixels: Tensor, kept: Tensor) -> Tensor:
         """Embed V views that each drop all patches but `kept` `[B, V, n]` → `[B, V, width]`."""
+        return self._summarise(self.encode(pixels, kept)).view(*kept.shape[:2], -1)
+
+    def encode(self, pixels: Tensor, kept: Tensor) -> Tensor:
+        """The output tokens of those views, `[B·V, prefix + n, D]`."""
         tokens = self.tokens(pixels)
         batch, views, _ = kept.shape
         prefix = torch.arange(self.prefix, device=kept.device).expand(batch, views, -1)
         index = torch.cat([prefix, kept + self.prefix], dim=2).flatten(1)
         subsets = tokens.take_along_dim(index[..., None], dim=1).reshape(batch * views, -1, tokens.shape[2])
-        return self._finish(self._before_last_block(subsets)).unflatten(0, (batch, views))
+        return self._last_block(self._before_last_block(subsets))
 
     def _before_last_block(self, tokens: Tensor) -> Tensor:
         hidden: Tensor = self.network.blocks[:-1](self.network.norm_pre(tokens))
         return hidden
 
-    def _finish(self, hidden: Tensor) -> Tensor:
-        tokens = self.network.norm(self.network.blocks[-1](hidden))
+    def _last_block(self, hidden: Tensor) -> Tensor:
+        tokens: Tensor = self.network.norm(self.network.blocks[-1](hidden))
+        return tokens
+
+    def _summarise(self, tokens: Tensor) -> Tensor:
         token, mean = tokens[:, 0], tokens[:, self.prefix :].mean(1)
         return torch.cat([self.network.fc_norm(token), self.network.fc_norm(mean)], dim=1)

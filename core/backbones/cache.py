@@ -10,6 +10,7 @@ from torch import Tensor
 
 from core.backbones.backbone import AttentionBackbone, Backbone
 from core.backbones.masks import KEPT_SHARE, attention_masks, committee_masks
+from core.data.augmentation import perturbation
 from core.data.decode import DECODER_VERSION, pixel_batches
 from core.data.imageset import ImageRecord
 from core.files import written_aside
@@ -18,6 +19,9 @@ CLEAN = "clean"
 """`[width]`: the whole image."""
 MASKED = "masked"
 """`[4, width]`: the two committee members, then the attention and the non-attention view."""
+PERTURBED = "perturbed-1"
+"""`[3, width]`: SENTRY's committee. The number changes whenever the perturbation does."""
+PERTURBED_VIEWS = 3
 
 
 class FeatureCache:
@@ -35,13 +39,12 @@ class FeatureCache:
         return [image for image in distinct if not all(self.file(image, view).exists() for view in views)]
 
     def fill(self, images: Sequence[ImageRecord], views: Sequence[str], on_progress: Callable[[float], None]) -> None:
-        """Compute and store what is missing."""
+        """Compute and store what is missing. `views` is `CLEAN`, with or without `MASKED`, or `PERTURBED` alone."""
         missing = self.missing(images, views)
-        device = self._backbone.mean.device
-        batch = 8 if device.type == "cpu" else 64
+        batch = 8 if self._backbone.mean.device.type == "cpu" else 64
         for number, pixels in enumerate(pixel_batches([image.file for image in missing], self._backbone.size, batch)):
             done = missing[number * batch : (number + 1) * batch]
-            for view, features in self._embed(torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2), views).items():
+            for view, features in self._embed(done, torch.from_numpy(pixels).permute(0, 3, 1, 2), views).items():
                 for image, feature in zip(done, features.cpu().numpy(), strict=True):
                     with written_aside(self.file(image, view)) as scratch:
                         np.save(scratch, feature)
@@ -53,7 +56,12 @@ class FeatureCache:
         return torch.from_numpy(features).to(self._backbone.mean.device)
 
     @torch.inference_mode()
-    def _embed(self, pixels: Tensor, views: Sequence[str]) -> dict[str, Tensor]:
+    def _embed(self, images: Sequence[ImageRecord], pixels: Tensor, views: Sequence[str]) -> dict[str, Tensor]:
+        device = self._backbone.mean.device
+        if PERTURBED in views:
+            committees = torch.stack([_committee(*pair) for pair in zip(images, pixels, strict=True)]).to(device)
+            return {PERTURBED: torch.stack([self._backbone(member) for member in committees.unbind(1)], dim=1)}
+        pixels = pixels.to(device)
         if MASKED not in views:
             return {CLEAN: self._backbone(pixels)}
         assert isinstance(self._backbone, AttentionBackbone)
@@ -61,3 +69,11 @@ class FeatureCache:
         prefix = self._backbone.prefix
         kept = torch.cat([committee_masks(scores, prefix), attention_masks(scores, prefix)], dim=1)
         return {CLEAN: clean, MASKED: self._backbone.masked(pixels, kept)}
+
+
+def _committee(image: ImageRecord, pixels: Tensor) -> Tensor:
+    """`[3, size, size]` → `[views, 3, size, size]`. Seeded by the image, so that every job stores the same views."""
+    perturb = perturbation("mild", pixels.shape[-1])
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(image.sha256[:8], 16))
+        return torch.stack([perturb(pixels) for _ in range(PERTURBED_VIEWS)])

@@ -1,5 +1,6 @@
 """Loading a backbone by name, from timm or from a transformers-format checkpoint."""
 
+import math
 import re
 from functools import partial
 from typing import Any
@@ -8,20 +9,22 @@ import timm
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from timm.layers import resample_abs_pos_embed
+from timm.layers.pos_embed import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from core.backbones.backbone import AttentionBackbone, Backbone
-from core.backbones.names import checkpoint_config, checkpoint_file, has_attention, is_hub_name
+from core.backbones.mae import Decoder
+from core.backbones.names import check_size, checkpoint_config, checkpoint_file, has_attention, is_hub_name
 from core.errors import AcclimateError
 
 _UNUSED = re.compile(r"decoder\.|classifier\.|pooler\.|embeddings\.mask_token")
+_DECODER = re.compile(r"^decoder\.(decoder_)?")
 _TIMM_KEYS = (
     (r"^embeddings\.cls_token", "cls_token"),
     (r"^embeddings\.position_embeddings", "pos_embed"),
     (r"^embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
-    (r"^encoder\.layer", "blocks"),
+    (r"^(encoder\.layer|layers)", "blocks"),
     (r"^layernorm", "norm"),
     (r"attention\.output\.dense", "attn.proj"),
     (r"attention\.attention\.query", "attn.qkv"),
@@ -46,7 +49,7 @@ def load_backbone(name: str, size: int, drop_path: float = 0.0) -> Backbone:
             preprocessor = checkpoint_config(name, "preprocessor_config.json")
             mean, std = preprocessor["image_mean"], preprocessor["image_std"]
         if kind is AttentionBackbone:
-            _check_size(name, size, network.patch_embed.patch_size[0])
+            check_size(name, size, network.patch_embed.patch_size[0])
         return kind(network, size, mean, std)
     except OSError as error:
         raise AcclimateError(
@@ -58,6 +61,21 @@ def load_backbone(name: str, size: int, drop_path: float = 0.0) -> Backbone:
         raise AcclimateError(
             "backbone_invalid", f"The backbone '{name}' does not load fully at {size} px: {str(error)[:500]}"
         ) from error
+
+
+def load_decoder(name: str, backbone: Backbone) -> Decoder:
+    """The decoder of the MAE checkpoint `name`, for `backbone`'s image size."""
+    grid = list(backbone.network.patch_embed.grid_size)
+    decoder = Decoder(checkpoint_config(name), math.prod(grid))
+    stored = load_file(checkpoint_file(name, "model.safetensors"))
+    weights = timm_weights({_DECODER.sub("", key): tensor for key, tensor in stored.items() if _DECODER.match(key)})
+    if not weights:
+        raise AcclimateError(
+            "needs_decoder", f"The backbone '{name}' was saved without its decoder. Set seebs.mae to false."
+        )
+    weights["pos_embed"] = resample_abs_pos_embed(weights["pos_embed"], grid, antialias=False)
+    decoder.load_state_dict(weights)
+    return decoder
 
 
 def timm_weights(checkpoint: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -72,15 +90,6 @@ def timm_weights(checkpoint: dict[str, Tensor]) -> dict[str, Tensor]:
             key = re.sub(pattern, replacement, key)
         weights[key] = tensor
     return weights
-
-
-def _check_size(name: str, size: int, patch: int) -> None:
-    if size % patch or size < 2 * patch:
-        raise AcclimateError(
-            "image_size",
-            f"The backbone '{name}' reads patches of {patch} px, so the image size must be a multiple of "
-            f"{patch}, from {2 * patch} up. Try {max(2, round(size / patch)) * patch}.",
-        )
 
 
 def _timm_network(name: str, architecture: str, size: int, drop_path: float) -> Any:
@@ -111,7 +120,7 @@ def _transformers_network(name: str, config: dict[str, Any], size: int, drop_pat
         mlp_ratio=config.get("mlp_ratio") or config["intermediate_size"] / width,
         qkv_bias=config.get("qkv_bias", True),
         init_values=config.get("layerscale_value"),
-        norm_layer=partial(nn.LayerNorm, eps=config["layer_norm_eps"]),  # type: ignore[arg-type]
+        norm_layer=partial(nn.LayerNorm, eps=config["layer_norm_eps"]),
         drop_path_rate=drop_path,
         num_classes=0,
         weight_init="skip",

@@ -18,7 +18,7 @@ def committee_masks(scores: Tensor, prefix: int) -> Tensor:
     """
     attention = scores.softmax(-1)[..., prefix:].mean(1)
     ranked = attention.topk(COMMITTEE_SIZE * _kept(attention.shape[1])).indices
-    return ranked.unflatten(1, (-1, COMMITTEE_SIZE)).transpose(1, 2)
+    return ranked.view(len(ranked), -1, COMMITTEE_SIZE).transpose(1, 2)
 
 
 def attention_masks(scores: Tensor, prefix: int) -> Tensor:
@@ -29,3 +29,8 @@ def attention_masks(scores: Tensor, prefix: int) -> Tensor:
     patches = scores[..., prefix:]
     maps = torch.stack([patches.softmax(-1).mean(1), (-patches).softmax(-1).mean(1)], dim=1)
     return maps.topk(_kept(patches.shape[-1])).indices
+
+
+def random_mask(images: int, patches: int) -> Tensor:
+    """The patches that MAE leaves visible: indices `[B, P/4]`."""
+    return torch.rand(images, patches).argsort(1)[:, : _kept(patches)]

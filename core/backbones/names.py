@@ -63,3 +63,12 @@ def has_attention(name: str) -> bool:
             "resnet50.a1_in1k, or a ViT, MAE or DINOv2 checkpoint in the transformers format.",
         )
     return True
+
+
+def check_size(name: str, size: int, patch: int) -> None:
+    if size % patch or size < 2 * patch:
+        raise AcclimateError(
+            "image_size",
+            f"The backbone '{name}' reads patches of {patch} px, so the image size must be a multiple of "
+            f"{patch}, from {2 * patch} up. Try {max(2, round(size / patch)) * patch}.",
+        )

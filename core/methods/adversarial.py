@@ -30,6 +30,13 @@ class Host(Method):
     def domain_logit(self, features: Tensor, logits: Tensor) -> Tensor:
         """The logit of d = P(source), `[B]`, with no reversal. Each call draws fresh dropout masks."""
 
+    def domain_logits(self, features: Tensor, logits: Tensor, draws: int) -> Tensor:
+        """The same under `draws` sets of dropout masks, `[draws, B]`."""
+        return self.domain_logit(features.repeat(draws, 1), logits.repeat(draws, 1)).view(draws, -1)
+
+    def domain_loss(self, logit: Tensor, is_source: Tensor, weights: Tensor) -> Tensor:
+        return domain_cross_entropy(logit, is_source, weights)
+
     def forward_pass(self, rows: Tensor, views: Views) -> Pass:
         features = self.head.features(views.augmented(rows))
         return Pass(rows, self.task.is_source(rows), features, self.head.classify(features))
@@ -39,7 +46,7 @@ class Host(Method):
         features = reverse_gradient(seen.features, self.reversal(batch))
         return {
             "classification": self.cross_entropy(seen.logits[: len(batch.labels)], batch.labels),
-            "domain": domain_loss(self.domain_logit(features, seen.logits), seen.is_source, weights),
+            "domain": self.domain_loss(self.domain_logit(features, seen.logits), seen.is_source, weights),
         }
 
     def reversal(self, batch: Batch) -> float:
@@ -55,7 +62,7 @@ def reverse_gradient(features: Tensor, coefficient: float) -> Tensor:
     return features.detach() - coefficient * (features - features.detach())
 
 
-def domain_loss(logit: Tensor, is_source: Tensor, weights: Tensor) -> Tensor:
+def domain_cross_entropy(logit: Tensor, is_source: Tensor, weights: Tensor) -> Tensor:
     """L_d = −½(⟨w ln d⟩_s + ⟨w ln(1−d)⟩_t), from the logits of d; all `[B]`."""
     losses = weights * functional.binary_cross_entropy_with_logits(logit, is_source.float(), reduction="none")
     return (masked_mean(losses, is_source) + masked_mean(losses, ~is_source)) / 2

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+from core.methods.method import Signal
 
 CONFIDENT = 0.5
 
@@ -24,7 +27,23 @@ def committee_vote(clean: Tensor, committee: Tensor) -> Vote:
     confidence, label = clean.detach().softmax(1).max(1)
     members = committee.argmax(2)
     agrees = members == label[:, None]
-    logits = torch.zeros_like(clean)
+    return Vote(label, members, agrees.all(1) | (confidence > CONFIDENT), last_member(committee, agrees))
+
+
+def last_member(committee: Tensor, eligible: Tensor) -> Tensor:
+    """Of logits `[B, k, C]`, those of the last `eligible` `[B, k]` member, or zeros → `[B, C]`."""
+    logits = torch.zeros_like(committee[:, 0])
     for member in range(committee.shape[1]):
-        logits = torch.where(agrees[:, member, None], committee[:, member], logits)
-    return Vote(label, members, agrees.all(1) | (confidence > CONFIDENT), logits)
+        logits = torch.where(eligible[:, member, None], committee[:, member], logits)
+    return logits
+
+
+def vote_signals(vote: Vote) -> dict[str, Signal]:
+    members = functional.one_hot(vote.members, vote.logits.shape[1]).bool().unbind(1)
+    return {
+        "q": Signal(vote.q, "Both masked views give the whole image's label, or its confidence is over 0.5."),
+        **{
+            f"committee_vote_{number}": Signal(member, f"The class that masked view {number} gives.")
+            for number, member in enumerate(members, start=1)
+        },
+    }

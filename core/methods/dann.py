@@ -9,7 +9,7 @@ from core.training.task import Task
 class Dann(Host):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self.adversary = discriminator(task.recipe.bottleneck, task.recipe.adversary_width)
+        self.adversary = discriminator(task.feature_width, task.recipe.adversary_width)
 
     def domain_logit(self, features: Tensor, logits: Tensor) -> Tensor:
         logit: Tensor = self.adversary(features)[:, 0]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from core.methods.method import Method, Terms, entropy
+from core.methods.method import Method, Terms, certainty
 from core.training.task import Batch
 from core.training.views import Views
 
@@ -13,8 +13,7 @@ TEMPERATURE = 2.5
 def class_confusion(logits: Tensor) -> Tensor:
     """1 − mean_c(M_cc / Σ_j M_cj), where M = Σ_i a_i p_i p_iᵀ and a ∝ 1 + e^−H(p); logits `[B, C]`."""
     p = (logits / TEMPERATURE).softmax(1)
-    certainty = 1 + torch.exp(-entropy(logits.detach() / TEMPERATURE))
-    confusion = (certainty[:, None] * p).T @ p
+    confusion = (certainty(logits / TEMPERATURE)[:, None] * p).T @ p
     return 1 - (confusion.diagonal() / confusion.sum(1).clamp(min=1e-12)).mean()
 
 

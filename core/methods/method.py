@@ -9,8 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from core.methods.head import Head, standard_head
+from core.training.recipes import Recipe
 from core.training.task import Batch, Task
 from core.training.views import Views
+
+ADAPTATION = "adaptation"
 
 
 @dataclass
@@ -25,9 +28,13 @@ class Stage(NamedTuple):
     """A run of steps with a fresh optimiser."""
 
     name: str
-    steps: int
-    epochs: int
+    recipe: Recipe
     objective: Callable[[Batch, Views], Terms]
+
+    @property
+    def step_cost(self) -> int:
+        """Roughly, for a progress bar: a step through the backbone far outweighs one on stored features."""
+        return self.recipe.batch_size * (100 if self.recipe.backbone_rate else 1)
 
 
 class Signal(NamedTuple):
@@ -56,13 +63,20 @@ class Method(nn.Module, ABC):
         smoothing = self.task.recipe.label_smoothing
         return functional.cross_entropy(logits, labels, label_smoothing=smoothing, reduction=reduction)
 
+    def reconstruct(self, batch: Batch, views: Views) -> Terms:
+        """The objective of the MAE stage."""
+        domains = {"reconstruction source": batch.labelled, "reconstruction target": batch.unlabelled}
+        return Terms({name: views.reconstruction_loss(rows) for name, rows in domains.items()})
+
     def stages(self) -> list[Stage]:
         recipe = self.task.recipe
-        share = recipe.source_stage
-        source = Stage("source", round(share * recipe.steps), max(1, round(share * recipe.epochs)), self.fit_source)
-        return [
-            stage for stage in (source, Stage("adaptation", recipe.steps, recipe.epochs, self.adapt)) if stage.steps
+        stages = [
+            Stage("MAE", recipe.for_mae(), self.reconstruct),
+            Stage("probe", recipe.for_probe(), self.fit_source),
+            Stage("source", recipe.for_source(), self.fit_source),
+            Stage(ADAPTATION, recipe, self.adapt),
         ]
+        return [stage for stage in stages if stage.recipe.steps]
 
     def signals(self, rows: Tensor, views: Views) -> dict[str, Signal]:
         """The trained method's own view of target `rows`. One named `selected` is its selection rule."""
@@ -72,14 +86,14 @@ class Method(nn.Module, ABC):
         """Sampling weights for `task.unlabelled`, or None to draw uniformly."""
         return None
 
-    def before_stage(self, stage: Stage, views: Views) -> None:
-        """Runs before each stage's first step."""
+    def before_adaptation(self, views: Views) -> None:
+        """Runs before the adaptation stage's first step."""
 
-    def after_backward(self) -> None:
-        """Runs between the backward pass and the optimiser's step."""
+    def after_backward(self, views: Views) -> None:
+        """Runs in that stage, between the backward passes and the optimiser's step."""
 
     def after_epoch(self, views: Views) -> None:
-        """Runs after each epoch of every stage."""
+        """Runs after each of its epochs."""
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
@@ -90,3 +104,13 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
 def entropy(logits: Tensor) -> Tensor:
     """`[..., C]` → `[...]`"""
     return -(logits.softmax(-1) * logits.log_softmax(-1)).sum(-1)
+
+
+def certainty(logits: Tensor) -> Tensor:
+    """1 + e^−H(g), detached; `[B, C]` → `[B]`."""
+    return 1 + (-entropy(logits.detach())).exp()
+
+
+def complement(g: Tensor) -> Tensor:
+    """1 − g, kept above 0 so that its logarithm is finite."""
+    return (1 - g).clamp(min=1e-7)

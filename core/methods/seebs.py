@@ -1,10 +1,12 @@
 """SEEBS and SEEBS+ (Herath et al., ICCV 2023): self-training on images that their free energy selects."""
 
+import torch
 from torch import Tensor
-from torch.nn import functional
 
-from core.methods.committee import Vote, committee_vote
+from core.config import Selection
+from core.methods.committee import Vote, committee_vote, vote_signals
 from core.methods.energy import Scal, Scon, energy_selection, free_energy
+from core.methods.head import BatchNorm
 from core.methods.method import Method, Signal, Terms, masked_mean
 from core.training.modes import evaluating
 from core.training.task import Batch, Task
@@ -13,18 +15,47 @@ from core.training.views import Views
 WEIGHT = 0.1
 """Of each term beside the source's cross-entropy."""
 
+_MEANINGS: dict[Selection, str] = {
+    "joint": "Both q and r hold.",
+    "conditional": "q holds.",
+    "marginal": "r holds.",
+    "high": "The attended patches have the higher free energy.",
+    "joint-high": "q holds, and the attended patches have the higher free energy.",
+    "none": "No image is selected.",
+}
+
+
+def select(rule: Selection, q: Tensor, energies: Tensor) -> Tensor:
+    """Eq. 8: r·q, or one of its ablations; q `[B]`, F of the attention and the non-attention view `[B, 2]`."""
+    r, high = energy_selection(energies), energy_selection(energies.flip(1))
+    rules = {"joint": q & r, "conditional": q, "marginal": r, "high": high, "joint-high": q & high, "none": q & False}
+    return rules[rule]
+
 
 class Seebs(Method):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self.scal = Scal(task.config.seebs.momentum)
+        self.options = task.config.seebs
+
+    def labelled_logits(self, embedding: Tensor) -> Tensor:
+        logits: Tensor = self.head(embedding)
+        return logits
+
+    def member_logits(self, embedding: Tensor) -> Tensor:
+        logits: Tensor = self.head(embedding)
+        return logits
 
     def examine(self, rows: Tensor, clean: Tensor, views: Views) -> tuple[Vote, Tensor]:
         """The committee's vote, and F of the attention and the non-attention view `[B, 2]`."""
         masked = views.masked(rows)
         with evaluating(self.head):
             energies = free_energy(self.head(masked.attention))
-        return committee_vote(clean, self.head(masked.committee)), energies
+        committee = self.member_logits(masked.committee)
+        vote = committee_vote(clean, committee)
+        if self.options.selection in ("marginal", "high"):  # without q, many selected images have no agreeing member
+            agreed = (vote.members == vote.label[:, None]).any(1, keepdim=True)
+            vote = vote._replace(logits=torch.where(agreed, vote.logits, committee[:, 0]))
+        return vote, energies
 
     def self_training_loss(self, vote: Vote, selected: Tensor) -> Tensor:
         """Eq. 9: L_u, the cross-entropy against ŷ, averaged over the `selected` `[B]`."""
@@ -32,44 +63,75 @@ class Seebs(Method):
 
     def energy_losses(self, source: Tensor, target: Tensor) -> dict[str, Tensor]:
         """From each domain's unmasked logits `[B, C]`."""
-        return {"scal": WEIGHT * self.scal(source, target)}
+        return {}
 
     def adapt(self, batch: Batch, views: Views) -> Terms:
-        labelled, target = self.head(views.augmented(batch.labelled)), self.head(views.clean(batch.unlabelled))
+        labelled = self.labelled_logits(views.augmented(batch.labelled))
+        target = self.head(views.clean(batch.unlabelled))
         vote, energies = self.examine(batch.unlabelled, target, views)
-        r = energy_selection(energies)
+        selected = select(self.options.selection, vote.q, energies)
         losses = {
             "classification": self.cross_entropy(labelled, batch.labels),
-            "self-training": WEIGHT * self.self_training_loss(vote, vote.q & r),
+            "self-training": WEIGHT * self.self_training_loss(vote, selected),
             **self.energy_losses(labelled[self.task.is_source(batch.labelled)], target),
         }
-        shares = {"selected": vote.q & r, "q": vote.q, "r": r}
+        shares = {"selected": selected, "q": vote.q, "r": energy_selection(energies)}
         return Terms(losses, {name: passed.float().mean() for name, passed in shares.items()})
 
     def signals(self, rows: Tensor, views: Views) -> dict[str, Signal]:
         vote, energies = self.examine(rows, self.head(views.clean(rows)), views)
-        r = energy_selection(energies)
-        members = functional.one_hot(vote.members, self.task.classes).bool().unbind(1)
+        rule, votes = self.options.selection, vote_signals(vote)
         return {
-            "selected": Signal(vote.q & r, "Both q and r hold."),
-            "q": Signal(vote.q, "Both masked views give the whole image's label, or its confidence is over 0.5."),
-            "r": Signal(r, "The attended patches have a lower free energy than the ignored ones."),
+            "selected": Signal(select(rule, vote.q, energies), _MEANINGS[rule]),
+            "q": votes.pop("q"),
+            "r": Signal(
+                energy_selection(energies), "The attended patches have a lower free energy than the ignored ones."
+            ),
             "free_energy_attention": Signal(energies[:, 0], "Of the most attended patches. Lower is more familiar."),
             "free_energy_non_attention": Signal(energies[:, 1], "Of the least attended patches."),
-            **{
-                f"committee_vote_{number}": Signal(member, f"The class that masked view {number} gives.")
-                for number, member in enumerate(members, start=1)
-            },
+            **votes,
         }
 
 
 class SeebsPlus(Seebs):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        options = task.config.seebs
-        self.source_scon = Scon(task.classes, options.momentum, options.free_energy_share)
-        self.target_scon = Scon(task.classes, options.momentum, options.free_energy_share)
+        self.scal = Scal(self.options.momentum)
+        self.source_scon = Scon(task.classes, self.options.momentum, self.options.free_energy_share)
+        self.target_scon = Scon(task.classes, self.options.momentum, self.options.free_energy_share)
 
     def energy_losses(self, source: Tensor, target: Tensor) -> dict[str, Tensor]:
-        scon = {"scon source": WEIGHT * self.source_scon(source), "scon target": WEIGHT * self.target_scon(target)}
-        return super().energy_losses(source, target) | scon
+        scon = {}
+        if self.options.normalisation == "scon":
+            scon = {"scon source": WEIGHT * self.source_scon(source), "scon target": WEIGHT * self.target_scon(target)}
+        return ({"scal": WEIGHT * self.scal(source, target)} if self.options.scal else {}) | scon
+
+
+class NaiveSeebsPlus(SeebsPlus):
+    """Each domain's logits pass through a BatchNorm of their own. The exported head ends in the target's."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.source_norm = BatchNorm(task.classes, affine=False)
+        self.head.output = BatchNorm(task.classes, affine=False)
+
+    def _raw_logits(self, embedding: Tensor) -> Tensor:
+        logits: Tensor = self.head.classifier(self.head.features(embedding))
+        return logits
+
+    def fit_source(self, batch: Batch, views: Views) -> Terms:
+        logits = self._raw_logits(views.augmented(batch.labelled))
+        return Terms({"classification": self.cross_entropy(logits, batch.labels)})
+
+    def labelled_logits(self, embedding: Tensor) -> Tensor:
+        logits: Tensor = self.source_norm(self._raw_logits(embedding))
+        return logits
+
+    def member_logits(self, embedding: Tensor) -> Tensor:
+        """Masked views use the running statistics, and leave them as they are."""
+        with evaluating(self.head.output, gradients=torch.is_grad_enabled()):
+            return super().member_logits(embedding)
+
+
+def seebs_plus(task: Task) -> SeebsPlus:
+    return NaiveSeebsPlus(task) if task.config.seebs.normalisation == "batch-norm" else SeebsPlus(task)

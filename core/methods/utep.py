@@ -3,41 +3,49 @@
 import torch
 from torch import Tensor, nn
 
+from core.config import Form
 from core.methods.adversarial import Host, Pass
-from core.methods.dann import Dann
-from core.methods.method import Method, Signal, Stage, Terms, masked_mean
+from core.methods.method import Method, Signal, Terms, complement, masked_mean
 from core.training.modes import evaluating
-from core.training.task import Batch, Task
+from core.training.task import Batch
 from core.training.views import Views
 
 BIAS_PASSES = 3
 
 
-def uncertainty(host: Host, seen: Pass, passes: int) -> Tensor:
+def uncertainty(host: Host, seen: Pass, passes: int, divisor: Form = "paper") -> Tensor:
     """Eq. 4: u, the variance of d over K dropout passes on fixed features → `[B]`."""
-    logit = host.domain_logit(seen.features.repeat(passes, 1), seen.logits.repeat(passes, 1))
-    return logit.sigmoid().view(passes, -1).var(0, correction=0)
+    d = host.domain_logits(seen.features, seen.logits, passes).sigmoid()
+    return d.var(0, correction=int(divisor == "code"))
 
 
 def transferability_weight(u: Tensor) -> Tensor:
-    """Eq. 5: μ = (u − min u) / max u over one domain, and 0 if max u is 0; `[N]`."""
+    """Eq. 5: μ = (u − min u) / max u, and 0 if max u is 0; `[N]`."""
     return (u - u.min()) / u.max().clamp(min=torch.finfo(u.dtype).tiny)
 
 
-def bias_loss(u: Tensor, is_source: Tensor) -> Tensor:
-    """Eq. 7: L_bias = ½(⟨u²⟩_s + ⟨u²⟩_t); u `[B]`."""
-    return (masked_mean(u**2, is_source) + masked_mean(u**2, ~is_source)) / 2
+def bias_loss(u: Tensor, domains: list[Tensor], reduction: Form = "code") -> Tensor:
+    """Eq. 7: L_bias = ½(⟨u²⟩_s + ⟨u²⟩_t), or the paper's Σu²; u `[B]`, and a mask `[B]` for each domain that counts."""
+    terms = [masked_mean(u**2, rows) / 2 if reduction == "code" else (u**2 * rows).sum() for rows in domains]
+    return sum(terms, u.new_zeros(()))
 
 
-def positive_loss(logits: Tensor, s: Tensor, positive: Tensor) -> Tensor:
-    """Eq. 15: L_pce, the mean of −s·g ln g over the `positive` entries; logits `[B, C]`, s `[B]`."""
-    return masked_mean(-s[:, None] * logits.softmax(1) * logits.log_softmax(1), positive)
+def positive_terms(logits: Tensor, s: Tensor, s_position: Form = "paper") -> Tensor:
+    """Eq. 15: −s·g ln g, or the code's −sg ln(sg); logits `[B, C]`, s `[B]` → `[B, C]`."""
+    terms, log = -s[:, None] * logits.softmax(1), logits.log_softmax(1)
+    return terms * (log if s_position == "paper" else log + s[:, None].clamp(min=1e-7).log())
 
 
-def negative_loss(logits: Tensor, s: Tensor, negative: Tensor) -> Tensor:
-    """Eq. 17: L_nce, the mean of −s(1−g) ln(1−g) over the `negative` entries; logits `[B, C]`, s `[B]`."""
-    rest = (1 - logits.softmax(1)).clamp(min=1e-7)
-    return masked_mean(-s[:, None] * rest * rest.log(), negative)
+def negative_terms(logits: Tensor, s: Tensor, s_position: Form = "paper") -> Tensor:
+    """Eq. 17: −s(1−g) ln(1−g), or the code's −(1−sg) ln(1−sg); logits `[B, C]`, s `[B]` → `[B, C]`."""
+    outside, inside = (s[:, None], 1) if s_position == "paper" else (1, s[:, None])
+    rest = complement(inside * logits.softmax(1))
+    return -outside * rest * rest.log()
+
+
+def pseudo_label_loss(terms: Tensor, chosen: Tensor, mean: Form = "code") -> Tensor:
+    """L_pce or L_nce: the mean of the `chosen` entries, or the paper's mean of each image's sum; both `[B, C]`."""
+    return masked_mean(terms, chosen) if mean == "code" else (terms * chosen).sum(1).mean()
 
 
 class Utep(Method):
@@ -51,42 +59,70 @@ class Utep(Method):
         self._dropouts = [module for module in host.adversary.modules() if isinstance(module, nn.Dropout)]
         if not self._dropouts:
             raise ValueError("UTEP measures dropout variance, and this host's adversary has no dropout.")
-        rows = len(host.task.source) + len(host.task.target)
-        self.register_buffer("u", torch.zeros(rows))
-        self.register_buffer("mu", torch.zeros(rows))
+        self.register_buffer("u", torch.zeros(host.task.rows))
+        self.register_buffer("mu", torch.zeros(host.task.rows))
 
     def pseudo_labels(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Eqs. 14 and 16: the positive and the negative entries, each `[B, C]`."""
         g = logits.detach().softmax(1)
         return g >= self.options.positive_threshold, g <= self.options.negative_threshold
 
-    def adapt(self, batch: Batch, views: Views) -> Terms:
-        seen = self.host.forward_pass(torch.cat([batch.labelled, batch.unlabelled]), views)
-        losses = self.host.host_losses(batch, seen, 1 + self.mu[seen.rows])
-        u = uncertainty(self.host, seen, BIAS_PASSES)
-        losses["bias"] = self.options.bias_weight * batch.epochs_done * bias_loss(u, seen.is_source)
+    def domain_weights(self, seen: Pass) -> Tensor:
+        """Eq. 6: 1 + μ, in the domains that SIW and TIW name → `[B]`."""
+        weights = 1 + self.mu[seen.rows] * torch.where(seen.is_source, self.options.siw, self.options.tiw)
+        return 2 * weights if self.options.domain_loss == "paper" else weights
+
+    def bias_losses(self, batch: Batch, seen: Pass) -> dict[str, Tensor]:
+        """α_bias·L_bias, from fresh passes that bypass the reversal: features and adversary both lower it."""
+        options = self.options
+        domains = [rows for rows, counts in ((seen.is_source, options.sbl), (~seen.is_source, options.tbl)) if counts]
+        if not domains:
+            return {}
+        u = uncertainty(self.host, seen, BIAS_PASSES, options.variance_divisor)
+        return {"bias": options.bias_weight * batch.epochs_done * bias_loss(u, domains, options.bias_reduction)}
+
+    def pseudo_label_losses(self, batch: Batch, seen: Pass) -> dict[str, Tensor]:
+        """Eq. 18: α_tce·(L_pce + α_nce·L_nce). Images that the user labelled get neither."""
+        options, losses = self.options, {}
         logits, s = seen.logits[len(batch.labels) :], 1 - self.mu[batch.unlabelled]
+        if options.pseudo_label_rows == "code":
+            source = seen.logits[seen.is_source]
+            logits, s = torch.cat([source, logits]), torch.cat([s.new_ones(len(source)), s])
         positive, negative = self.pseudo_labels(logits)
-        losses["positive"] = positive_loss(logits, s, positive)
-        losses["negative"] = negative_loss(logits, s, negative)
+        if options.pce:
+            terms = positive_terms(logits, s, options.s_position)
+            losses["positive"] = pseudo_label_loss(terms, positive, options.pseudo_label_mean)
+        if options.nce:
+            terms = negative_terms(logits, s, options.s_position)
+            losses["negative"] = options.negative_weight * pseudo_label_loss(terms, negative, options.pseudo_label_mean)
+        return {name: options.pseudo_label_weight * loss for name, loss in losses.items()}
+
+    def adapt(self, batch: Batch, views: Views) -> Terms:
+        """Eq. 19."""
+        seen = self.host.forward_pass(torch.cat([batch.labelled, batch.unlabelled]), views)
+        losses = self.host.host_losses(batch, seen, self.domain_weights(seen))
+        losses |= self.bias_losses(batch, seen) | self.pseudo_label_losses(batch, seen)
+        positive, _ = self.pseudo_labels(seen.logits[len(batch.labels) :])
         return Terms(losses, {"selected": positive.any(1).float().mean()})
 
-    def before_stage(self, stage: Stage, views: Views) -> None:
-        self.host.before_stage(stage, views)
+    def before_adaptation(self, views: Views) -> None:
+        self.host.before_adaptation(views)
 
-    def after_backward(self) -> None:
-        self.host.after_backward()
+    def after_backward(self, views: Views) -> None:
+        self.host.after_backward(views)
 
     def after_epoch(self, views: Views) -> None:
-        """Rebuild the table of u and μ, one domain at a time."""
+        """Rebuild the table of u and μ."""
         self.host.after_epoch(views)
+        options, domains = self.options, [self.task.source, self.task.target]
         with evaluating(self, views):
             for dropout in self._dropouts:
                 dropout.train()
-            for domain in (self.task.source, self.task.target):
-                for rows in domain.split(views.chunk):
-                    self.u[rows] = uncertainty(self.host, self.host.forward_pass(rows, views), self.options.passes)
-                self.mu[domain] = transferability_weight(self.u[domain])
+            for rows in (chunk for domain in domains for chunk in domain.split(views.chunk)):
+                seen = self.host.forward_pass(rows, views)
+                self.u[rows] = uncertainty(self.host, seen, options.passes, options.variance_divisor)
+        for rows in domains if options.mu_range == "code" else [torch.cat(domains)]:
+            self.mu[rows] = transferability_weight(self.u[rows])
 
     def signals(self, rows: Tensor, views: Views) -> dict[str, Signal]:
         positive, negative = self.pseudo_labels(self.head(views.clean(rows)))
@@ -98,7 +134,3 @@ class Utep(Method):
             "positive_labels": Signal(positive, "The classes that it was trained towards."),
             "negative_labels": Signal(negative, "The classes that it was trained away from."),
         }
-
-
-def dann_utep(task: Task) -> Utep:
-    return Utep(Dann(task))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pkgutil import resolve_name
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from core.config import JobConfig
 from core.methods.method import Method
-from core.methods.registry import METHODS
+from core.methods.registry import METHODS, MethodEntry
 from core.result import Column
 from core.training.loop import Step, train
 from core.training.modes import evaluating
@@ -56,8 +57,13 @@ def fit(
 ) -> Fitted:
     """Train the registered method `name`."""
     entry = METHODS[name]
-    build = resolve_name(f"core.methods.{entry.builder}")
-    return fit_built(shown_as or name, build, recipe_for(config, entry.family), config, rows, views, on_step)
+    recipe = recipe_for(config, entry.family, min(len(rows.source), len(rows.target)))
+    return fit_built(shown_as or name, partial(build_method, entry), recipe, config, rows, views, on_step)
+
+
+def build_method(entry: MethodEntry, task: Task) -> Method:
+    method: Method = resolve_name(f"core.methods.{entry.builder}")(task)
+    return resolve_name(f"core.methods.{entry.plug_in}")(method) if entry.plug_in else method
 
 
 def fit_built(

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from core.errors import AcclimateError
 from core.job import Epoch
-from core.methods.method import Method
+from core.methods.method import ADAPTATION, Method, Stage
+from core.training.optimisers import optimiser_for
 from core.training.task import Batch, Sampler
 from core.training.views import Views
 
@@ -25,64 +26,62 @@ class Step(NamedTuple):
 def train(name: str, method: Method, views: Views) -> Iterator[Step]:
     """Train `method` through its stages, yielding after every step. The last model is the result."""
     stages = method.stages()
-    total = sum(stage.steps for stage in stages)
-    sampler = Sampler(method.task)
+    work, work_done = sum(stage.recipe.steps * stage.step_cost for stage in stages), 0
     steps_done = epochs_done = 0
-    method.train()
-    views.train()
     for stage in stages:
-        method.before_stage(stage, views)
-        optimiser = _optimiser(method, views)
-        schedule = _schedule(optimiser, method.task.recipe.rate_decay, stage.steps)
-        epochs = min(stage.epochs, stage.steps)
-        for epoch, (first, last) in enumerate(pairwise(stage.steps * e // epochs for e in range(epochs + 1))):
-            losses, shares = _Means(), _Means()
-            for step in range(first, last):
-                batch = Batch(*sampler.draw(method.unlabelled_weights()), step / stage.steps, epoch / epochs)
-                terms = stage.objective(batch, views)
-                optimiser.zero_grad()
-                _finite_sum(name, terms.losses, steps_done).backward()
-                method.after_backward()
-                optimiser.step()
-                schedule.step()
-                losses.add(terms.losses)
-                shares.add(terms.shares)
-                steps_done += 1
-                if step + 1 < last:
-                    yield Step(steps_done / total, None)
-            method.after_epoch(views)
-            means = {"losses": losses.means(), "shares": shares.means()}
-            yield Step(
-                steps_done / total, Epoch(candidate=name, stage=stage.name, epoch=epochs_done, step=steps_done, **means)
-            )
-            epochs_done += 1
+        losses, shares = _Means(), _Means()
+        for ends_epoch in _run_stage(name, method, stage, views, losses, shares):
+            steps_done, work_done, epoch = steps_done + 1, work_done + stage.step_cost, None
+            if ends_epoch:
+                means = {"losses": losses.take(), "shares": shares.take()}
+                epoch = Epoch(candidate=name, stage=stage.name, epoch=epochs_done, step=steps_done, **means)
+                epochs_done += 1
+            yield Step(work_done / work, epoch)
     method.eval()
     views.eval()
 
 
-def _finite_sum(name: str, losses: dict[str, Tensor], step: int) -> Tensor:
+def _run_stage(
+    name: str, method: Method, stage: Stage, views: Views, losses: "_Means", shares: "_Means"
+) -> Iterator[bool]:
+    """Take each step, and yield whether it ended an epoch."""
+    recipe, adapting = stage.recipe, stage.name == ADAPTATION
+    method.train()
+    views = views.for_stage(recipe)
+    if adapting:
+        method.before_adaptation(views)
+    sampler = Sampler(method.task, recipe)
+    optimiser = optimiser_for(recipe, [*method.parameters(), *views.decoder_parameters()], views.layers())
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, recipe.rate_share)
+    epochs = min(recipe.epochs, recipe.steps)
+    for epoch, (first, last) in enumerate(pairwise(recipe.steps * e // epochs for e in range(epochs + 1))):
+        for step in range(first, last):
+            for _ in range(recipe.passes):
+                batch = Batch(*sampler.draw(method.unlabelled_weights()), step / recipe.steps, epoch / epochs)
+                terms = stage.objective(batch, views)
+                (_finite_sum(name, terms.losses, stage, step) / recipe.passes).backward()
+                losses.add(terms.losses)
+                shares.add(terms.shares)
+            if adapting:
+                method.after_backward(views)
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
+            if adapting and step + 1 == last:
+                method.after_epoch(views)
+            yield step + 1 == last
+
+
+def _finite_sum(name: str, losses: dict[str, Tensor], stage: Stage, step: int) -> Tensor:
     total = torch.stack(list(losses.values())).sum()
     if not total.isfinite():
         terms = ", ".join(term for term, loss in losses.items() if not loss.isfinite()) or "total"
         raise AcclimateError(
             "non_finite_loss",
-            f"Training {name} stopped before step {step + 1}: the {terms} loss is not a finite number. "
-            "Try depth frozen, another seed or another method.",
+            f"Training {name} stopped before step {step + 1} of its {stage.name} stage: the {terms} loss is not a "
+            "finite number. Try depth frozen, another seed or another method.",
         )
     return total
-
-
-def _optimiser(method: Method, views: Views) -> torch.optim.Optimizer:
-    recipe = method.task.recipe
-    backbone = [parameter for parameter in views.parameters() if parameter.requires_grad]
-    groups = [{"params": list(method.parameters())}, {"params": backbone, "lr": recipe.rate * recipe.backbone_rate}]
-    if recipe.optimiser == "sgd":
-        return torch.optim.SGD(groups, recipe.rate, momentum=0.9, weight_decay=recipe.weight_decay, nesterov=True)
-    return torch.optim.AdamW(groups, recipe.rate, weight_decay=recipe.weight_decay, fused=True)
-
-
-def _schedule(optimiser: torch.optim.Optimizer, decay: float, steps: int) -> torch.optim.lr_scheduler.LRScheduler:
-    return torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: (1 + decay * step / steps) ** -0.75)
 
 
 class _Means:
@@ -93,5 +92,8 @@ class _Means:
         for name, value in values.items():
             self._values[name].append(value.detach())
 
-    def means(self) -> dict[str, float]:
-        return {name: torch.stack(values).float().mean().item() for name, values in self._values.items()}
+    def take(self) -> dict[str, float]:
+        """The means of what was added since the last call."""
+        means = {name: torch.stack(values).float().mean().item() for name, values in self._values.items()}
+        self._values.clear()
+        return means

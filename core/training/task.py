@@ -1,5 +1,6 @@
 """What a method is told about its job, and the batches drawn from it."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -63,6 +64,21 @@ class Task:
     def source(self) -> Tensor:
         return torch.arange(len(self.source_labels), device=self.target.device)
 
+    @property
+    def rows(self) -> int:
+        """How many there are in both domains."""
+        return len(self.source_labels) + len(self.target)
+
+    @property
+    def read_width(self) -> int:
+        """How much of an embedding the recipe's head reads."""
+        return self.width if self.recipe.patch_mean else self.token_width
+
+    @property
+    def feature_width(self) -> int:
+        """Of the bottleneck feature f."""
+        return self.recipe.bottleneck or self.token_width
+
     def is_source(self, rows: Tensor) -> Tensor:
         return rows < len(self.source_labels)
 
@@ -73,24 +89,23 @@ def class_balance(labels: Tensor) -> Tensor:
 
 
 class Sampler:
-    """Draws batches. It keeps no position, so the random state alone decides what comes next."""
+    """Draws the rows of one pass. It keeps no position, so the random state alone decides what comes next."""
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._source_weights = class_balance(task.source_labels)
+    def __init__(self, task: Task, recipe: Recipe) -> None:
+        self._task, self._size = task, math.ceil(recipe.batch_size / recipe.passes)
+        self._source_weights = class_balance(task.source_labels) if recipe.balanced else None
 
     def draw(self, unlabelled_weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Labelled rows, their labels, and unlabelled rows. A user's labels fill half of the labelled rows."""
-        task, size = self._task, self._task.recipe.batch_size
-        given = task.given[_uniform(len(task.given), size // 2)] if len(task.given) else task.given
-        source = torch.multinomial(self._source_weights, size - len(given), replacement=True)
-        if unlabelled_weights is None:
-            unlabelled = task.unlabelled[_uniform(len(task.unlabelled), size)]
-        else:
-            unlabelled = task.unlabelled[torch.multinomial(unlabelled_weights, size, replacement=True)]
+        task, size = self._task, self._size
+        given = _drawn(task.given, size // 2) if len(task.given) else task.given
+        source = _drawn(task.source, size - len(given), self._source_weights)
+        unlabelled = _drawn(task.unlabelled, size, unlabelled_weights)
         return torch.cat([source, given[:, 0]]), torch.cat([task.source_labels[source], given[:, 1]]), unlabelled
 
 
-def _uniform(population: int, size: int) -> Tensor:
-    """`size` positions, which repeat only if the population is smaller."""
-    return torch.randperm(population)[torch.arange(size) % population]
+def _drawn(rows: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
+    """`size` of `rows`. Without `weights`, they repeat only if there are too few."""
+    if weights is None:
+        return rows[torch.randperm(len(rows))[torch.arange(size) % len(rows)]]
+    return rows[torch.multinomial(weights, size, replacement=True)]

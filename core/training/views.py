@@ -6,14 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from timm.layers.drop import DropPath
 from torch import Tensor, nn
 
 from core.backbones.backbone import AttentionBackbone, Backbone
+from core.backbones.cache import PERTURBED_VIEWS
+from core.backbones.mae import Decoder, reconstruction_loss
 from core.backbones.masks import COMMITTEE_SIZE, attention_masks, committee_masks
 from core.config import Depth
-from core.data.augmentation import mild_augmentation
+from core.data.augmentation import Augmentation, Transform, perturbation, training_augmentation
 from core.training.dropout import dropout
 from core.training.modes import evaluating
+from core.training.recipes import Recipe
 
 SOURCE_DROPOUT = 0.2
 
@@ -47,15 +51,36 @@ class Views(nn.Module, ABC):
     def masked(self, rows: Tensor) -> Masked:
         """For target rows only."""
 
+    @abstractmethod
+    def perturbed(self, rows: Tensor) -> Tensor:
+        """SENTRY's committee `[B, 3, width]`, for target rows only."""
+
+    def reconstruction_loss(self, rows: Tensor) -> Tensor:
+        """MAE's loss. Only a backbone that trains with its decoder has one."""
+        raise NotImplementedError
+
+    def for_stage(self, recipe: Recipe) -> "Views":
+        """The views that a stage with this recipe trains on, in training mode."""
+        return self.train()
+
+    def layers(self) -> list[list[nn.Parameter]]:
+        """The backbone's parameters that train, from input to output."""
+        return []
+
+    def decoder_parameters(self) -> list[nn.Parameter]:
+        return []
+
 
 class CachedViews(Views):
     """A frozen backbone's stored features. Dropout on source features stands in for augmentation."""
 
     chunk = 4096
 
-    def __init__(self, clean: Tensor, parts: int, source_rows: int, masked: Tensor | None = None) -> None:
+    def __init__(
+        self, clean: Tensor, parts: int, source_rows: int, masked: Tensor | None = None, perturbed: Tensor | None = None
+    ) -> None:
         super().__init__(clean.shape[1], parts, clean.device)
-        self.features, self._source_rows, self._masked = clean, source_rows, masked
+        self.features, self._source_rows, self._masked, self._perturbed = clean, source_rows, masked, perturbed
 
     def clean(self, rows: Tensor) -> Tensor:
         return self.features[rows]
@@ -70,21 +95,44 @@ class CachedViews(Views):
         features = self._masked[rows - self._source_rows]
         return Masked(features[:, :COMMITTEE_SIZE], features[:, COMMITTEE_SIZE:])
 
+    def perturbed(self, rows: Tensor) -> Tensor:
+        """In a fresh order each time, so that all the stored members come to train."""
+        assert self._perturbed is not None
+        return self._perturbed[rows - self._source_rows][:, torch.randperm(PERTURBED_VIEWS)]
+
 
 class LiveViews(Views):
     """A backbone that trains, over resized pixels `[rows, size, size, 3]` that may lie on disk."""
 
     chunk = 32
 
-    def __init__(self, backbone: Backbone, pixels: NDArray[np.uint8], depth: Depth) -> None:
+    def __init__(
+        self, backbone: Backbone, pixels: NDArray[np.uint8], source_rows: int, depth: Depth, decoder: Decoder | None
+    ) -> None:
         super().__init__(backbone.width, backbone.parts, backbone.mean.device)
-        self.backbone, self._pixels = backbone, pixels
-        self._augmentation = mild_augmentation(backbone.size)
+        self.backbone, self.decoder, self._pixels, self._source_rows = backbone, decoder, pixels, source_rows
+        self._use("mild")
         if depth == "top":
             layers = backbone.layers()
             for layer in layers[: -max(1, len(layers) // 4)]:
                 for parameter in layer:
                     parameter.requires_grad_(False)
+        if decoder:  # MAE's positions are sines and cosines, not weights
+            backbone.network.pos_embed.requires_grad_(False)
+
+    def for_stage(self, recipe: Recipe) -> Views:
+        """A stage that leaves the backbone as it is needs each image's features only once."""
+        if not recipe.backbone_rate:
+            with evaluating(self):
+                rows = torch.arange(len(self._pixels), device=self.device)
+                features = torch.cat([self.clean(chunk) for chunk in rows.split(self.chunk)])
+            return CachedViews(features, self.parts, self._source_rows)
+        self._use(recipe.augmentation)
+        self.train()
+        for module in self.backbone.modules():
+            if isinstance(module, DropPath) and not recipe.drop_path:
+                module.eval()
+        return self
 
     def train(self, mode: bool = True) -> "LiveViews":
         """Layers that do not train keep their BatchNorm statistics too."""
@@ -95,25 +143,40 @@ class LiveViews(Views):
                 module.eval()
         return self
 
+    def layers(self) -> list[list[nn.Parameter]]:
+        return [[parameter for parameter in layer if parameter.requires_grad] for layer in self.backbone.layers()]
+
+    def decoder_parameters(self) -> list[nn.Parameter]:
+        return list(self.decoder.parameters()) if self.decoder else []
+
     def clean(self, rows: Tensor) -> Tensor:
         embedding: Tensor = self.backbone(self._load(rows))
         return embedding
 
     def augmented(self, rows: Tensor) -> Tensor:
-        embedding: Tensor = self.backbone(self._augment(self._load(rows)))
+        embedding: Tensor = self.backbone(self._load(rows, self._augmentation))
         return embedding
 
     def masked(self, rows: Tensor) -> Masked:
         backbone = self.backbone
         assert isinstance(backbone, AttentionBackbone)
-        pixels = self._augment(self._load(rows)) if self.training else self._load(rows)
+        pixels = self._load(rows, self._augmentation if self.training else None)
         with evaluating(self):
             _, scores = backbone.with_scores(pixels)
             attention = backbone.masked(pixels, attention_masks(scores, backbone.prefix))
         return Masked(backbone.masked(pixels, committee_masks(scores, backbone.prefix)), attention)
 
-    def _load(self, rows: Tensor) -> Tensor:
-        return torch.from_numpy(self._pixels[rows.cpu().numpy()]).to(rows.device).permute(0, 3, 1, 2)
+    def perturbed(self, rows: Tensor) -> Tensor:
+        return torch.stack([self.backbone(self._load(rows, self._perturbation)) for _ in range(PERTURBED_VIEWS)], dim=1)
 
-    def _augment(self, pixels: Tensor) -> Tensor:
-        return torch.stack([self._augmentation(image) for image in pixels])
+    def reconstruction_loss(self, rows: Tensor) -> Tensor:
+        assert isinstance(self.backbone, AttentionBackbone) and self.decoder
+        return reconstruction_loss(self.backbone, self.decoder, self._load(rows, self._augmentation))
+
+    def _use(self, name: Augmentation) -> None:
+        self._augmentation = training_augmentation(name, self.backbone.size)
+        self._perturbation = perturbation(name, self.backbone.size)
+
+    def _load(self, rows: Tensor, transform: Transform | None = None) -> Tensor:
+        pixels = torch.from_numpy(self._pixels[rows.cpu().numpy()]).permute(0, 3, 1, 2)
+        return (torch.stack([transform(image) for image in pixels]) if transform else pixels).to(self.device)

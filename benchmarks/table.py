@@ -1,0 +1,160 @@
+"""Runs a table of tasks × methods × seeds: `python -m benchmarks.table --help`."""
+
+import argparse
+import json
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+from typing import Any, get_args
+
+import numpy as np
+import torch
+from pydantic import ValidationError
+
+from benchmarks.table_data import BENCHMARKS, Setting, benchmark_for, pose, read_domain
+from benchmarks.table_results import CLASS_MEAN, OVERALL, Run, write_tables
+from benchmarks.table_variants import ABLATIONS, variant_config
+from core.backbones.backbone import Backbone
+from core.backbones.checkpoints import load_backbone
+from core.config import JobConfig, check_config
+from core.data.decode import pixel_batches
+from core.data.imageset import ImageRecord
+from core.errors import AcclimateError
+from core.files import written_aside
+from core.job import Epoch, Job
+from core.methods.registry import METHODS
+from core.pipeline import run_job
+from core.progress import Tracker
+from core.training.fitting import Fitted, fit
+from core.training.modes import evaluating
+from core.training.rows import Rows
+from core.training.views import LiveViews, Views
+from core.workbench import Workbench, best_device
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    try:
+        run_table(parser.parse_args(arguments))
+    except (AcclimateError, ValidationError) as error:
+        parser.exit(1, f"{error}\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description="Train and score methods. Run it again to resume, or to add to it.")
+    add = parser.add_argument
+    add("benchmark", choices=[*BENCHMARKS, "folders"], help="folders reads any DATA/<domain>/<class>/<image>")
+    add("data", type=Path, help="the unpacked data set")
+    add("--out", type=Path, required=True, help="gets table.csv, table.md and a file for each run")
+    names = [*METHODS, *ABLATIONS]
+    every = [name for name in METHODS if name != "utep"]
+    add("--methods", nargs="+", choices=names, default=every, metavar="NAME", help=f"of: {', '.join(names)}")
+    add("--tasks", nargs="+", metavar="SOURCE:TARGET", help="default: all of the benchmark's")
+    add("--seeds", nargs="+", type=int, default=[0])
+    add("--setting", choices=get_args(Setting), default="unsupervised")
+    add("--config", type=json.loads, default={}, help='job settings as JSON, such as \'{"depth": "top"}\'')
+    add("--cache", type=Path, help="the feature cache; default: OUT/cache")
+    add("--export", action="store_true", help="also run each as a whole job, with its model.onnx and report")
+    return parser
+
+
+def run_table(options: argparse.Namespace) -> None:
+    benchmark, out = benchmark_for(options.benchmark, options.data), options.out
+    tasks, store = benchmark.tasks(options.setting), options.cache or out / "cache"
+    if not tasks or set(options.tasks or []) - set(tasks):
+        raise AcclimateError("unknown_task", f"The tasks in {options.data} are: {', '.join(tasks) or 'none'}.")
+    for name in options.methods:
+        check_config(variant_config(name, options.config, 0))
+    _claim(out, {"benchmark": options.benchmark, "setting": options.setting, "config": options.config})
+    read = cache(lambda domain, split="train": read_domain(benchmark, options.data, domain, split))
+    views_of, runs = _view_maker(store), []
+    for task, seed, name in product(options.tasks or tasks, options.seeds, options.methods):
+        source, target = task.split(":")
+        file = out / "runs" / f"{source} to {target}" / f"{name} {seed}.json"
+        job = replace(
+            pose(options.setting, read(source), read(target), seed), config=variant_config(name, options.config, seed)
+        )
+        if not file.exists():
+            run = _train(task, name, job, views_of(job), read(target, "test") if benchmark.lists else None)
+            with written_aside(file) as scratch:
+                scratch.write_text(run.model_dump_json(), encoding="utf-8")
+            print(f"{task} {name} seed {seed}: {run.overall:.1f}% in {run.seconds:.0f} s", flush=True)
+        if options.export and not (folder := file.with_suffix("")).exists():
+            (scratch := folder.with_name(f".{folder.name}")).mkdir(exist_ok=True)
+            run_job(job, scratch, store, lambda _: None)
+            scratch.rename(folder)
+        runs.append(Run.model_validate_json(file.read_bytes()))
+        write_tables(out, runs, CLASS_MEAN if benchmark.by_class else OVERALL)
+
+
+def _claim(out: Path, settings: dict[str, Any]) -> None:
+    """Runs with other settings must not pass for finished ones."""
+    file = out / "settings.json"
+    if file.exists() and json.loads(file.read_bytes()) != settings:
+        raise AcclimateError("other_settings", f"{out} holds runs with other settings: see {file}. Give a new --out.")
+    with written_aside(file) as scratch:
+        scratch.write_text(json.dumps(settings), encoding="utf-8")
+
+
+def _view_maker(store: Path) -> Callable[[Job], Views]:
+    """A frozen backbone's views are read once for all the runs on the same images."""
+
+    kept: dict[object, Views] = {}
+
+    def views_of(job: Job) -> Views:
+        if job.config.depth != "frozen":
+            return Workbench(Rows.of(job), job.config, store).live_views()
+        key = (job.source, job.target, METHODS[job.config.method].needs_perturbed)
+        if key not in kept:
+            kept.clear()
+            kept[key] = Workbench(Rows.of(job), job.config, store).plan_cached_views(Tracker(lambda _: None, ""))()
+        return kept[key]
+
+    return views_of
+
+
+def _train(task: str, name: str, job: Job, views: Views, test: list[ImageRecord] | None) -> Run:
+    """Score the last model on `test` or, without one, on the target images whose labels did not train."""
+    rows, start = Rows.of(job), time.process_time()
+    epochs: list[Epoch] = []
+    fitted = fit(
+        job.config.method, job.config, rows, views, lambda step: epochs.append(step.epoch) if step.epoch else None
+    )
+    if test is None:
+        labels, probabilities = [job.eval_labels.get(image.path) for image in rows.target], fitted.probabilities()
+    else:
+        labels, probabilities = [image.label for image in test], _predict(fitted, job.config, test)
+    right = defaultdict(list)
+    for label, predicted in zip(labels, probabilities.argmax(1), strict=True):
+        if label is not None:
+            right[label].append(100 * (rows.classes[predicted] == label))
+    return Run(
+        task=task,
+        method=name,
+        seed=job.config.seed,
+        overall=fmean(mark for marks in right.values() for mark in marks),
+        by_class={label: fmean(marks) for label, marks in sorted(right.items())},
+        seconds=time.process_time() - start,
+        epochs=epochs,
+    )
+
+
+def _predict(fitted: Fitted, config: JobConfig, images: list[ImageRecord]) -> np.ndarray:
+    backbone: Backbone
+    if isinstance(fitted.views, LiveViews):
+        backbone = fitted.views.backbone
+    else:
+        backbone = load_backbone(config.backbone, config.image_size).to(best_device())
+    batches = pixel_batches([image.file for image in images], config.image_size, 32)
+    with evaluating(backbone):
+        embeddings = [backbone(torch.from_numpy(pixels).to(best_device()).permute(0, 3, 1, 2)) for pixels in batches]
+    return fitted.probabilities(torch.cat(embeddings))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""SENTRY (Prabhu et al., ICCV 2021): lowers an image's entropy if distortion leaves its label, and else raises it."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from core.methods.committee import last_member
+from core.methods.head import Head, bottleneck
+from core.methods.method import Method, Signal, Terms, entropy
+from core.training.modes import evaluating
+from core.training.task import Batch, Task, class_balance
+from core.training.views import Views
+
+TEMPERATURE = 0.05
+REMEMBERED = 256
+DIVERSITY_WEIGHT = 0.1
+
+
+def majority_vote(clean: Tensor, committee: Tensor) -> tuple[Tensor, Tensor]:
+    """Logits `[B, C]` and `[B, k, C]` → whether most members agree `[B]`, and the majority's last logits `[B, C]`."""
+    agrees = committee.argmax(2) == clean.argmax(1, keepdim=True)
+    consistent = agrees.float().mean(1) > 0.5
+    return consistent, last_member(committee, agrees == consistent[:, None])
+
+
+def selective_entropy(logits: Tensor, consistent: Tensor) -> Tensor:
+    """⟨H⟩ with a plus for the `consistent` `[B]` and a minus for the rest; logits `[B, C]`."""
+    return (torch.where(consistent, 1, -1) * entropy(logits)).mean()
+
+
+def diversity_loss(logits: Tensor, recent: Tensor) -> Tensor:
+    """⟨Σ_c g_c ln p_c⟩, p being the histogram of the `recent` pseudo-labels `[n]`; logits `[B, C]`."""
+    p = recent.bincount(minlength=logits.shape[1]) / len(recent)
+    return (logits.softmax(1) * (p + 1e-12).log()).sum(1).mean()
+
+
+class _Sphere(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.normalize(features, dim=-1) / TEMPERATURE
+
+
+class Sentry(Method):
+    labels: Tensor
+    """The latest pseudo-label of each row."""
+    recent: Tensor
+
+    def __init__(self, task: Task) -> None:
+        classifier = nn.Sequential(_Sphere(), nn.Linear(task.feature_width, task.classes, bias=False))
+        head = Head(task.read_width, bottleneck(task), classifier)
+        super().__init__(replace(task, recipe=replace(task.recipe, balanced=True)), head)
+        self.register_buffer("labels", torch.zeros(task.rows, dtype=torch.long))
+        self.register_buffer("recent", torch.arange(REMEMBERED) % task.classes)
+
+    def before_adaptation(self, views: Views) -> None:
+        with evaluating(self, views):
+            for rows in self.task.unlabelled.split(views.chunk):
+                self.labels[rows] = self.head(views.clean(rows)).argmax(1)
+
+    def unlabelled_weights(self) -> Tensor:
+        return class_balance(self.labels[self.task.unlabelled])
+
+    def adapt(self, batch: Batch, views: Views) -> Terms:
+        clean = self.head(views.clean(batch.unlabelled))
+        self.labels[batch.unlabelled] = clean.argmax(1)
+        self.recent = torch.cat([self.recent, clean.argmax(1)])[-REMEMBERED:]
+        consistent, logits = majority_vote(clean, self.head(views.perturbed(batch.unlabelled)))
+        losses = self.fit_source(batch, views).losses | {
+            "entropy": selective_entropy(logits, consistent),
+            "diversity": DIVERSITY_WEIGHT * diversity_loss(clean, self.recent),
+        }
+        return Terms(losses, {"selected": consistent.float().mean()})
+
+    def signals(self, rows: Tensor, views: Views) -> dict[str, Signal]:
+        consistent, _ = majority_vote(self.head(views.clean(rows)), self.head(views.perturbed(rows)))
+        return {"selected": Signal(consistent, "Two of three distorted views give the whole image's label.")}

@@ -1,0 +1,70 @@
+"""Three clusters of stored features in each of two domains, and methods built on them."""
+
+from pathlib import Path
+
+import torch
+
+from core.config import JobConfig
+from core.data.imageset import ImageRecord
+from core.methods.registry import METHODS
+from core.training.fitting import build_method, fit
+from core.training.recipes import recipe_for
+from core.training.rows import Rows
+from core.training.task import Batch, Task
+from core.training.views import CachedViews
+
+SOURCE, TARGET, WIDTH = 30, 24, 16
+LABELS = torch.arange(SOURCE + TARGET) % 3
+BATCH = Batch(torch.arange(12), LABELS[:12], torch.arange(SOURCE, SOURCE + 12), progress=0.5, epochs_done=0.5)
+
+
+def rows(given=None):
+    images = [ImageRecord(str(row), "", Path(), "abc"[label]) for row, label in enumerate(LABELS)]
+    return Rows(images[:SOURCE], images[SOURCE:], list("abc"), given or {})
+
+
+def views():
+    torch.manual_seed(0)
+    features = 2 * torch.randn(3, WIDTH)[LABELS] + 0.3 * torch.randn(len(LABELS), WIDTH)
+    features[SOURCE:] += 0.5
+    masked, perturbed = (features[SOURCE:, None] + torch.randn(TARGET, count, WIDTH) for count in (4, 3))
+    return CachedViews(features, 2, SOURCE, masked, perturbed)
+
+
+def task(name="dann", given=None, **settings):
+    config = JobConfig(method=name, **settings)
+    return Task.of(rows(given), config, recipe_for(config, METHODS[name].family), WIDTH, 2, torch.device("cpu"))
+
+
+def built(name, given=None, **settings):
+    torch.manual_seed(0)
+    return build_method(METHODS[name], task(name, given, **settings))
+
+
+def fitted(name, on_step=lambda step: None, **settings):
+    return fit(name, JobConfig(**{"steps": 20} | settings), rows(), views(), on_step)
+
+
+def losses(method, batch=BATCH):
+    """With the same dropout masks at every call."""
+    return method.adapt(batch, views()).losses
+
+
+def seen_by(host):
+    return host.forward_pass(torch.cat([BATCH.labelled, BATCH.unlabelled]), views())
+
+
+def gradients(loss, module):
+    """Flattened; zero for what `loss` does not reach."""
+    found = torch.autograd.grad(loss, list(module.parameters()), retain_graph=True, materialize_grads=True)
+    return torch.cat([gradient.flatten() for gradient in found])
+
+
+def descend(loss, module, rate=0.01):
+    found = torch.autograd.grad(loss, list(module.parameters()), materialize_grads=True)
+    for parameter, gradient in zip(module.parameters(), found, strict=True):
+        parameter.data -= rate * gradient
+
+
+def logits(*probabilities):
+    return torch.tensor(probabilities).log()

@@ -1,0 +1,81 @@
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+
+from core.config import JobConfig, check_config
+from core.methods.registry import METHODS
+from core.progress import Tracker
+from core.training.fitting import fit
+from core.workbench import Workbench
+from tests.samples import QUICK, TINY_CONVNET
+
+SHORT = QUICK | {"steps": 2, "batch_size": 4}
+
+
+@pytest.fixture(scope="session")
+def train(rows, tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+
+    def train(on_step=lambda step: None, **settings):
+        """The fitted method, and the names of the backbone's tensors that changed."""
+        config = JobConfig(**settings)
+        check_config(config)
+        bench = Workbench(rows, config, cache)
+        frozen = config.depth == "frozen"
+        views = bench.plan_cached_views(Tracker(lambda news: None, "cpu"))() if frozen else bench.live_views()
+        before = deepcopy(views.state_dict())
+        fitted = fit(config.method, config, rows, views, on_step)
+        assert np.array_equal(fitted.probabilities(), fitted.probabilities()), "an exported head is deterministic"
+        assert np.allclose(fitted.probabilities().sum(1), np.ones(len(rows.target)))
+        assert all(len(column.values) == len(rows.target) for column in fitted.signals(rows.classes).values())
+        return fitted, {key for key, value in views.state_dict().items() if not torch.equal(value, before[key])}
+
+    return train
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_learns_the_colours_on_frozen_features(train, rows, method):
+    fitted, _ = train(method=method, **QUICK)
+    predicted = [rows.classes[number] for number in fitted.probabilities().argmax(1)]
+    assert np.mean([image.path.startswith(name) for image, name in zip(rows.target, predicted, strict=True)]) > 0.8
+
+
+@pytest.mark.parametrize(("depth", "blocks"), [("top", {"1"}), ("full", {"0", "1"})])
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_trains_the_blocks_of_its_depth(train, method, depth, blocks):
+    _, changed = train(method=method, depth=depth, **SHORT)
+    assert {key.split(".")[3] for key in changed if ".blocks." in key} == blocks
+
+
+@pytest.mark.parametrize(("depth", "moves"), [("top", False), ("full", True)])
+@pytest.mark.parametrize("method", ["transpar+utep", "sentry"])
+def test_a_convolutional_stem_and_its_statistics_move_only_at_full_depth(train, method, depth, moves):
+    _, changed = train(method=method, depth=depth, **SHORT | {"backbone": TINY_CONVNET})
+    assert any("layer4" in key for key in changed)
+    assert [f"backbone.network.bn1.{name}" in changed for name in ("weight", "running_mean")] == [moves, moves]
+
+
+@pytest.mark.parametrize("recipe", ["utep-paper", "seebs-paper"])
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_runs_in_the_papers_recipes(train, mae, method, recipe):
+    _, changed = train(method=method, recipe=recipe, **SHORT | {"backbone": mae[0], "steps": 1})
+    assert "backbone.network.blocks.0.attn.qkv.weight" in changed
+
+
+def test_seebs_papers_three_stages(train, mae):
+    steps = []
+    _, changed = train(steps.append, recipe="seebs-paper", **SHORT | {"backbone": mae[0], "steps": 18})
+    stages = [step.epoch.stage for step in steps]
+    assert stages == ["MAE"] * 24 + ["source"] * 3 + ["adaptation"] * 18
+    errors = [sum(step.epoch.losses.values()) for step in steps[:24]]
+    assert np.mean(errors[-8:]) < np.mean(errors[:8])
+    assert "decoder.pred.weight" in changed and not any("pos_embed" in key for key in changed)
+
+
+@pytest.mark.parametrize("without", [{"depth": "frozen"}, {"seebs": {"mae": False}}])
+def test_seebs_paper_without_its_mae_stage_needs_no_decoder(train, without):
+    steps = []
+    train(steps.append, recipe="seebs-paper", **SHORT | without | {"steps": 6})
+    assert {step.epoch.stage for step in steps} == {"source", "adaptation"}

@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from pytest import approx
+
+from core.config import JobConfig
+from core.errors import AcclimateError
+from core.methods.method import Method, Terms
+from core.methods.registry import METHODS
+from core.training.fitting import fit
+from core.training.loop import train
+from core.training.optimisers import optimiser_for
+from core.training.recipes import recipe_for
+from core.training.task import Sampler
+from tests.core.methods import toy
+
+
+class Spy(Method):
+    """Its loss is a bias times `scale`, so that the gradient is known."""
+
+    def __init__(self, task, scale=1.0):
+        super().__init__(task)
+        self.scale, self.sizes, self.gradients = scale, [], []
+
+    def adapt(self, batch, views):
+        self.sizes.append(len(batch.unlabelled))
+        return Terms({"fine": torch.tensor(1.0), "spied": self.scale * self.head.classifier.bias[0]})
+
+    def after_backward(self, views):
+        self.gradients.append(self.head.classifier.bias.grad[0].item())
+
+
+def test_a_large_batch_accumulates_the_mean_gradient_of_its_passes():
+    spy = Spy(toy.task(steps=2, batch_size=12, images_per_pass=5))
+    assert len(list(train("spy", spy, toy.views()))) == 2
+    assert spy.sizes == [4] * 6 and spy.gradients == approx([1, 1])
+
+
+@pytest.mark.parametrize("scale", [torch.nan, torch.inf])
+def test_a_non_finite_loss_is_named_and_changes_no_weight(scale):
+    spy = Spy(toy.task(), scale)
+    with pytest.raises(AcclimateError, match="before step 1 of its adaptation stage: the spied loss is not"):
+        list(train("spy", spy, toy.views()))
+    assert spy.head.classifier.bias.isfinite().all()
+
+
+def test_progress_rises_to_one_through_the_stages():
+    steps = []
+    toy.fitted("mcc", steps.append, steps=70)
+    epochs = [step.epoch for step in steps if step.epoch]
+    assert [step.progress for step in steps] == approx(np.arange(1, 101) / 100)
+    assert [epoch.stage for epoch in epochs] == ["source"] * 9 + ["adaptation"] * 20
+    assert [epoch.epoch for epoch in epochs] == list(range(29)) and epochs[-1].step == 100
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_the_targets_own_labels_change_no_weight_and_all_state_is_saved(name):
+    rows, config = toy.rows(), JobConfig(steps=3, batch_size=4)
+    first, second = (
+        fit(name, config, each, toy.views(), lambda step: None).method
+        for each in (rows, replace(rows, target=rows.target[::-1]))
+    )
+    assert all(map(torch.equal, first.state_dict().values(), second.state_dict().values()))
+    restored = toy.built(name, steps=3, batch_size=4)
+    restored.load_state_dict(first.state_dict())
+    assert toy.losses(restored) == toy.losses(first.train())
+
+
+def test_given_labels_fill_half_of_the_labelled_rows_and_get_no_pseudo_label():
+    task = toy.task(given={0: 2, 1: None})
+    labelled, labels, unlabelled = Sampler(task, task.recipe).draw(None)
+    assert task.is_source(labelled).tolist() == [True] * 16 + [False] * 16
+    assert set(labelled[16:].tolist()) == {toy.SOURCE} and set(labels[16:].tolist()) == {2}
+    assert len(unlabelled) == 32 and unlabelled.min() == toy.SOURCE + 2
+
+
+@pytest.mark.parametrize(("recipe", "share"), [("default", 0.5), ("utep-paper", 0.1)])
+def test_only_the_default_recipe_balances_the_source(recipe, share):
+    task = replace(toy.task(recipe=recipe), source_labels=(torch.arange(1000) < 100).long())
+    sampler = Sampler(task, task.recipe)
+    assert torch.cat([sampler.draw(None)[1] for _ in range(100)]).float().mean() == approx(share, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("family", "rate", "gamma"),
+    [("adversarial", 0.01, 1e-3), ("margin", 0.004, 2e-4), ("confusion", 0.005, 1e-3), ("supervised", 0.001, 3e-4)],
+)
+def test_utep_papers_rates(family, rate, gamma):
+    recipe = recipe_for(JobConfig(recipe="utep-paper"), family)
+    assert recipe.rate * recipe.rate_share(2000) == approx(rate * (1 + gamma * 2000) ** -0.75)
+
+
+def test_seebs_papers_stages():
+    recipe = recipe_for(JobConfig(recipe="seebs-paper"), "self-training", images=10_240)
+    stages = [recipe.for_mae(), recipe.for_source(), recipe]
+    assert [stage.steps * stage.batch_size / 10_240 for stage in stages] == [stage.epochs for stage in stages]
+    assert [(stage.epochs, stage.batch_size, stage.rate) for stage in stages] == [
+        (800, 1024, 4e-4),
+        (100, 1024, 2e-4),
+        (300, 512, 2e-4),
+    ]
+    assert [stage.warm_up * stage.epochs for stage in stages] == approx([40, 5, 5]) and recipe.passes == 8
+    assert [stage.rate_share(stage.steps - 1) for stage in stages] == approx([0, 1, 1], abs=1e-6)
+
+
+def test_layer_decay_and_what_is_spared_weight_decay():
+    recipe = recipe_for(JobConfig(recipe="seebs-paper"), "self-training")
+    head, *layers = ([torch.nn.Parameter(torch.ones(shape)) for shape in ((2, 2), (1, 1, 2))] for _ in range(14))
+    groups = {id(group["params"][0]): group for group in optimiser_for(recipe, head, layers).param_groups}
+    rates = [groups[id(layer[0])]["lr"] for layer in (*layers, head)]
+    assert rates == approx([2e-4 * 0.65 ** (13 - level) for level in range(14)])
+    assert [groups[id(parameter)]["weight_decay"] for parameter in layers[0]] == [0.05, 0]
