@@ -16,6 +16,8 @@ from tasks.workspace import Workspace
 
 SORT_COLUMNS = ("reliability", "confidence", "label", "path")
 """A selection may also be sorted by any name in the report's `signals`."""
+_SELECTED = "_selected"
+"""After a candidate's name, the signal that says which images it selected."""
 
 
 class Selection(BaseModel):
@@ -23,6 +25,7 @@ class Selection(BaseModel):
 
     label: str | None = None
     selected: bool | None = None
+    selected_by: str | None = Field(None, description="The candidate whose rule `selected` means; else the method's.")
     unknown: bool | None = None
     min_reliability: float = Field(0, ge=0, le=1)
     sort: str = "reliability"
@@ -41,6 +44,12 @@ class PredictionView(View):
     unknown: bool
     answered: bool
     signals: dict[str, Signal]
+
+    @property
+    def selections(self) -> dict[str, bool]:
+        """Whether each candidate that has a selection rule selected it."""
+        rules = (name for name in self.signals if name.endswith(_SELECTED))
+        return {name.removesuffix(_SELECTED): bool(self.signals[name]) for name in rules}
 
 
 class Explanation(BaseModel):
@@ -65,10 +74,16 @@ def browse(
     limit: int = PAGE_SIZE,
 ) -> Page[PredictionView]:
     selection = selection or Selection()
-    filters = selection.model_dump(include={"label", "selected", "unknown"}, exclude_none=True)
+    filters = selection.model_dump(include={"label", "unknown"}, exclude_none=True)
     query = of_job(job_id).filter_by(**filters).where(PredictionRow.reliability >= selection.min_reliability)
+    if selection.selected is not None:
+        by = selection.selected_by
+        rule = PredictionRow.signals[by + _SELECTED].as_boolean() if by else PredictionRow.selected
+        query = query.where(rule == selection.selected)
     with workspace.transaction() as session:
         jobs.succeeded(session, job_id)
+        if selection.selected_by:
+            _require_signal(session, job_id, selection.selected_by + _SELECTED)
         key = _sort_key(session, job_id, selection.sort)
         query = query.order_by((key.desc() if selection.descending else key).nulls_last(), PredictionRow.position)
         # Sorting positions alone is several times quicker than sorting whole rows.
@@ -123,13 +138,17 @@ def _by_hash(session: Session, query: Select[Any], hashes: list[str]) -> list[An
     return [row for row in rows if row]
 
 
-def _sort_key(session: Session, job_id: str, name: str) -> ColumnElement[Any]:
-    if name in SORT_COLUMNS:
-        return PredictionRow.__table__.c[name]
+def _require_signal(session: Session, job_id: str, name: str) -> None:
     known = session.get_one(PredictionRow, (job_id, 0)).signals
     if name not in known:
         choices = ", ".join([*SORT_COLUMNS, *known])
-        raise AcclimateError("unknown_signal", f"This job has no signal '{name}'. Sort by one of: {choices}.")
+        raise AcclimateError("unknown_signal", f"This job has no signal '{name}'. It has: {choices}.")
+
+
+def _sort_key(session: Session, job_id: str, name: str) -> ColumnElement[Any]:
+    if name in SORT_COLUMNS:
+        return PredictionRow.__table__.c[name]
+    _require_signal(session, job_id, name)
     signal = PredictionRow.signals[name]
     example = session.scalar(of_job(job_id).where(signal.as_string().is_not(None)).limit(1))
     is_number = example is not None and type(example.signals[name]) in (int, float)

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from app.commands.terminal import console, list_skipped, progress_bars, read_images, say
 from app.settings import load_settings
-from core.config import JobConfig
+from core.config import JobConfig, slow_on_cpu
 from core.data.check import check_data
 from core.data.layout import Layout, label_source
 from core.data.limits import Limits
@@ -105,6 +105,8 @@ def _train(job: Job, out: Path, cache: Path) -> None:
             if isinstance(event, Progress):
                 if stage is None:
                     say(f"Device: {event.device}")
+                    if event.device == "cpu" and (warning := slow_on_cpu(job.config)):
+                        say(warning, "yellow")
                 if event.stage != stage and not console.is_terminal:
                     say(f"{event.fraction:4.0%} {event.stage}")
                 stage = event.stage

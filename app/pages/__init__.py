@@ -53,5 +53,4 @@ def mount(api: FastAPI, workspace: Workspace) -> FastAPI:
 
 
 def _masthead(section: str) -> None:
-    gr.Navbar(visible=False)
     panel(render("masthead", section=section, static=STATIC_URL))

@@ -9,13 +9,14 @@ from pydantic import ValidationError
 from app.pages.settings_form import SettingsForm
 from app.pages.templating import render
 from app.pages.views import EVENT, panel, refusal, view
-from core.errors import AcclimateError
+from core.config import slow_on_cpu
 from tasks import datasets, jobs, label_tables, uploads
 from tasks.records import DatasetKind
 from tasks.snapshots import ImageView
 from tasks.workspace import Workspace
 
 SAMPLES = 6
+_WAITING = "Add both to start"
 
 
 def build(workspace: Workspace) -> None:
@@ -30,21 +31,22 @@ def build(workspace: Workspace) -> None:
             with gr.Row():
                 tables = [gr.File(label=label, height=150) for label in ("Labels that train", "Labels that only score")]
     notice = panel(name="notice")
-    start = gr.Button("Start", variant="primary", interactive=False, elem_id="start")
+    start = gr.Button(_WAITING, variant="primary", interactive=False, elem_id="start")
     started = gr.Textbox(visible="hidden")
     settings = list(form.controls.values())
 
     def check(source_id: str, target_id: str) -> tuple[str, gr.Button]:
         found = datasets.check(workspace, source_id, target_id or None) if source_id else None
         is_ready = bool(source_id and target_id)
-        return render("data_check", check=found, is_ready=is_ready), gr.Button(interactive=is_ready)
+        return render("data_check", check=found, is_ready=is_ready), gr.Button(
+            "Start" if is_ready else _WAITING, interactive=is_ready
+        )
 
     def forewarn(*values: Any) -> str:
         try:
-            form.config(values)
+            return render("notice", message=slow_on_cpu(form.config(values)), is_failure=False)
         except ValidationError as error:
             return refusal(error)
-        return ""
 
     def submit(source_id: str, target_id: str, training: str | None, scoring: str | None, *values: Any) -> Any:
         try:
@@ -53,7 +55,7 @@ def build(workspace: Workspace) -> None:
                 "eval_labels_id": _table_id(workspace, scoring),
             }
             return {started: jobs.submit(workspace, source_id, target_id, form.config(values), **labels).id}
-        except (AcclimateError, ValidationError) as error:
+        except Exception as error:
             return {notice: refusal(error)}
 
     gr.on([each.change for each in pickers], check, pickers, [findings, start], trigger_mode="always_last", **EVENT)

@@ -1,6 +1,6 @@
 """The tabs of a succeeded job, and what opens from them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -14,9 +14,7 @@ from tasks.predictions import Selection
 from tasks.queries import PAGE_SIZE
 from tasks.workspace import Workspace
 
-Show = Literal["all", "selected", "unselected", "unknown"]
-_FILTERS: dict[Show, dict[str, Any]] = {
-    "all": {},
+_FILTERS: dict[str, dict[str, Any]] = {
     "selected": {"selected": True},
     "unselected": {"selected": False},
     "unknown": {"unknown": True},
@@ -27,17 +25,21 @@ def gallery(
     workspace: Workspace,
     job_id: str,
     label: str | None = None,
-    show: Show = "all",
+    show: str = "",
     sort: str = "reliability",
     descending: bool = False,
     page: PageNumber = 1,
 ) -> str:
-    selection = Selection(label=label, sort=sort, descending=descending, **_FILTERS[show])
+    """`show` is a key of `_FILTERS`, perhaps followed by a space and the candidate whose selection it means."""
+    kind, _, by = show.partition(" ")
+    selection = Selection(
+        label=label, selected_by=by or None, sort=sort, descending=descending, **_FILTERS.get(kind, {})
+    )
     return render(
         "gallery",
         report=results.report(workspace, job_id),
         images=predictions.browse(workspace, job_id, selection, offset=(page - 1) * PAGE_SIZE),
-        selects=predictions.explain(workspace, job_id, 0).prediction.selected is not None,
+        sample=predictions.explain(workspace, job_id, 0).prediction,
         columns=predictions.SORT_COLUMNS,
         selection=selection,
         show=show,

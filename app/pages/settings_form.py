@@ -16,7 +16,7 @@ Key = tuple[str, ...]
 """The names from `JobConfig` down to one setting."""
 
 _UNCHANGED = ""
-_COLUMNS = 2
+_COLUMNS = 3
 
 
 class SettingsForm:
@@ -57,12 +57,12 @@ def _controls(options: type[BaseModel], above: Key) -> Iterator[tuple[Key, gr.Dr
     }
     names = [name for name in options.model_fields if name not in groups]
     for first in range(0, len(names), _COLUMNS):
-        with gr.Row(equal_height=True):
+        with gr.Row(elem_classes="settings"):
             for name in names[first : first + _COLUMNS]:
                 offer = _offer((*above, name), JobConfig())
-                title = name.replace("_", " ").capitalize()
                 control = gr.Dropdown if "choices" in offer else gr.Textbox
-                help_line = options.model_fields[name].description
+                help_line = options.model_fields[name].description or ""
+                title = name.upper() if name.upper() in help_line else name.replace("_", " ").capitalize()
                 yield (*above, name), control(value=_UNCHANGED, label=title, info=help_line, interactive=True, **offer)
     for name, group in groups.items():
         with gr.Accordion((group.__doc__ or name).partition("\n")[0].rstrip("."), open=False):
@@ -73,7 +73,7 @@ def _offer(key: Key, defaults: JobConfig) -> dict[str, Any]:
     """A control's choices or its placeholder, either of which names the default."""
     options = reduce(getattr, key[:-1], defaults)
     default = getattr(options, key[-1])
-    blank = "Default" if default is None else f"Default: {plain(default)}"
+    blank = "Default" if default in (None, "default") else f"Default: {plain(default)}"
     if key == ("method",):
         choices = [(f"{name} · {summary}", name) for name, summary in method_summaries().items()]
     else:

@@ -25,8 +25,8 @@ _COLOURS = {
 THEME = themes.Base(
     primary_hue="teal",
     neutral_hue="slate",
-    font=[themes.LocalFont("IBM Plex Sans"), themes.Font("system-ui"), themes.Font("sans-serif")],
-    font_mono=[themes.LocalFont("IBM Plex Mono"), themes.Font("monospace")],
+    font=[themes.LocalFont("IBM Plex Sans", (400, 700)), themes.Font("system-ui"), themes.Font("sans-serif")],
+    font_mono=[themes.LocalFont("IBM Plex Mono", (400,)), themes.Font("monospace")],
 ).set(
     block_radius="10px",
     block_title_text_weight="600",

@@ -1,5 +1,6 @@
 """The two Gradio components that hold the pages' own HTML."""
 
+import logging
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from pydantic import Field, ValidationError, validate_call
 from app.pages.templating import render
 from app.validation import describe
 from core.errors import AcclimateError
+from tasks.errors import explain
 from tasks.workspace import Workspace
 
 STATIC_URL = f"/ui/{version('acclimate')}"
@@ -20,6 +22,8 @@ EVENT: dict[str, Any] = {"api_visibility": "private", "queue": False, "show_prog
 Fragment = Callable[..., str]
 """Takes the workspace, then its script's arguments by name, and returns HTML."""
 PageNumber = Annotated[int, Field(ge=1, le=1_000_000)]
+
+log = logging.getLogger(__name__)
 
 
 def panel(html: str = "", name: str | None = None) -> gr.HTML:
@@ -41,8 +45,13 @@ def view(workspace: Workspace, script: str, fragments: Sequence[Fragment], name:
     )
 
 
-def refusal(error: AcclimateError | ValidationError) -> str:
-    return render("refusal", message=error.message if isinstance(error, AcclimateError) else describe(error.errors()))
+def refusal(error: Exception) -> str:
+    """Any failure, in words for the user."""
+    if isinstance(error, ValidationError):
+        return render("notice", message=describe(error.errors()), is_failure=True)
+    if not isinstance(error, AcclimateError):
+        log.error("A page failed.", exc_info=error)
+    return render("notice", message=explain(error).message, is_failure=True)
 
 
 def _served(workspace: Workspace, fragment: Fragment) -> Callable[[dict[str, Any]], str]:
@@ -51,7 +60,7 @@ def _served(workspace: Workspace, fragment: Fragment) -> Callable[[dict[str, Any
     def serve(arguments: dict[str, Any]) -> str:
         try:
             return checked(workspace, **arguments)
-        except (AcclimateError, ValidationError) as error:
+        except Exception as error:
             return refusal(error)
 
     serve.__name__ = fragment.__name__

@@ -45,7 +45,8 @@ def result_folder(workspace, job, tmp_path):
                 reliability=at / len(target),
                 selected=at % 2 == 0,
                 unknown=at == 35,
-                signals={"μ": None if at == 0 else draw.uniform(-20, 20), "votes": draw.choice("abc"), "r": at < 9},
+                signals={"μ": None if at == 0 else draw.uniform(-20, 20), "votes": draw.choice("abc"), "r": at < 9}
+                | {"a_selected": at < 3},
                 evidence={
                     "top_classes": [(truth, 1.0)],
                     "votes": {"dann": truth, "source-only": "red"},

@@ -31,6 +31,8 @@ def test_pages_are_sorted_by_any_signal_with_gaps_last(workspace, done, descendi
 def test_filters_combine(workspace, done):
     page = predictions.browse(workspace, done, Selection(label="red", selected=False, min_reliability=0.8))
     assert [item.position for item in page.items] == [29, 31, 33, 35]
+    page = predictions.browse(workspace, done, Selection(selected=True, selected_by="a"))
+    assert [(item.position, item.selections) for item in page.items] == [(at, {"a": True}) for at in range(3)]
     with pytest.raises(AcclimateError, match="μ, votes, r"):
         predictions.browse(workspace, done, Selection(sort='"]; --'))
 

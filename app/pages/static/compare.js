@@ -1,4 +1,4 @@
-import { act, address, draw, remember } from "./page.js";
+import { act, address, draw, turning } from "./page.js";
 
 export default function compare({ element, server }) {
   function show() {
@@ -6,12 +6,6 @@ export default function compare({ element, server }) {
     return draw(element, server.side_by_side, { a, b, page });
   }
 
-  act(element, {
-    turn(control) {
-      if (!control.reportValidity()) return;
-      remember({ page: control.value });
-      return show();
-    },
-  });
+  act(element, { turn: turning(show) });
   show();
 }

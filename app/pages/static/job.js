@@ -1,6 +1,6 @@
 // A job's page: its progress, then its result.
 
-import { act, address, api, draw, multipart, remember } from "./page.js";
+import { act, address, api, draw, multipart, remember, turning } from "./page.js";
 
 export default function job({ element, server }) {
   const job_id = address().id ?? "";
@@ -62,11 +62,7 @@ export default function job({ element, server }) {
     cancel: () => api("POST", `${route}/cancel`).finally(show),
     tab: (button) => change({ tab: button.value }),
     filter: (form) => change({ ...Object.fromEntries(new FormData(form)), page: null }),
-    async turn(control) {
-      if (!control.reportValidity()) return;
-      await change({ page: control.value });
-      find("[role=tablist]").scrollIntoView();
-    },
+    turn: turning(() => showTab().then(() => find("[role=tablist]").scrollIntoView())),
     explain: (tile) => explain(tile.value),
     step: (button) => step(Number(button.value)),
     close: () => find("dialog").close(),

@@ -1,4 +1,4 @@
-import { act, address, draw, example, remember } from "./page.js";
+import { act, address, draw, example, turning } from "./page.js";
 
 export default function jobs({ element, server }) {
   let chosen = [];
@@ -10,11 +10,7 @@ export default function jobs({ element, server }) {
       chosen = box.checked ? [...chosen.slice(-1), box.name] : chosen.filter((id) => id !== box.name);
       return show();
     },
-    turn(control) {
-      if (!control.reportValidity()) return;
-      remember({ page: control.value });
-      return show();
-    },
+    turn: turning(show),
   });
   show();
 }

@@ -93,6 +93,15 @@ function complain(message) {
   note.showPopover();
 }
 
+/** The action of a pager's controls. */
+export function turning(show) {
+  return (control) => {
+    if (!control.reportValidity()) return;
+    remember({ page: control.value });
+    return show();
+  };
+}
+
 export function openJob(job) {
   location.assign(`/job?id=${job.id}`);
 }
