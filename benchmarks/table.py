@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from benchmarks.table_data import BENCHMARKS, Setting, benchmark_for, pose, read_domain
 from benchmarks.table_results import CLASS_MEAN, OVERALL, Run, write_tables
-from benchmarks.table_variants import ABLATIONS, variant_config
+from benchmarks.table_variants import NAMES, variant_config
 from core.backbones.backbone import Backbone
 from core.backbones.checkpoints import load_backbone
 from core.config import JobConfig, check_config
@@ -51,9 +51,8 @@ def _parser() -> argparse.ArgumentParser:
     add("benchmark", choices=[*BENCHMARKS, "folders"], help="folders reads any DATA/<domain>/<class>/<image>")
     add("data", type=Path, help="the unpacked data set")
     add("--out", type=Path, required=True, help="gets table.csv, table.md and a file for each run")
-    names = [*METHODS, *ABLATIONS]
     every = [name for name in METHODS if name != "utep"]
-    add("--methods", nargs="+", choices=names, default=every, metavar="NAME", help=f"of: {', '.join(names)}")
+    add("--methods", nargs="+", choices=NAMES, default=every, metavar="NAME", help=f"of: {', '.join(NAMES)}")
     add("--tasks", nargs="+", metavar="SOURCE:TARGET", help="default: all of the benchmark's")
     add("--seeds", nargs="+", type=int, default=[0])
     add("--setting", choices=get_args(Setting), default="unsupervised")
@@ -72,7 +71,10 @@ def run_table(options: argparse.Namespace) -> None:
         check_config(variant_config(name, options.config, 0))
     _claim(out, {"benchmark": options.benchmark, "setting": options.setting, "config": options.config})
     read = cache(lambda domain, split="train": read_domain(benchmark, options.data, domain, split))
-    views_of, runs = _view_maker(store), []
+    views_of = _view_maker(store)
+    runs = [Run.model_validate_json(file.read_bytes()) for file in out.glob("runs/*/[!.]*.json")]
+    headline = CLASS_MEAN if benchmark.by_class else OVERALL
+    write_tables(out, runs, headline)
     for task, seed, name in product(options.tasks or tasks, options.seeds, options.methods):
         source, target = task.split(":")
         file = out / "runs" / f"{source} to {target}" / f"{name} {seed}.json"
@@ -83,13 +85,13 @@ def run_table(options: argparse.Namespace) -> None:
             run = _train(task, name, job, views_of(job), read(target, "test") if benchmark.lists else None)
             with written_aside(file) as scratch:
                 scratch.write_text(run.model_dump_json(), encoding="utf-8")
+            runs.append(run)
+            write_tables(out, runs, headline)
             print(f"{task} {name} seed {seed}: {run.overall:.1f}% in {run.seconds:.0f} s", flush=True)
         if options.export and not (folder := file.with_suffix("")).exists():
             (scratch := folder.with_name(f".{folder.name}")).mkdir(exist_ok=True)
             run_job(job, scratch, store, lambda _: None)
             scratch.rename(folder)
-        runs.append(Run.model_validate_json(file.read_bytes()))
-        write_tables(out, runs, CLASS_MEAN if benchmark.by_class else OVERALL)
 
 
 def _claim(out: Path, settings: dict[str, Any]) -> None:

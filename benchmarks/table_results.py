@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from benchmarks.table_variants import NAMES
 from core.files import written_aside
 from core.job import Epoch
 
@@ -63,12 +64,13 @@ def summarise(runs: list[Run]) -> dict[tuple[str, str, str], Cell]:
 
 def write_tables(out: Path, runs: list[Run], headline: str) -> None:
     """Write `table.csv` and `table.md`. `headline` is the score that the benchmark is known by."""
+    runs = sorted(runs, key=lambda run: (NAMES.index(run.method), run.task, run.seed))
     cells = summarise(runs)
     with written_aside(out / "table.csv") as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(
             [("method", "task", "score", *Cell._fields), *(key + cell for key, cell in cells.items())]
         )
-    methods, tasks = (list(dict.fromkeys(getattr(run, field) for run in runs)) for field in ("method", "task"))
+    methods, tasks = list(dict.fromkeys(run.method for run in runs)), sorted({run.task for run in runs})
     sections = []
     for score in dict.fromkeys((headline, OVERALL, CLASS_MEAN)):
         rows = [[method, *(cells.get((method, task, score), "") for task in [*tasks, MEAN])] for method in methods]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from core.config import JobConfig
+from core.methods.registry import METHODS
 
 
 def _utep_without(*switches: str) -> dict[str, Any]:
@@ -23,6 +24,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "scal+scon": {"method": "seebs+", "seebs": {"selection": "none"}},
     "naive-seebs+": {"method": "seebs+", "seebs": {"normalisation": "batch-norm"}},
 }
+NAMES = [*METHODS, *ABLATIONS]
 
 
 def variant_config(name: str, shared: dict[str, Any], seed: int) -> JobConfig:

@@ -8,6 +8,9 @@ from core.methods.method import Method, Terms
 from core.training.task import Batch, Task, class_balance
 from core.training.views import Views
 
+SHARPENING = 2
+"""The power of the teacher's probabilities. A mean of candidates is too flat for the model to copy its labels."""
+
 
 class Distillation(Method):
     teacher: Tensor
@@ -17,7 +20,7 @@ class Distillation(Method):
         hidden = task.recipe.bottleneck
         bottleneck = nn.Sequential(nn.Linear(task.width, hidden), nn.ReLU())
         super().__init__(task, Head(task.width, bottleneck, nn.Linear(hidden, task.classes)))
-        self.register_buffer("teacher", teacher.float())
+        self.register_buffer("teacher", nn.functional.normalize(teacher.float() ** SHARPENING, p=1))
         self._weights = class_balance(self._taught(task.unlabelled).argmax(1)).sqrt()
 
     def _taught(self, rows: Tensor) -> Tensor:

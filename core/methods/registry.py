@@ -6,7 +6,7 @@ from typing import Literal
 AUTO = "auto"
 SOURCE_ONLY = "source-only"
 
-Family = Literal["supervised", "adversarial", "margin", "confusion", "self-training"]
+Family = Literal["supervised", "adversarial", "conditional", "margin", "confusion", "self-training"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class MethodEntry:
 
 HOSTS = {
     "dann": MethodEntry("Makes the domains' features alike.", "dann:Dann", "adversarial"),
-    "cdan": MethodEntry("Makes the domains' features alike, class by class.", "cdan:Cdan", "adversarial"),
+    "cdan": MethodEntry("Makes the domains' features alike, class by class.", "cdan:Cdan", "conditional"),
     "mdd": MethodEntry("Makes two classifiers agree on the target as on the source.", "mdd:Mdd", "margin"),
     "cada": MethodEntry("DANN that attends to the features it is certain of.", "cada:Cada", "adversarial"),
     "transpar": MethodEntry("MDD that updates only the transferable weights.", "transpar:transpar", "margin"),

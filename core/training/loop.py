@@ -21,6 +21,8 @@ class Step(NamedTuple):
     """Through all stages, from 0 to 1."""
     epoch: Epoch | None
     """The epoch that this step ended."""
+    method: Method
+    views: Views
 
 
 def train(name: str, method: Method, views: Views) -> Iterator[Step]:
@@ -36,7 +38,7 @@ def train(name: str, method: Method, views: Views) -> Iterator[Step]:
                 means = {"losses": losses.take(), "shares": shares.take()}
                 epoch = Epoch(candidate=name, stage=stage.name, epoch=epochs_done, step=steps_done, **means)
                 epochs_done += 1
-            yield Step(work_done / work, epoch)
+            yield Step(work_done / work, epoch, method, views)
     method.eval()
     views.eval()
 

@@ -102,6 +102,8 @@ _ADVERSARIAL = Recipe(1000, 32, "sgd", rate=0.01, weight_decay=1e-3, rate_decay=
 _SELF_TRAINING = Recipe(700, 64, "adamw", rate=1e-3, weight_decay=0.01, source_stage=3 / 7, label_smoothing=0.1)
 _FROZEN: dict[Family, Recipe] = {
     "adversarial": _ADVERSARIAL,
+    # CDAN's discriminator has an input for each feature of each class, so its width sets the cost of a step.
+    "conditional": replace(_ADVERSARIAL, adversary_width=64),
     # MDD's heads start near zero and at first predict only a few classes, which pseudo-labels would lock in.
     "margin": replace(_ADVERSARIAL, steps=700, source_stage=3 / 7),
 }
@@ -110,6 +112,8 @@ _FROZEN: dict[Family, Recipe] = {
 def _default(config: JobConfig, family: Family) -> Recipe:
     frozen = _FROZEN.get(family, _SELF_TRAINING)
     if config.depth == "frozen":
+        if family == "supervised":  # the yardstick: the strongest of the source-only heads tried on the suite
+            frozen = replace(frozen, steps=500, source_stage=0, label_smoothing=0, rate_decay=30)
         return replace(frozen, images_per_pass=4096)
     # AdamW's steps do not depend on the gradient's scale, so one rate suits transformers and convolutions.
     return replace(
@@ -145,6 +149,7 @@ def _utep_paper(family: Family) -> Recipe:
     )
     return {
         "adversarial": dann,
+        "conditional": dann,
         "margin": replace(dann, rate=0.004, rate_decay=4, weight_decay=5e-4, bottleneck=1024),
         "confusion": replace(dann, steps=10_000, batch_size=36, rate=0.005, rate_decay=10, bottleneck=1024),
         "supervised": replace(dann, steps=2500, rate=0.001, rate_decay=0.75, weight_decay=5e-4, bottleneck=0),

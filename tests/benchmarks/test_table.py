@@ -67,6 +67,12 @@ def test_it_resumes_without_repeating_a_run(tmp_path, capsys):
     assert both["seeds"] == "2" and both["spread"] != ""
 
 
+def test_a_later_command_adds_to_the_table_and_can_export(tmp_path):
+    table("visda", tmp_path, "--methods", "dann")
+    assert {method for method, _, _ in table("visda", tmp_path, "--methods", "mcc", "--export")} == {"dann", "mcc"}
+    assert [file.parent.name for file in (tmp_path / "out" / "runs").rglob("model.onnx")] == ["mcc 0"]
+
+
 def test_every_ablation_runs_by_name(tmp_path):
     assert {method for method, _, _ in table("visda", tmp_path, "--methods", *ABLATIONS)} == set(ABLATIONS)
     assert len({variant_config(name, {}, 0) for name in ABLATIONS}) == len(ABLATIONS)
