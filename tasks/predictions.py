@@ -1,10 +1,11 @@
 """A succeeded job's label for each target image, and the evidence behind it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Select, func, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy.orm import Session
 
 from core.errors import AcclimateError
 from core.result import Evidence, Signal
@@ -110,17 +111,14 @@ def disagreements(
     workspace: Workspace, job_id: str, other_id: str, *, offset: int = 0, limit: int = PAGE_SIZE
 ) -> Disagreements:
     """The images that two jobs label differently, with both predictions. The same bytes are the same image."""
-    other, copy = aliased(PredictionRow), aliased(PredictionRow)
-    first_copy = select(func.min(copy.position)).filter_by(job_id=other_id, sha256=PredictionRow.sha256)
-    match = (other.job_id == other_id) & (other.position == first_copy.correlate(PredictionRow).scalar_subquery())
-    pairs = of_job(job_id).add_columns(other).join(other, match)
-    differ = PredictionRow.label != other.label
     with workspace.transaction() as session:
-        jobs.succeeded(session, job_id)
-        jobs.succeeded(session, other_id)
-        shared, total = session.execute(pairs.with_only_columns(func.count(), func.count().filter(differ))).one()
-        rows = session.execute(pairs.where(differ).order_by(PredictionRow.position).offset(offset).limit(limit))
-        return Disagreements(items=[tuple(row) for row in rows], total=total, shared=shared)
+        ours, theirs = _labels(session, job_id), {row.sha256: row for row in reversed(_labels(session, other_id))}
+        shared = [(row, theirs[row.sha256]) for row in ours if row.sha256 in theirs]
+        differing = [(a.position, b.position) for a, b in shared if a.label != b.label]
+        page = differing[offset : offset + limit]
+        first = at_positions(session, job_id, [position for position, _ in page])
+        second = at_positions(session, other_id, [position for _, position in page])
+    return Disagreements(items=list(zip(first, second, strict=True)), total=len(differing), shared=len(shared))
 
 
 def of_job(job_id: str) -> Select[PredictionRow]:
@@ -131,6 +129,12 @@ def at_positions(session: Session, job_id: str, positions: list[int]) -> list[Pr
     rows = session.scalars(of_job(job_id).where(PredictionRow.position.in_(positions)))
     views = {row.position: PredictionView.model_validate(row) for row in rows}
     return [views[position] for position in positions]
+
+
+def _labels(session: Session, job_id: str) -> Sequence[Any]:
+    jobs.succeeded(session, job_id)
+    columns = PredictionRow.position, PredictionRow.sha256, PredictionRow.label
+    return session.execute(of_job(job_id).with_only_columns(*columns).order_by(PredictionRow.position)).all()
 
 
 def _by_hash(session: Session, query: Select[Any], hashes: list[str]) -> list[Any]:

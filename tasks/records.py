@@ -151,7 +151,7 @@ class PredictionRow(Base):
     """A `core.result.Prediction`."""
 
     __tablename__ = "predictions"
-    __table_args__ = (Index(None, "job_id", "sha256"),)
+    __table_args__ = tuple(Index(None, "job_id", column) for column in ("sha256", "reliability", "settle_rank"))
 
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
     position: Mapped[int] = mapped_column(primary_key=True)

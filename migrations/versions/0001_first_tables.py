@@ -132,6 +132,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("job_id", "position", name=op.f("pk_predictions")),
     )
     op.create_index(op.f("ix_predictions_job_id_sha256"), "predictions", ["job_id", "sha256"], unique=False)
+    op.create_index(op.f("ix_predictions_job_id_reliability"), "predictions", ["job_id", "reliability"], unique=False)
+    op.create_index(op.f("ix_predictions_job_id_settle_rank"), "predictions", ["job_id", "settle_rank"], unique=False)
     op.create_table(
         "reviews",
         sa.Column("id", sa.String(length=32), nullable=False),
