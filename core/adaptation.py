@@ -13,13 +13,14 @@ from core.methods.distillation import Distillation
 from core.methods.registry import AUTO, METHODS
 from core.methods.utep import Utep
 from core.progress import Tracker
-from core.reliability.consensus import REBIAS, TRAINED_CANDIDATES, Consensus, consensus
+from core.reliability.consensus import TRAINED_CANDIDATES, Consensus, consensus
 from core.reliability.panel import Panel
-from core.reliability.rebias import rebias
+from core.reliability.rebias import rebias_candidates
+from core.reliability.settling import settled
 from core.result import CANDIDATES_FILE, Column
 from core.training.fitting import Fitted, fit, fit_built
 from core.training.loop import Step
-from core.training.recipes import Recipe, distillation_recipe, recipe_for
+from core.training.recipes import distillation_recipe, recipe_for
 from core.training.rows import Rows
 from core.training.views import CachedViews, Views
 from core.workbench import Workbench, best_device
@@ -59,13 +60,13 @@ def plan_adaptation(job: Job, bench: Workbench, tracker: Tracker) -> Callable[[]
         views = frozen if config.depth == "frozen" else bench.live_views()
         if config.method == AUTO:
             assert final_phase
-            return _distil(panel, consensus(panel, rows.given, {}), config, rows, views, final_phase)
-        name = own or (f"{config.method} ({config.depth})" if config.method in names else config.method)
+            return distil(panel, consensus(panel, rows.given), config, rows, views, final_phase)
+        name = own or (f"{config.method}, your settings" if config.method in names else config.method)
         if final_phase:
             fitted[name] = fit(config.method, config, rows, views, final_phase, shown_as=name)
             _admit(panel, name, fitted[name])
         signals = fitted[name].signals(rows.classes)
-        return Adapted(config, rows, fitted[name], signals, panel, consensus(panel, rows.given, {}), name)
+        return Adapted(config, rows, fitted[name], signals, panel, consensus(panel, rows.given), name)
 
     return adapt
 
@@ -79,26 +80,32 @@ def _plan_settlement(job: Job, bench: Workbench, tracker: Tracker) -> Callable[[
     views = CachedViews(torch.from_numpy(panel.features).to(best_device()), panel.parts, len(rows.source))
     on_step = _plan_training(AUTO, config, bench, tracker)
     answered = replace(rows, given=rows.given | answers)
-    return lambda: _distil(panel, consensus(panel, rows.given, answers), config, answered, views, on_step)
+
+    def settle() -> Adapted:
+        agreed = settled(consensus(panel, rows.given), answers, rows.given)
+        return distil(panel, agreed, config, answered, views, on_step)
+
+    return settle
 
 
 def _panel_config(config: JobConfig) -> JobConfig:
-    """The panel always trains heads on frozen features. A job that is shortened shortens it too."""
-    if config.depth == "frozen" and config.recipe == "default":
+    """The panel is the default methods on frozen features, whatever the job trains. A shortened job shortens it."""
+    if config.method == AUTO and config.depth == "frozen":
         return config
-    frozen = config.model_copy(update={"depth": "frozen", "recipe": "default", "steps": None, "batch_size": None})
-    shortened = config.steps is not None and config.steps < distillation_recipe(frozen).steps
-    return frozen.model_copy(update={"steps": config.steps}) if shortened else frozen
-
-
-def _recipe(name: str, config: JobConfig) -> Recipe:
-    return distillation_recipe(config) if name == AUTO else recipe_for(config, METHODS[name].family)
+    usual = JobConfig(method=config.method, backbone=config.backbone, image_size=config.image_size, seed=config.seed)
+    shortened = config.steps is not None and config.steps < recipe_for(usual, "self-training").steps
+    return usual.model_copy(update={"steps": config.steps}) if shortened else usual
 
 
 def _plan_training(name: str, config: JobConfig, bench: Workbench, tracker: Tracker) -> Callable[[Step], None]:
-    recipe = _recipe(name, config)
+    images = min(len(bench.rows.source), len(bench.rows.target))
+    recipe = distillation_recipe(config) if name == AUTO else recipe_for(config, METHODS[name].family, images)
     passes = 0 if config.depth == "frozen" else 6 * recipe.batch_size  # two domains, forwards and backwards
-    seconds = recipe.steps * (1 + recipe.source_stage) * (HEAD_STEP_SECONDS + passes * bench.seconds_per_image)
+    seconds = (
+        recipe.steps
+        * (1 + recipe.source_stage + recipe.mae_stage)
+        * (HEAD_STEP_SECONDS + passes * bench.seconds_per_image)
+    )
     return tracker.plan_training("Training the combined model" if name == AUTO else f"Training {name}", seconds)
 
 
@@ -109,7 +116,7 @@ def _panel(fitted: dict[str, Fitted], views: CachedViews, rows: Rows) -> Panel:
         for signal, column in candidate.signals(rows.classes).items():
             shown = f"{name}_selected" if signal == "selected" else signal
             panel.signals[shown] = Column(meaning=f"{name}: {column.meaning}", values=column.values)
-    panel.probabilities[REBIAS] = rebias(panel)
+    panel.probabilities |= rebias_candidates(panel, rows.given)
     return panel
 
 
@@ -120,7 +127,7 @@ def _admit(panel: Panel, name: str, candidate: Fitted) -> None:
         panel.uncertainty = candidate.method.u.cpu().numpy()
 
 
-def _distil(
+def distil(
     panel: Panel, agreed: Consensus, config: JobConfig, rows: Rows, views: Views, on_step: Callable[[Step], None]
 ) -> Adapted:
     build = partial(Distillation, teacher=torch.from_numpy(agreed.probabilities))

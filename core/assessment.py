@@ -4,35 +4,37 @@ import numpy as np
 import torch
 
 from core.adaptation import Adapted
+from core.evaluation import Evaluator
 from core.job import Job
 from core.methods.registry import SOURCE_ONLY
-from core.reliability.checking import labelled_accuracy
-from core.reliability.consensus import settle_order
-from core.reliability.judgement import judge
+from core.reliability.judgement import Jury
 from core.reliability.neighbours import directions, nearest
-from core.result import Candidate, ClassShare, Diagnostics, Evaluation, Evidence, Parity, Prediction, Report
+from core.reliability.settling import questions
+from core.result import Candidate, ClassShare, Diagnostics, Evidence, Parity, Prediction, Report
 
 SHOWN_CLASSES, SHOWN_NEIGHBOURS = 3, 4
 
 
 class Assessment:
-    def __init__(self, adapted: Adapted) -> None:
+    def __init__(self, adapted: Adapted, evaluator: Evaluator) -> None:
         self._adapted = adapted
         rows, model = adapted.rows, adapted.model
         self.embeddings = model.embeddings(torch.arange(len(rows.images), device=model.views.device))
         self.probabilities = model.probabilities(self.embeddings)
         """Of the source's rows, then the target's."""
         self.labels = self.probabilities[len(rows.source) :].argmax(1)
-        self.judgement = judge(adapted.panel, adapted.consensus, self.labels, rows.given, rows.classes)
+        self.judgement = Jury(adapted.panel, adapted.consensus, rows.given, rows.classes).judge(self.labels)
         self._votes = {name: p.argmax(1) for name, p in adapted.panel.probabilities.items()}
         groups = adapted.panel.neighbourhood.groups
         self._answered = np.isin(groups, groups[list(rows.given)])
         self._signals = dict(adapted.signals)
         self._selected = self._signals.pop("selected", None)
+        self._evaluation = evaluator.at_end(self.labels, self._votes[SOURCE_ONLY], self._selected, self._answered)
 
     def predictions(self) -> list[Prediction]:
         rows, panel = self._adapted.rows, self._adapted.panel
-        ranks = {at: rank for rank, at in enumerate(settle_order(panel, self._adapted.consensus, self._answered))}
+        asked = questions(self._adapted.consensus, panel.neighbourhood, self._answered, self._adapted.config.seed)
+        ranks = {at: rank for rank, at in enumerate(asked)}
         return [
             Prediction(
                 path=image.path,
@@ -71,7 +73,7 @@ class Assessment:
             warnings=judgement.warnings,
             skipped=[*job.source.skipped, *job.target.skipped],
             signals={name: column.meaning for name, column in self._signals.items()},
-            evaluation=self._evaluation(job),
+            evaluation=self._evaluation,
             parity=parity,
             diagnostics=diagnostics,
         )
@@ -97,26 +99,14 @@ class Assessment:
         if chosen:
             weights = {name: float(name == chosen) for name in weights}
             reasons = dict.fromkeys(weights, "A second opinion: it only helps to judge the labels.")
-            reasons |= {SOURCE_ONLY: agreed.reasons[SOURCE_ONLY], chosen: "The method that you chose."}
+            reasons |= {
+                SOURCE_ONLY: "The unadapted model: the yardstick for the verdict.",
+                chosen: "The method that you chose.",
+            }
         return [
             Candidate(name=name, weight=weights[name], reason=reasons[name], agreement=np.mean(votes == self.labels))
             for name, votes in self._votes.items()
         ]
-
-    def _evaluation(self, job: Job) -> Evaluation | None:
-        """Only images that shaped nothing may score."""
-        truth = self._adapted.rows.positions(job.eval_labels)
-        scored = [at for at in truth if not self._answered[at]]
-        if not scored:
-            return None
-        right = {at: truth[at] == self.labels[at] for at in scored}
-        selected = [right[at] for at in scored if self._selected and self._selected.values[at]]
-        return Evaluation(
-            images=len(scored),
-            accuracy=labelled_accuracy(int(sum(right.values())), len(scored)),
-            source_only_accuracy=np.mean([truth[at] == self._votes[SOURCE_ONLY][at] for at in scored]),
-            selected_precision=np.mean(selected) if selected else None,
-        )
 
 
 def _rounded(value: float) -> float:

@@ -13,6 +13,7 @@ from core.backbones.backbone import Backbone
 from core.backbones.names import shown_name
 from core.config import check_config
 from core.diagnostics import diagnose
+from core.evaluation import Evaluator
 from core.export import parity
 from core.export.graph import Outputs, check_exportable, write_model
 from core.export.novelty import Novelty
@@ -29,10 +30,10 @@ from core.workbench import Workbench, best_device, device_name
 def run_job(job: Job, out: Path, cache: Path, listener: Listener) -> None:
     """Fill the folder `out` with the files of `core.result`. `cache` may be shared, and deleted between jobs."""
     device = device_name(best_device())
-    tracker = Tracker(listener, device)
-    check_config(job.config)
     rows = Rows.of(job)
-    rows.positions(job.eval_labels)  # refuses a bad label before any work is done
+    evaluator = Evaluator(rows, job.eval_labels)
+    tracker = Tracker(listener, device, evaluator.score_epoch)
+    check_config(job.config)
     bench = Workbench(rows, job.config, cache)
     check_exportable(bench.backbone)
     adapt = plan_adaptation(job, bench, tracker)
@@ -42,7 +43,7 @@ def run_job(job: Job, out: Path, cache: Path, listener: Listener) -> None:
 
     adapted = adapt()
     judging(0)
-    assessment = Assessment(adapted)
+    assessment = Assessment(adapted, evaluator)
     views = adapted.model.views
     backbone = views.backbone if isinstance(views, LiveViews) else bench.backbone
     diagnostics = diagnose(adapted, assessment.embeddings, backbone)

@@ -11,7 +11,9 @@ SMALLEST_NEWS = 0.002
 class Tracker:
     """Plan every phase first; then each reports its own progress from 0 to 1. Keeps the epochs that it hears."""
 
-    def __init__(self, listener: Listener, device: str) -> None:
+    def __init__(self, listener: Listener, device: str, score: Callable[[Step], None] = lambda _: None) -> None:
+        """`score` may add figures to an epoch before it is told."""
+        self._score = score
         self._listener = listener
         self._planned = 0.0
         self._last = Progress(stage="Loading the backbone", fraction=0, device=device)
@@ -36,6 +38,7 @@ class Tracker:
         def on_step(step: Step) -> None:
             advance(step.progress)
             if step.epoch:
+                self._score(step)
                 self.epochs.append(step.epoch)
                 self._listener(step.epoch)
 

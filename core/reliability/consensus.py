@@ -1,41 +1,76 @@
-"""Combines the candidates into one distribution for each target image."""
+"""Weighs the candidates without labels, and combines them into one distribution for each target image."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from core.methods.registry import SOURCE_ONLY
 from core.reliability.neighbours import Floats
-from core.reliability.panel import Panel
+from core.reliability.panel import Given, Panel
+from core.reliability.rebias import REBIAS, REBIAS_PLUS
 
-Given = Mapping[int, int | None]
-"""A user's labels: position in the target → class, or None for no class."""
-
-REBIAS = "rebias"
 TRAINED_CANDIDATES = (SOURCE_ONLY, "utep", "mcc", "seebs+")
+PRIOR = dict.fromkeys((*TRAINED_CANDIDATES, REBIAS), 1.0) | {REBIAS_PLUS: 2.0}
+COHERENCE_GAIN = 20
+SUPPORT_POWER = 8
+ENOUGH_PER_CLASS = 5
+"""With fewer distinct target images a class than this, source-only takes over."""
 
 
 @dataclass(frozen=True)
 class Consensus:
+    opinions: dict[str, Floats]
+    """Each candidate's probabilities `[T, C]`, spread among neighbours."""
     weights: dict[str, float]
     reasons: dict[str, str]
-    opinions: dict[str, Floats]
     probabilities: Floats
+    """`[T, C]`"""
 
 
-def consensus(panel: Panel, trained_on: Given, answers: Given) -> Consensus:
-    opinions = {
-        name: panel.neighbourhood.spread(normalize(p**3, "l1") if name == "seebs+" else p)
-        for name, p in panel.probabilities.items()
-    }
-    raw = np.array([{REBIAS: 2, "utep": 1, "mcc": 1, "seebs+": 1}.get(name, 0) for name in opinions])
-    weights = dict(zip(opinions, (raw / raw.sum()).tolist(), strict=True))
+def consensus(panel: Panel, given: Given) -> Consensus:
+    """A candidate counts more if it cuts few clusters, and if rebias finds its labels plausible.
+
+    Forcing equal classes on an unequal target cuts through clusters. A collapse cuts none, but is implausible.
+    A method from outside the panel gets no weight, so that it cannot vouch for itself.
+    """
+    neighbourhood = panel.neighbourhood
+    distinct = neighbourhood.representatives
+    opinions = {name: _opinion(panel, name, given) for name in panel.probabilities}
+    anchor = (opinions[REBIAS] + opinions[REBIAS_PLUS])[distinct]
+    scarcity = (ENOUGH_PER_CLASS * panel.classes / len(distinct)) ** 2
+    scores, reasons = {}, {}
+    for name, opinion in opinions.items():
+        labels = opinion.argmax(1)
+        coherence = neighbourhood.coherence(labels)
+        support = anchor[np.arange(len(distinct)), labels[distinct]].sum() / anchor.max(1).sum()
+        prior = PRIOR.get(name, 1e-12) + scarcity * (name == SOURCE_ONLY)
+        scores[name] = np.log(prior) + COHERENCE_GAIN * coherence + SUPPORT_POWER * np.log(support + 1e-9)
+        reasons[name] = (
+            f"It keeps look-alike images together {max(coherence, 0):.0%} of the time beyond chance, "
+            f"and its labels are {support:.0%} as plausible as the likeliest."
+        )
+    if scarcity > 1:
+        reasons[SOURCE_ONLY] += " It counts extra because the target has few images for each class."
+    weights = dict(zip(scores, softmax(list(scores.values())).tolist(), strict=True))
     mixed = np.sum([weights[name] * opinion for name, opinion in opinions.items()], axis=0)
-    return Consensus(weights, dict.fromkeys(weights, "A fixed weight."), opinions, mixed)
+    return Consensus(opinions, weights, reasons, pinned(mixed, given))
 
 
-def settle_order(panel: Panel, agreed: Consensus, answered: np.typing.NDArray[np.bool_]) -> list[int]:
-    order = np.argsort(agreed.probabilities.max(1))
-    return [int(position) for position in order if not answered[position]][:20]
+def pinned(probabilities: Floats, given: Given) -> Floats:
+    """A copy in which the user's labels are certain."""
+    known = {position: label for position, label in given.items() if label is not None}
+    probabilities = probabilities.copy()
+    probabilities[list(known)] = np.eye(probabilities.shape[1])[list(known.values())]
+    return probabilities
+
+
+def _opinion(panel: Panel, name: str, given: Given) -> Floats:
+    probabilities = panel.probabilities[name]
+    if name.startswith("seebs+"):  # SCON gives its logits unit variance, which leaves it under-confident
+        probabilities = normalize(probabilities**3, "l1")
+    probabilities = pinned(probabilities, given)
+    # With under two images a class, an image's neighbours are of other classes.
+    per_class = len(panel.neighbourhood.representatives) / panel.classes
+    return panel.neighbourhood.spread(probabilities) if per_class >= 2 else probabilities

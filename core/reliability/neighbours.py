@@ -9,16 +9,24 @@ from sklearn.preprocessing import normalize
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.integer]
+Flags = NDArray[np.bool_]
 
 NEIGHBOURS = 10
 NEAR_DUPLICATE = 0.95
 """The cosine of centred features above which two images count as one."""
-SPREAD_ROUNDS, SPREAD_SHARE = 15, 0.8
+ONE_SIDED = 0.1
+"""What a link counts if only one of its two images has the other among its nearest: rare classes get such links."""
+SPREAD_ROUNDS = 15
 
 
 def directions(features: Floats) -> Floats:
     """Centre `[N, D]` on its mean, and scale each row to unit length."""
     return np.asarray(normalize(features - features.mean(0)))
+
+
+def class_means(values: Floats, labels: Integers, classes: int) -> Floats:
+    """`[N, D]` → `[C, D]`, with zeros for an empty class."""
+    return np.asarray(_averaging(labels, classes) @ values)
 
 
 def nearest(points: Floats, count: int, queries: Floats | None = None) -> tuple[Floats, Integers]:
@@ -34,6 +42,12 @@ def duplicate_groups(features: Floats) -> Integers:
     """Number the images from 0 so that near-duplicates, and chains of them such as video frames, share a number."""
     cosines, positions = nearest(directions(features), NEIGHBOURS)
     return np.asarray(connected_components(_links(positions, cosines > NEAR_DUPLICATE), directed=False)[1])
+
+
+def _averaging(labels: Integers, count: int) -> sparse.csr_array:
+    """`[count, N]`: each row averages the images with that label."""
+    weights = 1 / np.bincount(labels).astype(np.float32)[labels]
+    return sparse.csr_array((weights, (labels, np.arange(len(labels)))), shape=(count, len(labels)))
 
 
 def _links(positions: Integers, weights: NDArray[np.generic]) -> sparse.csr_array:
@@ -52,11 +66,11 @@ class Neighbourhood:
         self.groups = duplicate_groups(features)
         self.representatives = np.unique(self.groups, return_index=True)[1]
         """One image of each group."""
-        members = sparse.csr_array((np.ones(len(features)), (self.groups, np.arange(len(features)))))
-        self._pool = normalize(members, "l1").astype(np.float32)
+        self._pool = _averaging(self.groups, len(self.representatives))
         cosines, self._nearest = nearest(directions(self.pool(features)), NEIGHBOURS)
         links = _links(self._nearest, cosines.clip(0) ** 3)
-        self._graph = normalize(links + links.T, "l1")
+        self._graph = normalize(links.minimum(links.T) + ONE_SIDED * links.maximum(links.T), "l1")
+        self._alone = (self._graph.sum(axis=1) == 0)[self.groups]
 
     def pool(self, values: Floats) -> Floats:
         """Each group's mean: `[N, ...]` → `[groups, ...]`."""
@@ -66,13 +80,16 @@ class Neighbourhood:
         """`[N, count]` positions, or fewer in a tiny target."""
         return self.representatives[self._nearest[self.groups, :count]]
 
-    def opinion(self, probabilities: Floats) -> Floats:
-        """The mean of the neighbours' probabilities `[N, C]`, without the image's own."""
-        return np.asarray(self._graph @ self.pool(probabilities))[self.groups]
-
-    def spread(self, probabilities: Floats) -> Floats:
-        """Label propagation: rounds of q ← 0.8·Wq + 0.2·p."""
-        spread = probabilities
+    def spread(self, values: Floats, share: float = 0.6) -> Floats:
+        """Label propagation, q ← share·Wq + (1 − share)·p, over `[N, ...]`. An image with no links keeps its own."""
+        spread = values
         for _ in range(SPREAD_ROUNDS):
-            spread = SPREAD_SHARE * self.opinion(spread) + (1 - SPREAD_SHARE) * probabilities
-        return np.asarray(normalize(spread, "l1"))
+            spread = share * (self._graph @ self.pool(spread))[self.groups] + (1 - share) * values
+            spread[self._alone] = values[self._alone]
+        return spread
+
+    def coherence(self, labels: Integers) -> float:
+        """Cohen's κ between the labels at the two ends of a link: 1 if no cluster is cut, 0 at chance."""
+        votes = self.pool(np.eye(labels.max() + 1, dtype=np.float32)[labels])
+        observed, chance = (self._graph @ votes * votes).sum(1).mean(), (votes.mean(0) ** 2).sum()
+        return float((observed - chance) / max(1 - chance, 1e-6))

@@ -1,5 +1,6 @@
 """The candidates' opinions of a job's images: all that choosing, judging and a child job need."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,9 @@ from pydantic import TypeAdapter
 
 from core.reliability.neighbours import Floats, Integers, Neighbourhood
 from core.result import Column
+
+Given = Mapping[int, int | None]
+"""A user's labels: position in the target → class, or None for no class."""
 
 _SIGNALS = TypeAdapter(dict[str, Column])
 

@@ -6,51 +6,56 @@ the *other* classes, so it does not matter how common each class is.
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from core.reliability.neighbours import Floats, Integers, Neighbourhood
-from core.reliability.panel import Panel
+from core.reliability.neighbours import Floats, class_means
+from core.reliability.panel import Given, Panel
+from core.reliability.probe import probe_logits
+
+REBIAS, REBIAS_PLUS = "rebias", "rebias+"
 
 LOGIT_SPREAD = 3
-ROUNDS = 5
+ROUNDS = 3
+VARIANCE_FLOOR = 0.3
 
 
-def probe_logits(features: Floats, labels: Integers, queries: Floats) -> Floats:
-    """Fit a class-balanced logistic probe on unit-length `features`; return its logits for `queries`, `[N, C]`."""
-    probe = LogisticRegression(C=10, class_weight="balanced", tol=1e-3, max_iter=300).fit(normalize(features), labels)
-    logits = np.asarray(probe.decision_function(normalize(queries)))
-    return logits if logits.ndim == 2 else np.stack([-logits, logits], axis=1) / 2
+def rebias_candidates(panel: Panel, given: Given) -> dict[str, Floats]:
+    """Two sets of probabilities `[T, C]`: from a plain probe, and from one that leans on what varies in the target."""
+    first = len(panel.source_labels)
+    known = {first + position: label for position, label in given.items() if label is not None}
+    rows, labels = [*range(first), *known], np.array([*panel.source_labels, *known.values()])
+    spaces = {REBIAS: normalize(panel.tokens), REBIAS_PLUS: _stretched(panel, normalize(panel.features))}
+    return {
+        name: _unbiased(panel, probe_logits(features[rows], labels, features, panel.classes))
+        for name, features in spaces.items()
+    }
 
 
-def rebias(panel: Panel) -> Floats:
-    """The target's probabilities `[T, C]`: the mean of a run on the class token and one on the whole embedding."""
-    runs = []
-    for features in (panel.tokens, panel.features)[: panel.parts]:
-        source, target = panel.split(probe_logits(panel.split(features)[0], panel.source_labels, features))
-        runs.append(_unbiased(source, panel.source_labels, target, panel.neighbourhood))
-    return np.asarray(np.mean(runs, axis=0))
+def _stretched(panel: Panel, features: Floats) -> Floats:
+    """Scale each of the target's principal directions by its standard deviation.
+
+    A ridge probe then avoids cues that tell the source's classes apart but hardly vary in the target, as colour
+    in sketches.
+    """
+    target = panel.neighbourhood.pool(panel.split(features)[1])
+    centred = target - target.mean(0)
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    return np.asarray(features @ (axes * np.sqrt(variances.clip(0) / max(variances.mean(), 1e-9) + VARIANCE_FLOOR)))
 
 
-def class_means(values: Floats, labels: Integers, classes: int) -> Floats:
-    """`[N, D]` → `[C, D]`, with zeros for an empty class."""
-    return np.asarray(normalize(np.eye(classes, dtype=values.dtype)[:, labels], "l1") @ values)
-
-
-def _unbiased(source: Floats, labels: Integers, target: Floats, neighbourhood: Neighbourhood) -> Floats:
-    """From logits `[S, C]` and `[T, C]`, alternately label the target and estimate each class's bias."""
-    classes = source.shape[1]
-    distinct = neighbourhood.representatives
+def _unbiased(panel: Panel, logits: Floats) -> Floats:
+    """From logits `[S + T, C]`, alternately label the target and estimate each class's bias."""
+    (source, target), labels, classes = panel.split(logits), panel.source_labels, panel.classes
+    distinct = panel.neighbourhood.representatives
 
     def predict(bias: Floats) -> Floats:
-        logits = target - bias
-        logits -= logits.mean(1, keepdims=True)
-        return np.asarray(softmax(LOGIT_SPREAD * logits / max(logits.std(), 1e-6), axis=1))
+        centred = target - bias - (target - bias).mean(1, keepdims=True)
+        return np.asarray(softmax(LOGIT_SPREAD * centred / max(centred[distinct].std(), 1e-6), axis=1), np.float32)
 
     source_means = class_means(source, labels, classes)
     bias = np.median(target[distinct], axis=0) - [np.median(source[labels != c, c]) for c in range(classes)]
     for _ in range(ROUNDS):
-        predicted = neighbourhood.spread(predict(bias)).argmax(1)[distinct]
+        predicted = panel.neighbourhood.spread(predict(bias)).argmax(1)[distinct]
         counts = np.bincount(predicted, minlength=classes)
         target_means = class_means(target[distinct], predicted, classes)
         margins = [(means.diagonal() - means.mean(1))[counts > 0].mean() for means in (source_means, target_means)]

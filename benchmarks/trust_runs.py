@@ -1,0 +1,98 @@
+"""Runs the default job on a case, and keeps what the trust table needs, so that a stopped table resumes."""
+
+import json
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.cases import Case
+from core.adaptation import Adapted, distil, plan_adaptation
+from core.config import JobConfig
+from core.data.decode import decode
+from core.data.imageset import ImageSet
+from core.files import written_aside
+from core.inference.model import Model
+from core.methods.registry import SOURCE_ONLY
+from core.pipeline import run_job
+from core.progress import Tracker
+from core.reliability.consensus import consensus
+from core.reliability.judgement import Jury
+from core.reliability.neighbours import Integers
+from core.reliability.panel import Panel
+from core.reliability.settling import questions, settled
+from core.result import read_predictions
+from core.training.rows import Rows
+from core.workbench import Workbench
+
+LATER_IMAGES = 300
+
+
+@dataclass(frozen=True)
+class Outcome:
+    truth: Integers
+    """−1 for a class that the source lacks."""
+    labels: Integers
+    """The distilled model's."""
+    settled_labels: Integers
+    joint_labels: Integers
+    panel: Panel
+    jury: Jury
+
+    def accuracy(self, labels: Integers | None = None) -> float:
+        return float(np.mean((self.labels if labels is None else labels) == self.truth))
+
+    @property
+    def source_only(self) -> float:
+        return self.accuracy(self.panel.probabilities[SOURCE_ONLY].argmax(1))
+
+
+@dataclass(frozen=True)
+class Runs:
+    data: Path
+    folder: Path
+    cache: Path
+    config: JobConfig
+
+    def outcome(self, case: Case) -> Outcome:
+        job, names = case.job(self.data, self.config)
+        rows, folder = Rows.of(job), self.folder / str(case)
+        numbers = {name: number for number, name in enumerate(rows.classes)}
+        truth = np.array([numbers.get(names[image.path], -1) for image in rows.target])
+        if not (folder / "labels.npy").exists():
+            bench = Workbench(rows, self.config, self.cache)
+            adapted = plan_adaptation(job, bench, Tracker(lambda _: None, ""))()
+            with written_aside(folder / "labels.npy") as file:
+                adapted.panel.save(folder / "panel.npz")
+                np.save(file, [adapted.model.probabilities().argmax(1), _settle(adapted, truth)])
+        panel = Panel.load(folder / "panel.npz")
+        labels, settled_labels = np.load(folder / "labels.npy")
+        agreed = consensus(panel, {})
+        jury = Jury(panel, agreed, {}, rows.classes)
+        return Outcome(truth, labels, settled_labels, agreed.probabilities.argmax(1), panel, jury)
+
+    def seen_and_later(self, case: Case) -> list[float]:
+        """Adapt on a random half of the target: its accuracy, and that of the other half through `model.onnx`."""
+        kept = self.folder / str(case) / "halves.json"
+        if not kept.exists():
+            job, truth = case.job(self.data, self.config)
+            shuffled = sorted(job.target.images, key=lambda image: image.sha256)
+            seen, later = shuffled[: len(shuffled) // 2], shuffled[len(shuffled) // 2 :][:LATER_IMAGES]
+            with tempfile.TemporaryDirectory() as scratch:
+                run_job(replace(job, target=ImageSet(tuple(seen))), Path(scratch), self.cache, lambda _: None)
+                first = [p.label == truth[p.path] for p in read_predictions(Path(scratch))]
+                model = Model(Path(scratch) / "model.onnx")
+            second = [model.classes[model.classify([decode(i.file)])[0].argmax()] == truth[i.path] for i in later]
+            with written_aside(kept) as file:
+                file.write_text(json.dumps([np.mean(first), np.mean(second)]))
+        return list(json.loads(kept.read_text()))
+
+
+def _settle(adapted: Adapted, truth: Integers) -> Integers:
+    """The child job's labels, if the true answers only weigh the candidates and are not themselves trained on."""
+    panel, config = adapted.panel, adapted.config
+    asked = questions(adapted.consensus, panel.neighbourhood, np.zeros(len(truth), dtype=bool), config.seed)
+    agreed = settled(adapted.consensus, {at: int(truth[at]) if truth[at] >= 0 else None for at in asked}, {})
+    child = distil(panel, agreed, config, adapted.rows, adapted.model.views, lambda _: None)
+    return np.asarray(child.model.probabilities().argmax(1))

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from core.reliability.alerts import class_warnings
+from core.reliability.checking import labelled_accuracy
+from core.reliability.consensus import consensus
+from core.reliability.judgement import Jury
+
+
+def judged(panel, labels=None):
+    agreed = consensus(panel, {})
+    labels = agreed.probabilities.argmax(1) if labels is None else labels
+    return labels, Jury(panel, agreed, {}, list("abcde")).judge(labels)
+
+
+def codes(warnings):
+    return {warning.code for warning in warnings}
+
+
+def test_the_verdict_follows_the_labels(blobs, make_panel):
+    source, labels, target, truth = blobs([60] * 5, bias=1)
+    panel = make_panel(source, labels, target)
+    _, adapted = judged(panel)
+    assert adapted.verdict == "improved"
+    assert adapted.estimate.low < adapted.estimate.value < adapted.estimate.high
+    assert judged(panel, panel.probabilities["source-only"].argmax(1))[1].verdict != "improved"
+    _, scrambled = judged(panel, (truth + 1) % 5)
+    assert scrambled.verdict == "worse"
+    assert scrambled.estimate.value < 0.1
+
+
+def test_no_shift_is_unchanged(blobs, make_panel):
+    _, judgement = judged(make_panel(*blobs([60] * 5, bias=0)[:3]))
+    assert (judgement.verdict, judgement.warnings, judgement.unknown.any()) == ("unchanged", [], False)
+
+
+def test_reliability_ranks_right_labels_above_wrong_ones(blobs, make_panel):
+    source, labels, target, truth = blobs([150] * 5, noise=2.4)
+    predicted, judgement = judged(make_panel(source, labels, target))
+    assert roc_auc_score(predicted == truth, judgement.reliability) > 0.8
+    assert judgement.estimate.low < np.mean(predicted == truth) < judgement.estimate.high
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_target_with_other_classes_altogether_is_uncertain(blobs, make_panel, seed):
+    source, labels, _, _ = blobs([1], seed=seed)
+    _, judgement = judged(make_panel(source, labels, blobs([60] * 5, seed=100 + seed)[2]))
+    assert judgement.verdict == "uncertain"
+    assert "shift_too_large" in codes(judgement.warnings)
+    assert judgement.estimate.low == 0
+
+
+def test_a_backbone_that_sees_no_classes_is_named(blobs, make_panel):
+    _, judgement = judged(make_panel(*blobs([60] * 5, noise=12)[:3]))
+    assert "weak_backbone" in codes(judgement.warnings)
+    assert judgement.estimate.value < 0.5
+
+
+def test_a_class_that_the_source_lacks_is_unknown(blobs, make_panel):
+    source, labels, target, truth = blobs([50, 50, 50, 50, 50, 50, 50], bias=0.3)
+    _, judgement = judged(make_panel(source, labels, target))
+    assert judgement.unknown[truth >= 5].mean() >= 0.5
+    assert judgement.unknown[truth < 5].mean() < 0.02
+
+
+def test_near_duplicates_do_not_vouch_for_each_other(blobs, make_panel):
+    source, labels, target, truth = blobs([80] * 5, noise=2.4)
+    predicted, alone = judged(make_panel(source, labels, target))
+    wrong = np.flatnonzero(predicted != truth)[:8]
+    frames = target[wrong].repeat(30, axis=0) + np.random.default_rng(0).normal(0, 0.1, (240, target.shape[1]))
+    panel = make_panel(source, labels, np.concatenate([target, frames]))
+    assert len(panel.neighbourhood.representatives) == len(target)
+    assert not np.isin(panel.neighbourhood.nearest_images(4)[400:430], [wrong[0], *range(400, 430)]).any()
+    assert judged(panel)[1].reliability[400:].mean() == pytest.approx(alone.reliability[wrong].mean(), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("source", "unadapted", "adapted", "expected"),
+    [
+        ([9, 9, 9], [30, 30, 30], [30, 31, 29], set()),
+        ([9, 9, 9], [30, 30, 30], [89, 1, 0], {"collapse", "class_emptied"}),
+        ([9, 9, 9], [45, 45, 0], [45, 45, 0], {"classes_missing"}),
+        ([9, 9, 9], [60, 26, 4], [30, 30, 30], {"class_inflated"}),
+        ([9, 9, 2], [60, 40, 4], [60, 40, 4], {"classes_unequal", "few_source_images"}),
+    ],
+)
+def test_class_warnings(source, unadapted, adapted, expected):
+    assert codes(class_warnings(list("abc"), *map(np.array, (source, unadapted, adapted)))) == expected
+
+
+@pytest.mark.parametrize("asked", [20, 50, 100])
+def test_the_interval_of_a_check_covers_the_truth(asked):
+    random = np.random.default_rng(0)
+    intervals = [labelled_accuracy(right, asked) for right in range(asked + 1)]
+    for accuracy in (0.1, 0.5, 0.7, 0.85, 0.95, 0.99):
+        samples = random.hypergeometric(round(800 * accuracy), round(800 * (1 - accuracy)), asked, size=2000)
+        assert np.mean([intervals[right].low <= accuracy <= intervals[right].high for right in samples]) >= 0.94
