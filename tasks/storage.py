@@ -13,6 +13,7 @@ from core.files import written_aside
 class Storage:
     def __init__(self, where: str | Path, downloads: Path) -> None:
         """`where` is a URL or a folder. Files that are not on this machine are fetched into `downloads`."""
+        self._root: str
         self._files, self._root = url_to_fs(where) if isinstance(where, str) else (LocalFileSystem(), str(where))
         self._is_local = isinstance(self._files, LocalFileSystem)
         self._folder = Path(self._root) if self._is_local else downloads

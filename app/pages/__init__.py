@@ -13,12 +13,12 @@ from fastapi.staticfiles import StaticFiles
 from app.pages import comparison, job, new_job, result, review
 from app.pages.templating import render
 from app.pages.theme import THEME
-from app.pages.views import STATIC_URL, panel, view
+from app.pages.views import STATIC_URL, Fragment, panel, view
 from tasks.workspace import Workspace
 
 _STATIC = Path(__file__).with_name("static")
 _HEAD = "".join(f'<link rel="stylesheet" href="{STATIC_URL}/{sheet.name}">' for sheet in sorted(_STATIC.glob("*.css")))
-_JOB_PAGES = {
+_JOB_PAGES: dict[str, list[Fragment]] = {
     "jobs": [job.job_list],
     "job": [job.overview, job.progress, *result.FRAGMENTS],
     "review": [review.question],

@@ -43,7 +43,7 @@ class SettingsForm:
 
 def flattened(options: BaseModel, prefix: str = "") -> dict[str, Any]:
     """Each setting by its dotted name."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for name, value in options:
         settings |= flattened(value, f"{prefix}{name}.") if isinstance(value, BaseModel) else {prefix + name: value}
     return settings

@@ -12,7 +12,9 @@ from core.errors import AcclimateError
 TRANSFORMERS_TYPES = ("vit", "vit_mae", "dinov2")
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-_VIT_WITH_CLASS_TOKEN = re.compile(r"(vit|deit3?|flexivit)_(?!.*(relpos|gap|siglip|map|rope|dinov3|_pe_))")
+_VIT_WITH_CLASS_TOKEN = re.compile(
+    r"flexivit_[a-z]+$|(vit|deit3?)_[a-z]+(_distilled)?_patch\d+(_(\d+|reg\d|clip|quickgelu|dinov2|plus|miil))*$"
+)
 
 
 def is_hub_name(name: str) -> bool:

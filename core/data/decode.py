@@ -75,8 +75,12 @@ def verify(file: Path | IO[bytes], max_pixels: int) -> None:
 
 
 def resize(image: Image.Image, size: int) -> NDArray[np.uint8]:
-    """Squeeze the whole image into `[size, size, 3]` with Pillow's antialiased bicubic filter."""
-    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
+    """Squeeze the whole image into `[size, size, 3]` with Pillow's antialiased bicubic filter.
+
+    Width first, as in the exported graph. Left to itself, Pillow picks the order, which changes the rounding.
+    """
+    narrow = image.resize((size, image.height), Image.Resampling.BICUBIC)
+    return np.asarray(narrow.resize((size, size), Image.Resampling.BICUBIC))
 
 
 def pixel_batches(files: Sequence[Path], size: int, batch: int) -> Iterator[NDArray[np.uint8]]:

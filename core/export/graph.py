@@ -49,7 +49,7 @@ def backbone_graph(backbone: Backbone, cache: Path | None) -> onnx.ModelProto:
 
 
 def resize_graph(size: int) -> onnx.ModelProto:
-    """`core.data.decode.resize` as a graph. Like Pillow, it rounds to 8 bits after each axis, width first."""
+    """`core.data.decode.resize` as a graph. It too rounds to 8 bits after each axis, width first."""
     cubic = '<mode = "cubic", cubic_coeff_a = -0.5, antialias = 1, exclude_outside = 1>'
     return onnx.parser.parse_model(f"""
         <ir_version: {IR_VERSION}, opset_import: ["" : {OPSET}]>
@@ -90,7 +90,7 @@ def write_model(
     preprocessing = {
         "decoder_version": DECODER_VERSION,
         "input": "8-bit RGB, turned upright by its EXIF orientation, transparency on white",
-        "resize": "the whole image to size by size; bicubic with antialiasing, as in Pillow; done in the graph",
+        "resize": "in the graph: the whole image to size by size, width first; antialiased bicubic, as in Pillow",
         "size": backbone.size,
         "mean": backbone.mean.flatten().tolist(),
         "std": backbone.std.flatten().tolist(),
@@ -116,6 +116,6 @@ def _trace(module: nn.Module, example: Tensor, input_name: str, output_names: li
     model: onnx.ModelProto = program.model_proto
     model.ir_version = IR_VERSION
     # The exporter notes stack traces, with local paths, on each node.
-    for part in (model, model.graph, *model.graph.node):
-        del part.metadata_props[:]
+    for notes in (model.metadata_props, model.graph.metadata_props, *(n.metadata_props for n in model.graph.node)):
+        del notes[:]
     return model

@@ -18,7 +18,7 @@ class Calibration(NamedTuple):
     intercept: float
 
 
-FITTED = Calibration(slope=2.19, intercept=-1.65)
+FITTED = Calibration(slope=2.18, intercept=-1.56)
 """As `python -m benchmarks.trust` prints it."""
 
 SMOOTHING = 0.01
@@ -52,15 +52,15 @@ def class_chances(joint: Floats, strength: Floats, standing: Standing, calibrati
     top = top.clip(1 / classes)[:, None]
     is_top = np.eye(classes, dtype=bool)[joint.argmax(1)]
     others = normalize(np.where(is_top, 0, joint + SMOOTHING / classes), "l1")
-    return np.where(is_top, top, (1 - top) * others)
+    return np.asarray(np.where(is_top, top, (1 - top) * others))
 
 
 def label_free_accuracy(reliability: Floats, distinct_images: int, standing: Standing) -> Accuracy:
     """The mean reliability, in a range that widens with the expected error and for a small target."""
     value = float(reliability.mean())
     noise = np.sqrt(value * (1 - value) / distinct_images)
-    low = 0 if standing.may_share_a_mistake else value - 0.05 - 0.35 * (1 - value) - noise
-    high = value + 0.5 * min(1 - value, 0.4) + noise
+    low = value / 4 if standing.may_share_a_mistake else value - 0.05 - 0.35 * (1 - value) - noise
+    high = value + 0.55 * min(1 - value, 0.4) + noise
     return Accuracy(value=value, low=max(0, low), high=min(1, high), basis="label-free")
 
 

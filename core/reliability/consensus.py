@@ -17,6 +17,8 @@ COHERENCE_GAIN = 20
 SUPPORT_POWER = 8
 ENOUGH_PER_CLASS = 5
 """With fewer distinct target images a class than this, source-only takes over."""
+DOMINANT_SHARES = (0.65, 0.85)
+"""As one class's share rises between these, rebias takes over: the others would split it, and κ loses its meaning."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,14 @@ def consensus(panel: Panel, given: Given) -> Consensus:
         )
     if scarcity > 1:
         reasons[SOURCE_ONLY] += " It counts extra because the target has few images for each class."
-    weights = dict(zip(scores, softmax(list(scores.values())).tolist(), strict=True))
+    largest_share = np.bincount(opinions[REBIAS].argmax(1)[distinct]).max() / len(distinct)
+    dominance = float(np.interp(largest_share, DOMINANT_SHARES, (0, 1)))
+    if dominance > 0:
+        reasons[REBIAS] += " It counts extra because one class fills most of the target, which misleads the others."
+    weights = {
+        name: (1 - dominance) * float(weight) + dominance * (name == REBIAS)
+        for name, weight in zip(scores, softmax(list(scores.values())), strict=True)
+    }
     mixed = np.sum([weights[name] * opinion for name, opinion in opinions.items()], axis=0)
     return Consensus(opinions, weights, reasons, pinned(mixed, given))
 

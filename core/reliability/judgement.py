@@ -11,7 +11,7 @@ from core.reliability.consensus import PRIOR, Consensus, pinned
 from core.reliability.neighbours import Flags, Floats, Integers
 from core.reliability.panel import Given, Panel
 from core.reliability.standing import Standing
-from core.reliability.unknown import UNKNOWN_BELOW, familiarity
+from core.reliability.unknown import familiarity, seems_unknown
 from core.result import Accuracy, JobWarning, Verdict
 
 SAME = 0.03
@@ -42,12 +42,12 @@ class Jury:
         self.familiarity = familiarity(panel, labels)
         self.evidence = evidence(self._joint, panel.neighbourhood, self.standing)
         # The more images look unknown, the likelier it is that a class is really missing from the source.
-        unknown = self.familiarity < UNKNOWN_BELOW
+        unknown = seems_unknown(self.familiarity)
         self.evidence[unknown] *= max(0, 1 - unknown.mean() / 0.5)
 
     def judge(self, labels: Integers, calibration: Calibration = FITTED) -> Judgement:
         panel, given = self._panel, self._given
-        unknown = self.familiarity < UNKNOWN_BELOW
+        unknown = seems_unknown(self.familiarity)
         unknown[list(given)] = [label is None for label in given.values()]
         chances = class_chances(self._joint, self.evidence, self.standing, calibration)
         chances[[position for position, label in given.items() if label is None]] = 0

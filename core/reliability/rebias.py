@@ -53,7 +53,7 @@ def _unbiased(panel: Panel, logits: Floats) -> Floats:
         return np.asarray(softmax(LOGIT_SPREAD * centred / max(centred[distinct].std(), 1e-6), axis=1), np.float32)
 
     source_means = class_means(source, labels, classes)
-    bias = np.median(target[distinct], axis=0) - [np.median(source[labels != c, c]) for c in range(classes)]
+    bias = np.zeros(classes, dtype=np.float32)
     for _ in range(ROUNDS):
         predicted = panel.neighbourhood.spread(predict(bias)).argmax(1)[distinct]
         counts = np.bincount(predicted, minlength=classes)

@@ -3,10 +3,11 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from core.reliability.neighbours import NEIGHBOURS, Floats, Integers, class_means, nearest
+from core.reliability.neighbours import NEIGHBOURS, Flags, Floats, Integers, class_means, nearest
 from core.reliability.panel import Panel
 
 UNKNOWN_BELOW = 0.17
+UNKNOWN_BELOW_SHARE = 0.3
 SPREAD_SHARE = 0.9
 """A missing class is a whole cluster, so the neighbours count for much more than the image itself."""
 
@@ -29,3 +30,8 @@ def familiarity(panel: Panel, labels: Integers) -> Floats:
         for origin in (target[distinct].mean(0), centre + by_class)
     ]
     return panel.neighbourhood.spread(np.mean(cosines, axis=0), SPREAD_SHARE)
+
+
+def seems_unknown(scores: Floats) -> Flags:
+    """A `familiarity` that is low in itself, or beside that of the target's most familiar tenth."""
+    return np.asarray(scores < max(UNKNOWN_BELOW, UNKNOWN_BELOW_SHARE * float(np.quantile(scores, 0.9))))

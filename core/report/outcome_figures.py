@@ -54,8 +54,8 @@ def _domain_map(report: Report) -> Figure:
         points = [point for point in report.diagnostics.map if point.source == in_source]
         paint = colours([point.label % colours.N for point in points])
         style = {"marker": "x", "alpha": 0.45, "linewidths": 0.9} if in_source else {"linewidths": 0}
-        axes.scatter([p.x for p in points], [p.y for p in points], s=14, c=paint, **style)  # type: ignore[arg-type]
-        axes.scatter([], [], c="#475569", label=label, **style)  # type: ignore[arg-type]
+        axes.scatter([p.x for p in points], [p.y for p in points], s=14, c=paint, **style)
+        axes.scatter([], [], c="#475569", label=label, **style)
     axes.set_axis_off()
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
     caption = (

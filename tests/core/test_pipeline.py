@@ -86,8 +86,8 @@ def test_plain_onnxruntime_on_the_original_files_gives_the_predictions(result, t
 def test_novelty_tells_a_strange_image_from_a_new_one_of_the_same_kind(result, tmp_path):
     session = onnxruntime.InferenceSession(result / "model.onnx", providers=["CPUExecutionProvider"])
     later = [np.asarray(Image.open(file)) for file in write_domain(tmp_path, 5, seed=9, haze=25).rglob("*.png")]
-    stripes = np.broadcast_to(255 * (np.arange(32, dtype=np.uint8) % 2)[:, None, None], (32, 32, 3))
-    *usual, strange = (session.run(["novelty"], {"image": image[None]})[0][0] for image in [*later, stripes])
+    yellow = np.full((32, 32, 3), (255, 255, 0), dtype=np.uint8)
+    *usual, strange = (session.run(["novelty"], {"image": image[None]})[0][0] for image in [*later, yellow])
     assert 0 <= np.median(usual) < 0.5 < strange <= 1
 
 

@@ -44,6 +44,7 @@ export async function send(id, entries, onProgress, signal) {
   let sent = 0;
   const advance = (bytes) => onProgress((sent += bytes), total);
 
+  advance(0);
   let batch = [];
   let batchBytes = 0;
   async function flush() {

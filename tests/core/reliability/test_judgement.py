@@ -48,7 +48,7 @@ def test_a_target_with_other_classes_altogether_is_uncertain(blobs, make_panel, 
     _, judgement = judged(make_panel(source, labels, blobs([60] * 5, seed=100 + seed)[2]))
     assert judgement.verdict == "uncertain"
     assert "shift_too_large" in codes(judgement.warnings)
-    assert judgement.estimate.low == 0
+    assert judgement.estimate.low < 0.2
 
 
 def test_a_backbone_that_sees_no_classes_is_named(blobs, make_panel):

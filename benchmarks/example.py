@@ -1,0 +1,33 @@
+"""The Example button's job from an empty feature cache: its time, and what adaptation gains."""
+
+import tempfile
+import time
+from pathlib import Path
+
+from core.data.example import EXAMPLE_CONFIG, write_example
+from core.data.layout import label_source
+from core.data.scan import scan
+from core.job import Job
+from core.result import read_report
+
+
+def main() -> None:
+    start = time.perf_counter()
+    from core.pipeline import run_job  # a worker's fresh process imports torch too
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        source, target = (scan([domain], folder) for domain in write_example(folder))
+        truth = {image.path: Path(image.path).stem.split("-")[1] for image in target.images}
+        job = Job(label_source(source)[0], target, EXAMPLE_CONFIG, eval_labels=truth)
+        run_job(job, folder, folder / "cache", lambda _: None)
+        report = read_report(folder)
+    assert report.evaluation
+    print(
+        f"{time.perf_counter() - start:.0f} s; verdict {report.verdict}; estimate {report.estimated_accuracy.value:.1%}"
+    )
+    print(f"source only {report.evaluation.source_only_accuracy:.1%}; adapted {report.evaluation.accuracy.value:.1%}")
+
+
+if __name__ == "__main__":
+    main()
