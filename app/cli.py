@@ -1,10 +1,12 @@
 """The `acclimate` command. A command imports its own machinery, so that `--help` is instant."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from app.commands import user
 from core.methods.registry import method_summaries
 
 cli = typer.Typer(
@@ -13,6 +15,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+cli.add_typer(user.commands, name="user")
 
 _SETTINGS, _LABELS, _READING = "Training (docs/cli.md has the defaults)", "Target labels", "Reading the images"
 
@@ -31,25 +34,27 @@ def _file(text: str, panel: str) -> typer.models.OptionInfo:
 
 @cli.command()
 def serve(
-    host: Annotated[str, typer.Option(help="A loopback address.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Any but a loopback address needs an account.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 7860,
+    worker: Annotated[bool, typer.Option(help="Whether a worker runs beside it.")] = True,
 ) -> None:
     """Run the pages, the REST API and one worker."""
     from app.commands import serve
 
-    serve.run(host, port)
+    serve.run(host, port, with_worker=worker)
 
 
 @cli.command()
-def worker() -> None:
+def worker(
+    gpu: Annotated[int | None, typer.Option(min=0, help="Its GPU's number. Default: the first, if any.")] = None,
+) -> None:
     """Run one more worker."""
-    from app.commands.terminal import console
     from app.settings import load_settings
     from tasks.worker import work
 
-    workspace = load_settings().workspace()
-    console.print("The worker is waiting for jobs. Stop it with Ctrl-C.")
-    work(workspace)
+    if gpu is not None:
+        os.environ |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(gpu)}  # nvidia-smi's numbers
+    work(load_settings().workspace(), needs_gpu=gpu is not None)
 
 
 @cli.command()
@@ -65,6 +70,7 @@ def adapt(
     batch_size: Annotated[int | None, _option("Images from each domain in a step.")] = None,
     image_size: Annotated[int | None, _option("The side, in pixels, that images are squeezed to.")] = None,
     seed: Annotated[int | None, _option("The same seed and images give the same result.")] = None,
+    device: Annotated[str | None, _option("auto, cpu or cuda.")] = None,
     config: Annotated[Path | None, _file("Settings in JSON, TOML or YAML. Flags win over it.", _SETTINGS)] = None,
     target_labels: Annotated[Path | None, _file("A table of path and label. These train.", _LABELS)] = None,
     eval_labels: Annotated[Path | None, _file("A table of path and label. These only score.", _LABELS)] = None,
@@ -86,6 +92,7 @@ def adapt(
         batch_size=batch_size,
         image_size=image_size,
         seed=seed,
+        device=device,
     )
     layout = options.layout(class_level, split, source_labels)
     adapt.run(adapt.Inputs(source, target, layout, encoding, source_labels, target_labels, eval_labels), settings, out)

@@ -2,17 +2,18 @@
 
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 
 import uvicorn
 from fastapi import FastAPI
 from starlette.types import Lifespan
 
-from app import pages, rest
+from app import login, monitoring, pages, rest
 from app.guard import Guard
 from app.worker import Supervisor
 from tasks import ingest
+from tasks.logs import start_logging
 from tasks.workspace import Workspace
 
 
@@ -27,17 +28,20 @@ def build(workspace: Workspace, lifespan: Lifespan[FastAPI] | None = None) -> Fa
         lifespan=lifespan,
     )
     rest.mount(api, workspace)
-    api.add_middleware(Guard)
+    for routes in (login, monitoring):
+        api.include_router(routes.router)
+    api.add_middleware(Guard, workspace=workspace)
     return pages.mount(api, workspace)  # last, since it takes every path that is left
 
 
-def serve(workspace: Workspace, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """Answer on `listener`, with one worker alongside, until SIGTERM or Ctrl-C."""
+def serve(workspace: Workspace, listener: socket.socket, on_ready: Callable[[], None], *, with_worker: bool) -> None:
+    """Answer on `listener`, until SIGTERM or Ctrl-C."""
+    start_logging()
     ingest.recover(workspace)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with Supervisor():
+        with Supervisor() if with_worker else nullcontext():
             on_ready()
             yield
 

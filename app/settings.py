@@ -11,12 +11,13 @@ from app.validation import describe
 from core.data.limits import Limits
 from core.errors import AcclimateError
 from tasks import CACHE_FOLDER
+from tasks.allowances import Allowances
 
 if TYPE_CHECKING:
     from tasks.workspace import Workspace
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, Allowances):
     model_config = SettingsConfigDict(env_prefix="ACCLIMATE_", env_nested_delimiter="__", env_ignore_empty=True)
 
     home: Path = Field(default_factory=lambda: user_data_path("acclimate", appauthor=False))
@@ -33,7 +34,8 @@ class Settings(BaseSettings):
     def workspace(self) -> "Workspace":
         from tasks.workspace import Workspace
 
-        return Workspace(**dict(self))
+        urls = {"database_url": self.database_url, "broker_url": self.broker_url, "storage_url": self.storage_url}
+        return Workspace(self.home, **urls, limits=self.limits, allowances=self)
 
     @property
     def cache(self) -> Path:

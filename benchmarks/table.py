@@ -34,7 +34,7 @@ from core.training.fitting import Fitted, fit
 from core.training.modes import evaluating
 from core.training.rows import Rows
 from core.training.views import LiveViews, Views
-from core.workbench import Workbench, best_device
+from core.workbench import Workbench
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -151,10 +151,12 @@ def _predict(fitted: Fitted, config: JobConfig, images: list[ImageRecord]) -> np
     if isinstance(fitted.views, LiveViews):
         backbone = fitted.views.backbone
     else:
-        backbone = load_backbone(config.backbone, config.image_size).to(best_device())
+        backbone = load_backbone(config.backbone, config.image_size).to(fitted.views.device)
     batches = pixel_batches([image.file for image in images], config.image_size, 32)
     with evaluating(backbone):
-        embeddings = [backbone(torch.from_numpy(pixels).to(best_device()).permute(0, 3, 1, 2)) for pixels in batches]
+        embeddings = [
+            backbone(torch.from_numpy(pixels).to(fitted.views.device).permute(0, 3, 1, 2)) for pixels in batches
+        ]
     return fitted.probabilities(torch.cat(embeddings))
 
 

@@ -18,12 +18,13 @@ from core.reliability.panel import Panel
 from core.reliability.rebias import rebias_candidates
 from core.reliability.settling import settled
 from core.result import CANDIDATES_FILE, Column
+from core.training.checkpoints import Checkpoints
 from core.training.fitting import Fitted, fit, fit_built
 from core.training.loop import Step
 from core.training.recipes import distillation_recipe, recipe_for
 from core.training.rows import Rows
 from core.training.views import CachedViews, Views
-from core.workbench import Workbench, best_device
+from core.workbench import Workbench
 
 HEAD_STEP_SECONDS = 0.005
 
@@ -45,25 +46,26 @@ def plan_adaptation(job: Job, bench: Workbench, tracker: Tracker) -> Callable[[]
     """Plan the job's phases on `tracker`; the returned function runs them."""
     if job.settlement:
         return _plan_settlement(job, bench, tracker)
-    config, rows = job.config, bench.rows
+    config, rows, saving = job.config, bench.rows, bench.checkpoints
     cached_views = bench.plan_cached_views(tracker)
     panel_config = _panel_config(config)
     names = [name for name in TRAINED_CANDIDATES if bench.has_attention or not METHODS[name].needs_attention]
     phases = {name: _plan_training(name, panel_config, bench, tracker) for name in names}
     own = next((name for name in names if METHODS[name] == METHODS.get(config.method) and config == panel_config), None)
+    decoding = tracker.plan("Preparing the images", 0 if config.depth == "frozen" else len(rows.images) / 100)
     final_phase = None if own else _plan_training(config.method, config, bench, tracker)
 
     def adapt() -> Adapted:
         frozen = cached_views()
-        fitted = {name: fit(name, panel_config, rows, frozen, on_step) for name, on_step in phases.items()}
+        fitted = {name: fit(name, panel_config, rows, frozen, on_step, saving) for name, on_step in phases.items()}
         panel = _panel(fitted, frozen, rows)
-        views = frozen if config.depth == "frozen" else bench.live_views()
+        views = frozen if config.depth == "frozen" else bench.live_views(decoding)
         if config.method == AUTO:
             assert final_phase
-            return distil(panel, consensus(panel, rows.given), config, rows, views, final_phase)
+            return distil(panel, consensus(panel, rows.given), config, rows, views, final_phase, saving)
         name = own or (f"{config.method}, your settings" if config.method in names else config.method)
         if final_phase:
-            fitted[name] = fit(config.method, config, rows, views, final_phase, shown_as=name)
+            fitted[name] = fit(config.method, config, rows, views, final_phase, saving, shown_as=name)
             _admit(panel, name, fitted[name])
         signals = fitted[name].signals(rows.classes)
         return Adapted(config, rows, fitted[name], signals, panel, consensus(panel, rows.given), name)
@@ -77,13 +79,13 @@ def _plan_settlement(job: Job, bench: Workbench, tracker: Tracker) -> Callable[[
     config = _panel_config(job.config).model_copy(update={"method": AUTO})
     panel, rows = Panel.load(job.settlement.parent / CANDIDATES_FILE), bench.rows
     answers = rows.positions(job.settlement.answers)
-    views = CachedViews(torch.from_numpy(panel.features).to(best_device()), panel.parts, len(rows.source))
+    views = CachedViews(torch.from_numpy(panel.features).to(bench.device), panel.parts, len(rows.source))
     on_step = _plan_training(AUTO, config, bench, tracker)
     answered = replace(rows, given=rows.given | answers)
 
     def settle() -> Adapted:
         agreed = settled(consensus(panel, rows.given), answers, rows.given)
-        return distil(panel, agreed, config, answered, views, on_step)
+        return distil(panel, agreed, config, answered, views, on_step, bench.checkpoints)
 
     return settle
 
@@ -92,7 +94,7 @@ def _panel_config(config: JobConfig) -> JobConfig:
     """The panel is the default methods on frozen features, whatever the job trains. A shortened job shortens it."""
     if config.method == AUTO and config.depth == "frozen":
         return config
-    usual = JobConfig(method=config.method, backbone=config.backbone, image_size=config.image_size, seed=config.seed)
+    usual = JobConfig(**config.model_dump(include={"method", "backbone", "image_size", "seed", "device"}))
     shortened = config.steps is not None and config.steps < recipe_for(usual, "self-training").steps
     return usual.model_copy(update={"steps": config.steps}) if shortened else usual
 
@@ -128,8 +130,14 @@ def _admit(panel: Panel, name: str, candidate: Fitted) -> None:
 
 
 def distil(
-    panel: Panel, agreed: Consensus, config: JobConfig, rows: Rows, views: Views, on_step: Callable[[Step], None]
+    panel: Panel,
+    agreed: Consensus,
+    config: JobConfig,
+    rows: Rows,
+    views: Views,
+    on_step: Callable[[Step], None],
+    checkpoints: Checkpoints | None = None,
 ) -> Adapted:
     build = partial(Distillation, teacher=torch.from_numpy(agreed.probabilities))
-    model = fit_built(AUTO, build, distillation_recipe(config), config, rows, views, on_step)
+    model = fit_built(AUTO, build, distillation_recipe(config), config, rows, views, on_step, checkpoints)
     return Adapted(config, rows, model, model.signals(rows.classes) | panel.signals, panel, agreed, None)

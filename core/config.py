@@ -112,6 +112,9 @@ class JobConfig(_Strict):
     )
     image_size: int = Field(224, ge=16, le=1024, description="Images are squeezed to a square of this many pixels.")
     seed: int = Field(0, ge=0, lt=2**31, description="The same seed and images give the same result.")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="Where it trains. auto takes a GPU if there is one; cuda insists on one."
+    )
     utep: UtepOptions = UtepOptions()
     seebs: SeebsOptions = SeebsOptions()
     cdan: CdanOptions = CdanOptions()

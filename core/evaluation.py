@@ -22,8 +22,8 @@ class Evaluator:
         self._truth = np.array([NO_CLASS if label is None else label for label in truth.values()], dtype=int)
 
     def score_epoch(self, step: Step) -> None:
-        """Add the model's accuracy to the epoch that `step` ended, if any."""
-        if step.epoch is None or not len(self._truth):
+        """Add the model's accuracy to the epoch that `step` ended, if any. One from a checkpoint has it already."""
+        if step.epoch is None or not len(self._truth) or "accuracy" in step.epoch.shares:
             return
         model = Fitted(step.method, step.views)
         with torch.random.fork_rng():

@@ -12,6 +12,7 @@ from core.assessment import Assessment
 from core.backbones.backbone import Backbone
 from core.backbones.names import shown_name
 from core.config import check_config
+from core.devices import device_for, device_name
 from core.diagnostics import diagnose
 from core.evaluation import Evaluator
 from core.export import parity
@@ -22,19 +23,20 @@ from core.progress import Tracker
 from core.reliability.neighbours import duplicate_groups
 from core.report.writing import write_reports
 from core.result import CANDIDATES_FILE, FORMAT_VERSION, Parity
+from core.training.checkpoints import Checkpoints
 from core.training.rows import Rows, digest
 from core.training.views import LiveViews
-from core.workbench import Workbench, best_device, device_name
+from core.workbench import Workbench
 
 
-def run_job(job: Job, out: Path, cache: Path, listener: Listener) -> None:
+def run_job(job: Job, out: Path, cache: Path, listener: Listener, checkpoints: Checkpoints | None = None) -> None:
     """Fill the folder `out` with the files of `core.result`. `cache` may be shared, and deleted between jobs."""
-    device = device_name(best_device())
+    device = device_name(device_for(job.config))
     rows = Rows.of(job)
     evaluator = Evaluator(rows, job.eval_labels)
     tracker = Tracker(listener, device, evaluator.score_epoch)
     check_config(job.config)
-    bench = Workbench(rows, job.config, cache)
+    bench = Workbench(rows, job.config, cache, checkpoints)
     check_exportable(bench.backbone)
     adapt = plan_adaptation(job, bench, tracker)
     judging = tracker.plan("Judging the labels", 4 + len(rows.images) / 2000)

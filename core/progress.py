@@ -1,11 +1,14 @@
 """One fraction for a whole job, from phases whose lengths are only estimated."""
 
+import time
 from collections.abc import Callable
 
 from core.job import Epoch, Listener, Progress
 from core.training.loop import Step
 
 SMALLEST_NEWS = 0.002
+LONGEST_SILENCE = 2
+"""Seconds. Any progress is told after that long, so that a slow job does not pass for a hung one."""
 
 
 class Tracker:
@@ -17,6 +20,7 @@ class Tracker:
         self._listener = listener
         self._planned = 0.0
         self._last = Progress(stage="Loading the backbone", fraction=0, device=device)
+        self._told_at = time.monotonic()
         self.epochs: list[Epoch] = []
         listener(self._last)
 
@@ -26,7 +30,9 @@ class Tracker:
 
         def advance(share: float) -> None:
             fraction = min(1.0, (before + share * seconds) / self._planned)
-            if stage != self._last.stage or fraction - self._last.fraction >= SMALLEST_NEWS or share == 1:
+            is_news = stage != self._last.stage or fraction - self._last.fraction >= SMALLEST_NEWS or share == 1
+            if is_news or time.monotonic() - self._told_at > LONGEST_SILENCE:
+                self._told_at = time.monotonic()
                 self._last = Progress(stage=stage, fraction=fraction, device=self._last.device)
                 self._listener(self._last)
 

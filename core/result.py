@@ -21,6 +21,7 @@ CANDIDATES_FILE = "candidates.npz"
 """The candidates' heads and probabilities and the images' features, from which a child job starts."""
 
 Verdict = Literal["improved", "unchanged", "worse", "uncertain"]
+Precision = Literal["int8", "fp16"]
 Signal = bool | int | float | str | None
 
 

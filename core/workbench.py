@@ -13,31 +13,30 @@ from core.backbones.cache import CLEAN, MASKED, PERTURBED, PERTURBED_VIEWS, Feat
 from core.backbones.checkpoints import load_backbone, load_decoder
 from core.config import JobConfig
 from core.data.decode import pixel_batches
+from core.devices import device_for
 from core.methods.registry import METHODS
 from core.progress import Tracker
+from core.training.checkpoints import Checkpoints
 from core.training.recipes import recipe_for
 from core.training.rows import Rows
 from core.training.views import CachedViews, LiveViews
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def device_name(device: torch.device) -> str:
-    return f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type
-
-
 class Workbench:
-    def __init__(self, rows: Rows, config: JobConfig, cache: Path) -> None:
+    def __init__(self, rows: Rows, config: JobConfig, cache: Path, checkpoints: Checkpoints | None = None) -> None:
         self.rows, self._config, self._folder = rows, config, cache
-        self.backbone = load_backbone(config.backbone, config.image_size).to(best_device())
+        self.device, self.checkpoints = device_for(config), checkpoints or Checkpoints()
+        self.backbone = load_backbone(config.backbone, config.image_size).to(self.device)
         self.has_attention = isinstance(self.backbone, AttentionBackbone)
         self.seconds_per_image = self._time_forward_pass()
 
     def plan_cached_views(self, tracker: Tracker) -> Callable[[], CachedViews]:
         """Plan the embedding of whatever the cache lacks; the returned function does it."""
-        cache, source, target = FeatureCache(self._folder, self.backbone), self.rows.source, self.rows.target
+        cache, source, target = (
+            FeatureCache(self._folder, self.backbone, self.checkpoints),
+            self.rows.source,
+            self.rows.target,
+        )
         entry = METHODS.get(self._config.method)
         perturbs = entry is not None and entry.needs_perturbed and self._config.depth == "frozen"
         wanted = [
@@ -59,16 +58,17 @@ class Workbench:
 
         return cached_views
 
-    def live_views(self) -> LiveViews:
+    def live_views(self, on_progress: Callable[[float], None] = lambda _: None) -> LiveViews:
         """Views of a fresh copy of the backbone. Each image is decoded once, into a file that goes with them."""
         images, config, size = self.rows.images, self._config, self._config.image_size
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=self._folder) as file:
             for batch in pixel_batches([image.file for image in images], size, batch=32):
                 file.write(batch.tobytes())
+                on_progress(file.tell() / (len(images) * batch[0].nbytes))
             pixels = np.memmap(file, np.uint8, "r", shape=(len(images), size, size, 3))
-        backbone = load_backbone(config.backbone, size, recipe_for(config, "supervised").drop_path).to(best_device())
-        decoder = load_decoder(config.backbone, backbone).to(best_device()) if config.pretrains else None
+        backbone = load_backbone(config.backbone, size, recipe_for(config, "supervised").drop_path).to(self.device)
+        decoder = load_decoder(config.backbone, backbone).to(self.device) if config.pretrains else None
         return LiveViews(backbone, pixels, len(self.rows.source), config.depth, decoder)
 
     @torch.inference_mode()

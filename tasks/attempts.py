@@ -5,115 +5,154 @@ import shutil
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import case
+from tenacity import Retrying, retry_if_exception_type, stop_when_event_set, wait_fixed
 
-from core.job import Epoch, Job, Progress, Settlement
-from core.result import CANDIDATES_FILE
-from tasks import snapshots
-from tasks.errors import Problem, explain
+from core.cache_limit import cache_in_use
+from core.errors import AcclimateError
+from core.job import Epoch, Progress
+from tasks import job_folder
+from tasks.errors import Problem, Unreachable, explain
 from tasks.lifecycle import Attempt, Superseded
-from tasks.messages import EVENT, EVENTS_FILE, JOB, JOB_FILE, OUT_FOLDER, Event
+from tasks.messages import EVENT, OUT_FOLDER, Event
 from tasks.parent import spawn
 from tasks.publishing import publish
 from tasks.records import EpochRow, JobRow
 
 POLL_SECONDS = 0.5
-BEAT_SECONDS = 5
+BEAT_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
-def run(attempt: Attempt, stopping: threading.Event) -> None:
-    """Return once the job has left this attempt's hands. Setting `stopping` puts it back in the queue."""
-    workspace = attempt.workspace
-    for leftover in workspace.scratch.glob(f"{attempt.job_id}-*"):  # of a worker that was killed
-        shutil.rmtree(leftover, ignore_errors=True)
-    with suppress(Superseded), _heartbeat(attempt):
+class _Stopping(Exception):
+    """The worker was told to stop."""
+
+
+class Run:
+    def __init__(self, attempt: Attempt, stopping: threading.Event) -> None:
+        """Setting `stopping` puts the job back in the queue."""
+        self._attempt, self._stopping = attempt, stopping
+        self._over = threading.Event()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._events: deque[Event] = deque()
+        self._heard_at = time.monotonic()
+        self._epochs = 0
+
+    def to_its_end(self) -> None:
+        """Return once the job has left this attempt's hands."""
+        workspace, job_id = self._attempt.workspace, self._attempt.job_id
+        log.info("job=%s attempt %d starts", job_id, self._attempt.number)
+        for leftover in workspace.scratch.glob(f"{job_id}-*"):  # of a worker that was killed
+            shutil.rmtree(leftover, ignore_errors=True)
+        threading.Thread(target=self._keep_beating, daemon=True).start()
         try:
-            with workspace.scratch_folder(f"{attempt.job_id}-") as folder:
-                _prepare(attempt, folder)
-                _train(attempt, folder, stopping)
+            self._work()
+        except Superseded:
+            log.info("job=%s was cancelled, or has gone to another worker", job_id)
+        finally:
+            self._over.set()
+
+    def _work(self) -> None:
+        attempt, workspace = self._attempt, self._attempt.workspace
+        try:
+            with (
+                cache_in_use(workspace.cache, workspace.allowances.cache_bytes),
+                workspace.scratch_folder(f"{attempt.job_id}-") as folder,
+            ):
+                self._patiently(job_folder.prepare, attempt, folder, self._go_on)
+                if cause := self._watch(folder):
+                    log.warning("job=%s was cut short: %s", attempt.job_id, cause)
+                    self._patiently(attempt.crash, cause)
+                else:
+                    self._patiently(publish, attempt, folder / OUT_FOLDER)
+                    log.info("job=%s succeeded", attempt.job_id)
         except Superseded:
             raise
-        except Exception as error:
-            log.exception("Job %s failed in the worker.", attempt.job_id)
-            attempt.fail(explain(error))
+        except (_Stopping, Unreachable):
+            attempt.release()
+        except Exception as error:  # by now its folder is gone, which leaves a full disk room for the record
+            log.error("job=%s failed: %s", attempt.job_id, error, exc_info=not isinstance(error, AcclimateError))
+            self._patiently(attempt.fail, explain(error))
 
+    def _patiently(self, action: Callable[..., None], *arguments: object) -> None:
+        """Sit out an outage of the database or the storage. The process trains on meanwhile."""
+        outage, stop = retry_if_exception_type(Unreachable), stop_when_event_set(self._stopping)
+        Retrying(retry=outage, wait=wait_fixed(1), stop=stop, reraise=True)(action, *arguments)
 
-@contextmanager
-def _heartbeat(attempt: Attempt) -> Iterator[None]:
-    """Beat from a thread, since fetching images or storing a result may take minutes."""
-    ended = threading.Event()
+    def _keep_beating(self) -> None:
+        """From a thread, since fetching images or storing a file may take minutes, and a cancel must not."""
+        while not self._over.wait(BEAT_SECONDS):
+            try:
+                with suppress(AcclimateError):  # the next beat may get through
+                    self._attempt.beat()
+            except Superseded:
+                self._over.set()
+                if self._process:
+                    self._process.kill()
 
-    def beat() -> None:
-        with suppress(Superseded):
-            while not ended.wait(BEAT_SECONDS):
-                with suppress(SQLAlchemyError):  # the next beat may get through
-                    attempt.beat()
+    def _go_on(self) -> None:
+        if self._over.is_set():
+            raise Superseded
+        if self._stopping.is_set():
+            raise _Stopping
 
-    threading.Thread(target=beat, daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()
+    def _watch(self, folder: Path) -> str | None:
+        """Run the job's process. Return the cause if it crashed."""
+        workspace = self._attempt.workspace
+        with spawn("tasks.training", workspace.cache, cwd=folder, stdout=subprocess.PIPE) as process:
+            self._process, self._heard_at = process, time.monotonic()
+            listener = threading.Thread(target=self._listen, args=[process.stdout], daemon=True)
+            listener.start()
+            try:
+                while listener.is_alive():
+                    listener.join(POLL_SECONDS)
+                    self._patiently(job_folder.keep_checkpoints, self._attempt, folder)
+                    self._go_on()
+                    self._patiently(self._record)
+                    if time.monotonic() - self._heard_at > workspace.allowances.stall_seconds:
+                        return (
+                            f"it made no progress for {workspace.allowances.stall_seconds:.0f} seconds. If one step "
+                            "really takes that long, lower the batch size or raise ACCLIMATE_STALL_SECONDS."
+                        )
+                code = process.wait()
+            finally:
+                process.kill()
+                listener.join()
+        self._patiently(self._record)
+        how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+        advice = "The usual cause is a lack of memory: lower the batch size or image size, or take a smaller backbone."
+        return f"its process ended without a result ({how}). {advice}" if code else None
 
+    def _listen(self, pipe: IO[bytes]) -> None:
+        for line in pipe:
+            if line.endswith(b"\n"):  # a kill may cut the last one short
+                self._events.append(EVENT.validate_json(line))
+                self._heard_at = time.monotonic()
 
-def _prepare(attempt: Attempt, folder: Path) -> None:
-    workspace = attempt.workspace
-    with workspace.transaction() as session:
-        row = session.get_one(JobRow, attempt.job_id)
-        settlement = None
-        if row.settle_answers is not None:
-            parent = session.get_one(JobRow, row.parent_id)
-            shutil.copyfile(workspace.storage.fetch(parent.files[CANDIDATES_FILE]), folder / CANDIDATES_FILE)
-            settlement = Settlement(folder, row.settle_answers)
-        source, target = (snapshots.load(workspace, key) for key in (row.source_snapshot_id, row.target_snapshot_id))
-        job = Job(source, target, row.config, row.target_labels, row.eval_labels, settlement)
-    for image in source.images + target.images:
-        workspace.storage.fetch(image.sha256)
-    (folder / JOB_FILE).write_bytes(JOB.dump_json(job))
-    (folder / EVENTS_FILE).touch()
-    (folder / OUT_FOLDER).mkdir()
-
-
-def _train(attempt: Attempt, folder: Path, stopping: threading.Event) -> None:
-    with spawn("tasks.training", folder, attempt.workspace.cache) as process, (folder / EVENTS_FILE).open("rb") as file:
-        try:
-            while process.returncode is None:
-                if stopping.is_set():
-                    return attempt.release()
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(POLL_SECONDS)
-                events = list(_new_events(file))
-                _record(attempt, events)
-                if events and isinstance(events[-1], Problem):
-                    return attempt.fail(events[-1])
-        finally:
-            process.kill()
-    if process.returncode == 0:
-        publish(attempt, folder / OUT_FOLDER)
-    else:
-        how = signal.strsignal(-process.returncode) if process.returncode < 0 else f"exit code {process.returncode}"
-        attempt.crash(
-            f"its process ended without a result ({how}). The usual cause is a lack of memory: "
-            "lower the batch size or the image size, or choose a smaller backbone."
-        )
-
-
-def _new_events(file: IO[bytes]) -> Iterator[Event]:
-    while (line := file.readline()).endswith(b"\n"):
-        yield EVENT.validate_json(line)
-    file.seek(-len(line), 1)  # the rest of this line is still being written
-
-
-def _record(attempt: Attempt, events: list[Event]) -> None:
-    """Raises `Superseded` even with no events, which is how a cancel is noticed."""
-    steps = [event for event in events if isinstance(event, Progress)]
-    latest = {"stage": steps[-1].stage, "progress": steps[-1].fraction, "device": steps[-1].device} if steps else {}
-    with attempt.transaction(**latest) as session:
-        session.add_all(EpochRow(job_id=attempt.job_id, epoch=event) for event in events if isinstance(event, Epoch))
+    def _record(self) -> None:
+        """Write the events so far; repeating it after a lost answer does no harm. A `Problem` is raised."""
+        events = list(self._events.copy())
+        if not events:
+            return
+        if isinstance(events[-1], Problem):
+            raise AcclimateError(events[-1].code, events[-1].message)
+        latest = {}
+        if last := next((event for event in reversed(events) if isinstance(event, Progress)), None):
+            # A resumed job plans only what is left, and its bar must not fall back.
+            furthest = case((JobRow.progress > last.fraction, JobRow.progress), else_=last.fraction)
+            latest = {"stage": last.stage, "progress": furthest, "device": last.device}
+        epochs = [event for event in events if isinstance(event, Epoch)]
+        with self._attempt.transaction(**latest) as session:
+            for position, epoch in enumerate(epochs, start=self._epochs):
+                session.merge(EpochRow(job_id=self._attempt.job_id, position=position, epoch=epoch))
+        self._epochs += len(epochs)
+        for _ in events:
+            self._events.popleft()

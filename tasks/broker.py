@@ -1,12 +1,16 @@
 """The Celery queue. It carries job ids only, and may lose or repeat them: SQL is the truth."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
 from celery import Celery
 from celery.loaders.app import AppLoader
+from kombu import Connection
+
+from tasks.errors import Unreachable
 
 RUN_JOB = "acclimate.run_job"
 _WEEK = 7 * 24 * 3600
@@ -23,26 +27,47 @@ class _Loader(AppLoader):
         return self.import_module(module, package=package)  # type: ignore[no-any-return]
 
 
-def celery_app(url: str) -> Celery:
-    app = Celery("acclimate", loader=_Loader, set_as_current=False, fixups=[])
-    app.conf.update(
-        # Unlike broker_url, these two are not overridden by another project's CELERY_BROKER_URL.
-        broker_read_url=url,
-        broker_write_url=url,
-        # Redis hands a message out again after this long, even while its job runs.
-        broker_transport_options={"visibility_timeout": _WEEK} if url.startswith("redis") else {},
-        broker_connection_max_retries=None,
-        task_default_queue="acclimate",
-        task_acks_late=True,
-        task_ignore_result=True,
-        worker_prefetch_multiplier=1,
-        worker_enable_remote_control=False,
-    )
-    return app
+class Broker:
+    def __init__(self, url: str, installation_id: str) -> None:
+        self._name = f"acclimate-{installation_id}"
+        # Redis hands a message out again after `visibility_timeout`, even while its job runs.
+        redis_options = {"visibility_timeout": _WEEK, "socket_connect_timeout": 2, "socket_keepalive": True}
+        self.celery = Celery("acclimate", loader=_Loader, set_as_current=False, fixups=[])
+        self.celery.conf.update(
+            # Unlike broker_url, these two are not overridden by another project's CELERY_BROKER_URL.
+            broker_read_url=url,
+            broker_write_url=url,
+            broker_transport_options=redis_options if url.startswith("redis") else {},
+            broker_connection_max_retries=None,
+            task_default_queue=self._name,
+            task_acks_late=True,
+            task_ignore_result=True,
+            worker_prefetch_multiplier=1,
+            worker_enable_remote_control=False,
+            worker_hijack_root_logger=False,
+        )
 
+    def queue(self, *, gpu: bool) -> str:
+        """Named after the installation, so that several can share one broker."""
+        return f"{self._name}-gpu" if gpu else self._name
 
-def send(app: Celery, job_id: str) -> None:
-    try:
-        app.send_task(RUN_JOB, [job_id], ignore_result=True, retry=False)
-    except Exception:  # each transport has its own exceptions
-        log.warning("Job %s did not reach the broker. An idle worker will send it again.", job_id, exc_info=True)
+    def send(self, job_id: str, *, gpu: bool) -> None:
+        try:
+            with self._connection() as connection:
+                options = {"queue": self.queue(gpu=gpu), "ignore_result": True, "retry": False}
+                self.celery.send_task(RUN_JOB, [job_id], connection=connection, **options)
+        except Exception as error:  # each transport has its own exceptions
+            log.warning("job=%s did not reach the broker. An idle worker will send it again. (%s)", job_id, error)
+
+    def check(self) -> None:
+        try:
+            with self._connection():
+                pass
+        except Exception as error:
+            raise Unreachable("broker_unreachable", f"The broker does not answer: {error}") from error
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        """A fresh one, which fails at once where Celery's own would keep trying."""
+        with self.celery.connection_for_write() as connection:
+            yield connection.ensure_connection(max_retries=0)

@@ -103,7 +103,7 @@ def correct(
     labelled, reading = label(workspace, snapshots.load(workspace, scanned_id), layout, table_id)
     with workspace.transaction() as session:
         dataset = session.get_one(DatasetRow, dataset_id)
-        dataset.snapshot_id = snapshots.save(workspace, session, labelled)
+        dataset.snapshot_id = snapshots.save(session, labelled)
         dataset.status, dataset.error, dataset.reading, dataset.table_id = "ready", None, reading, table_id
     return get(workspace, dataset_id)
 

@@ -16,11 +16,21 @@ class Conflict(AcclimateError):
     """The request is sound, but not in the record's present state."""
 
 
+class Unreachable(AcclimateError):
+    """A server that Acclimate depends on does not answer. Trying again may help."""
+
+
 class Problem(BaseModel):
     """An error as it is stored and sent."""
 
     code: str
     message: str
+
+
+def disk_full() -> AcclimateError:
+    return AcclimateError(
+        "disk_full", "The disk is full. Delete old jobs or data sets, or move ACCLIMATE_HOME to a larger disk."
+    )
 
 
 def is_past_limit(error: Exception) -> bool:
@@ -37,10 +47,9 @@ def explain(error: Exception) -> Problem:
             code="out_of_memory",
             message="Memory ran out. Lower the batch size or the image size, or choose a smaller backbone or depth.",
         )
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Problem(
-            code="disk_full", message="The disk is full. Free some space, or set ACCLIMATE_HOME to a larger disk."
-        )
+    # safetensors and others give the system's words, but no number.
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left on device" in str(error):
+        return explain(disk_full())
     if isinstance(error, OSError) and error.filename:
         return Problem(code="file_error", message=f"Could not use {error.filename}: {error.strerror}.")
     return Problem(

@@ -14,11 +14,12 @@ from core.data.layout import Layout
 from core.data.names import clean_path, quoted
 from core.data.scan import scan_files
 from core.errors import AcclimateError
-from tasks import datasets, snapshots, uploads
+from tasks import datasets, holdings, snapshots, uploads
 from tasks.datasets import DatasetView
 from tasks.errors import Conflict, Problem, explain, is_past_limit
 from tasks.queries import find
 from tasks.records import DatasetKind, DatasetRow, TableRow
+from tasks.storage import digest
 from tasks.workspace import Workspace
 
 _SCAN_SHARE = 0.85
@@ -140,13 +141,13 @@ def _read(
             if is_past_limit(error) or not may_be_ambiguous:
                 raise
             problem = explain(error)
-        for done, image in enumerate(scanned.images):
-            workspace.storage.put(image.file)
-            show(_SCAN_SHARE + (1 - _SCAN_SHARE) * done / len(scanned.images))
+        stored = {image.sha256: image.file for image in scanned.images}
+        stored |= {digest(table.file): table.file for table in scanned.tables}
+        holdings.store(workspace, dataset_id, stored, lambda done: show(_SCAN_SHARE + (1 - _SCAN_SHARE) * done))
         with workspace.transaction() as session:
             dataset = session.get_one(DatasetRow, dataset_id)
-            dataset.scanned_id = snapshots.save(workspace, session, scanned) if is_source else None
-            dataset.snapshot_id = None if problem else snapshots.save(workspace, session, usable)
+            dataset.scanned_id = snapshots.save(session, scanned) if is_source else None
+            dataset.snapshot_id = None if problem else snapshots.save(session, usable)
             dataset.status, dataset.error = "ambiguous" if problem else "ready", problem
             dataset.progress, dataset.reading, dataset.table_id = 1, reading, table_id
     uploads.clear(workspace, dataset_id)

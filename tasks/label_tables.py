@@ -8,9 +8,10 @@ from typing import IO
 
 from core.data.names import clean_path, member_name
 from core.data.tables import read_labels
-from tasks import snapshots
+from tasks import holdings, snapshots
 from tasks.queries import View, find
 from tasks.records import SnapshotRow, TableRow
+from tasks.storage import digest
 from tasks.workspace import Workspace
 
 
@@ -24,9 +25,10 @@ def add(workspace: Workspace, content: IO[bytes], name: str) -> TableView:
     with workspace.scratch_folder() as folder:
         with (folder / "table").open("wb") as file:
             shutil.copyfileobj(content, file)
-        table = TableRow(name=clean_path(name).rpartition("/")[2], sha256=workspace.storage.put(folder / "table"))
-    with workspace.transaction() as session:
-        session.add(table)
+        table = TableRow(name=clean_path(name).rpartition("/")[2], sha256=digest(folder / "table"))
+        with workspace.transaction() as session:
+            session.add(table)
+        holdings.store(workspace, table.id, {table.sha256: folder / "table"})
     return TableView.model_validate(table)
 
 

@@ -1,15 +1,28 @@
-"""What a worker and its training process tell each other, through files in one folder."""
+"""What a worker and its job's process tell each other: files in one folder, and events on a pipe.
 
-from pydantic import TypeAdapter
+A pipe still carries the news of a full disk.
+"""
+
+from pydantic import BaseModel, TypeAdapter
 
 from core.job import Epoch, Job, Progress
+from core.result import Precision
 from tasks.errors import Problem
 
-JOB_FILE = "job.json"
-EVENTS_FILE = "events.jsonl"
+ORDER_FILE = "order.json"
 OUT_FOLDER = "out"
+RESTORED_FOLDER = "restored"
+"""The checkpoints of earlier attempts."""
+SAVED_FOLDER = "saved"
+"""New checkpoints, which the worker takes away."""
+
+
+class Order(BaseModel):
+    job_id: str
+    job: Job
+    precision: Precision | None
+    """If set, convert the folder's `model.onnx` and train nothing."""
+
 
 Event = Progress | Epoch | Problem
-
-JOB = TypeAdapter(Job)
 EVENT: TypeAdapter[Event] = TypeAdapter(Event)

@@ -6,14 +6,15 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 
-def spawn(module: str, *arguments: str | Path) -> subprocess.Popen[bytes]:
+def spawn(module: str, *arguments: str | Path, **options: Any) -> subprocess.Popen[bytes]:
     """Run `module`, which should call `when_parent_leaves`. Closing the process's stdin counts as leaving."""
     # -P keeps a user's own app.py, tasks.py or core/ off the import path.
     # In its own session the child misses Ctrl-C, so that the parent decides what becomes of it.
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **options)
 
 
 def when_parent_leaves(action: Callable[[], object]) -> None:

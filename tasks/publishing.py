@@ -1,28 +1,43 @@
 """Recording a result: all of it in one transaction, or none of it."""
 
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from sqlalchemy import insert
+from sqlalchemy import insert, select
+from sqlalchemy.orm import Session
 
-from core.result import CANDIDATES_FILE, FIGURES_FILE, RESULT_FILES, read_predictions, read_report
+from core.errors import AcclimateError
+from core.result import PREDICTIONS_FILE, read_predictions, read_report
+from tasks import holdings
 from tasks.lifecycle import Attempt, move
-from tasks.records import PredictionRow
+from tasks.records import HoldingRow, JobRow, PredictionRow
 
 _ROWS_AT_ONCE = 2000
 
 
 def publish(attempt: Attempt, folder: Path) -> None:
+    attempt.beat()  # a worker that wakes too late stores nothing
     # Stored files are invisible until the job's row names them.
-    names = (*RESULT_FILES, FIGURES_FILE, CANDIDATES_FILE)
-    files = {name: attempt.workspace.storage.put(folder / name) for name in names}
-    report = read_report(folder)
+    made = {file.name: file for file in folder.iterdir() if file.name != PREDICTIONS_FILE}
+    files = holdings.store_named(attempt.workspace, attempt.job_id, made)
+    with attempt.transaction() as session:
+        job = session.get_one(JobRow, attempt.job_id)
+        if not job.precision:
+            _record_training(session, job, folder)
+        held = set(session.scalars(select(HoldingRow.sha256).filter_by(owner_id=job.id)))
+        checkpoints = held - {*files.values(), *job.inputs.values()}
+        move(session, job.id, "succeeded", files=files)
+    with suppress(AcclimateError):  # at the latest, they go with the job
+        holdings.release(attempt.workspace, job.id, checkpoints)
+
+
+def _record_training(session: Session, job: JobRow, folder: Path) -> None:
     rows = (
-        dict(prediction, job_id=attempt.job_id, position=position)
+        dict(prediction, job_id=job.id, position=position)
         for position, prediction in enumerate(read_predictions(folder))
     )
-    with attempt.transaction() as session:
-        while batch := list(islice(rows, _ROWS_AT_ONCE)):
-            session.execute(insert(PredictionRow).execution_options(render_nulls=True), batch)
-        outcome = {"verdict": report.verdict, "estimated_accuracy": report.estimated_accuracy, "device": report.device}
-        move(session, attempt.job_id, "succeeded", files=files, **outcome)
+    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        session.execute(insert(PredictionRow).execution_options(render_nulls=True), batch)
+    report = read_report(folder)
+    job.verdict, job.estimated_accuracy, job.device = report.verdict, report.estimated_accuracy, report.device

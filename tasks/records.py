@@ -10,7 +10,7 @@ from core.config import JobConfig
 from core.data.imageset import Skipped
 from core.data.layout import Reading
 from core.job import Answers, Epoch
-from core.result import Accuracy, Verdict
+from core.result import Accuracy, Precision, Verdict
 from tasks.columns import Document, Moment, new_id, now
 from tasks.errors import Problem
 
@@ -18,6 +18,7 @@ DatasetKind = Literal["source", "target"]
 DatasetStatus = Literal["receiving", "reading", "ambiguous", "ready"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ReviewKind = Literal["settle", "check", "improve"]
+CredentialKind = Literal["session", "token"]
 
 _ID = String(32)
 _WORD = String(16)
@@ -41,6 +42,23 @@ class _Entity(Base):
 
     id: Mapped[str] = mapped_column(_ID, primary_key=True, default=new_id, sort_order=-1)
     created_at: Mapped[datetime] = mapped_column(default=now, sort_order=-1)
+
+
+class InstallationRow(_Entity):
+    """The only row. Its id also marks the storage and names the queues."""
+
+    __tablename__ = "installation"
+
+    has_storage: Mapped[bool] = mapped_column(default=False)
+
+
+class HoldingRow(Base):
+    """A stored file stays for as long as a data set, job, table or backbone holds it."""
+
+    __tablename__ = "holdings"
+
+    owner_id: Mapped[str] = mapped_column(_ID, primary_key=True)
+    sha256: Mapped[str] = mapped_column(_SHA256, primary_key=True, index=True)
 
 
 class SnapshotRow(_Entity):
@@ -72,6 +90,14 @@ class TableRow(_Entity):
 
     name: Mapped[str]
     sha256: Mapped[str] = mapped_column(_SHA256)
+
+
+class BackboneRow(_Entity):
+    """An uploaded checkpoint."""
+
+    __tablename__ = "backbones"
+
+    files: Mapped[dict[str, str]] = mapped_column(Document(dict[str, str]))
 
 
 class DatasetRow(_Entity):
@@ -116,15 +142,27 @@ class JobRow(_Entity):
     target_labels: Mapped[Answers] = mapped_column(Document(Answers), default=dict, deferred=True)
     eval_labels: Mapped[Answers] = mapped_column(Document(Answers), default=dict, deferred=True)
     settle_answers: Mapped[Answers | None] = mapped_column(Document(Answers))
-    parent_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
+    parent_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)
+    precision: Mapped[Precision | None] = mapped_column(_WORD)
+    """If set, the job trains nothing: it converts its parent's model."""
+    inputs: Mapped[dict[str, str]] = mapped_column(Document(dict[str, str]), default=dict)
+    """Path in the job's folder → SHA-256, for what it needs besides images."""
+    needs_gpu: Mapped[bool] = mapped_column(default=False)
+    started_by: Mapped[str | None]
 
     status: Mapped[JobStatus] = mapped_column(_WORD, default="queued", index=True)
     attempt: Mapped[int] = mapped_column(default=0)
     """Raised by each claim. Only the attempt with this number may write."""
     crashes: Mapped[int] = mapped_column(default=0)
+    """Since its last checkpoint."""
+    checkpoints: Mapped[dict[str, str]] = mapped_column(Document(dict[str, str]), default=dict, deferred=True)
+    """Name → SHA-256."""
+    worker_id: Mapped[str | None] = mapped_column(_ID)
     stage: Mapped[str] = mapped_column(default="Waiting for a worker")
     progress: Mapped[float] = mapped_column(default=0.0)
     device: Mapped[str | None]
+    seconds_run: Mapped[float] = mapped_column(default=0.0)
+    """In all of its attempts."""
     started_at: Mapped[datetime | None]
     heartbeat_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
@@ -142,8 +180,8 @@ class JobRow(_Entity):
 class EpochRow(Base):
     __tablename__ = "epochs"
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
     epoch: Mapped[Epoch] = mapped_column(Document(Epoch))
 
 
@@ -175,7 +213,7 @@ class ReviewRow(_Entity):
     kind: Mapped[ReviewKind] = mapped_column(_WORD)
     questions: Mapped[list[int]] = mapped_column(Document(list[int]))
     """Positions of the images to ask about, in order. Empty in "Improve it", where the user picks."""
-    child_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"))
+    child_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"))
 
 
 class AnswerRow(Base):
@@ -187,3 +225,39 @@ class AnswerRow(Base):
     review_id: Mapped[str] = mapped_column(ForeignKey("reviews.id", ondelete="CASCADE"), index=True)
     position: Mapped[int]
     label: Mapped[str | None]
+
+
+class WorkerRow(_Entity):
+    __tablename__ = "workers"
+
+    name: Mapped[str]
+    device: Mapped[str]
+    has_gpu: Mapped[bool]
+    seen_at: Mapped[datetime]
+
+
+class AccountRow(Base):
+    __tablename__ = "accounts"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    password_hash: Mapped[str]
+
+
+class CredentialRow(_Entity):
+    """A browser's session or an API token. Its secret is not stored."""
+
+    __tablename__ = "credentials"
+
+    account: Mapped[str] = mapped_column(ForeignKey("accounts.name", ondelete="CASCADE"))
+    kind: Mapped[CredentialKind] = mapped_column(_WORD)
+    name: Mapped[str]
+    secret_sha256: Mapped[str] = mapped_column(_SHA256, index=True)
+    expires_at: Mapped[datetime | None]
+
+
+class LoginAttemptRow(_Entity):
+    __tablename__ = "login_attempts"
+
+    name_sha256: Mapped[str] = mapped_column(_SHA256, index=True)
+    """A hash, since people type their password there by mistake."""
+    address: Mapped[str]

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from core.errors import AcclimateError
 from core.methods.registry import SOURCE_ONLY
 from core.reliability.checking import labelled_accuracy
-from core.result import Accuracy
+from core.result import CANDIDATES_FILE, Accuracy
 from tasks import jobs
 from tasks.errors import Conflict
 from tasks.predictions import PredictionView, at_positions
@@ -121,7 +121,7 @@ def undo(workspace: Workspace, review_id: str) -> ReviewView:
         return _view(session, review)
 
 
-def apply(workspace: Workspace, review_id: str) -> jobs.JobView:
+def apply(workspace: Workspace, review_id: str, started_by: str | None = None) -> jobs.JobView:
     """Queue the child job of "Settle it" or "Improve it" with the answers so far, and close the review."""
     with workspace.transaction() as session:
         review = _open(session, review_id)
@@ -132,7 +132,10 @@ def apply(workspace: Workspace, review_id: str) -> jobs.JobView:
             raise Conflict("no_answers", "Answer for at least one image first.")
         parent = session.get_one(JobRow, review.job_id)
         given = "settle_answers" if review.kind == "settle" else "target_labels"
-        child_id = jobs.add_child(session, parent, **{given: {**(getattr(parent, given) or {}), **answers}})
+        changes: dict[str, object] = {given: {**(getattr(parent, given) or {}), **answers}}
+        if review.kind == "settle":
+            changes["inputs"] = parent.inputs | {CANDIDATES_FILE: parent.files[CANDIDATES_FILE]}
+        child_id = jobs.add_child(session, parent, started_by=started_by, **changes)
         review.child_id = child_id
     return jobs.announce(workspace, child_id)
 

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 from core.data.imageset import ImageRecord, ImageSet, NamedFile
 from tasks.queries import View
 from tasks.records import ImageRow, SnapshotRow
+from tasks.storage import digest
 from tasks.workspace import Workspace
 
 
@@ -18,9 +19,9 @@ class ImageView(View):
     label: str | None
 
 
-def save(workspace: Workspace, session: Session, images: ImageSet) -> str:
-    """Record a set whose images are already in storage, and return its id."""
-    tables = {table.path: workspace.storage.put(table.file) for table in images.tables}
+def save(session: Session, images: ImageSet) -> str:
+    """Record a set whose files are already in storage, and return its id."""
+    tables = {table.path: digest(table.file) for table in images.tables}
     classes = Counter(image.label for image in images.images if image.label is not None)
     snapshot = SnapshotRow(
         images=len(images.images), classes=dict(sorted(classes.items())), skipped=images.skipped, tables=tables

@@ -13,7 +13,7 @@ from sqlalchemy import select
 from core.data.imageset import ImageRecord, ImageSet
 from core.data.names import member_name, name_key
 from core.errors import AcclimateError
-from tasks import datasets, jobs, snapshots
+from tasks import datasets, holdings, jobs, snapshots
 from tasks.records import DatasetRow, PredictionRow
 from tasks.workspace import Workspace
 
@@ -31,8 +31,11 @@ def as_source(workspace: Workspace, job_id: str, name: str, min_reliability: flo
         )
     dataset = DatasetRow(name=datasets.checked_name(name), kind="source", status="ready", progress=1)
     with workspace.transaction() as session:
-        dataset.snapshot_id = snapshots.save(workspace, session, images)
+        dataset.snapshot_id = snapshots.save(session, images)
         session.add(dataset)
+        session.flush()
+        holdings.hold(session, dataset.id, [image.sha256 for image in images.images])
+        jobs.succeeded(session, job_id)  # while it exists, so does its target
     return datasets.get(workspace, dataset.id)
 
 

@@ -1,35 +1,50 @@
-"""The fresh process that trains one job: `python -P -m tasks.training FOLDER CACHE`.
+"""The fresh process that does one job: `python -P -m tasks.training CACHE`, in the job's folder.
 
 It sees neither the database nor the storage, so only its worker can record anything.
 """
 
+import logging
 import os
 import sys
-import traceback
 from pathlib import Path
 
+from core.job import Listener
 from tasks.errors import explain
-from tasks.messages import EVENT, EVENTS_FILE, JOB, JOB_FILE, OUT_FOLDER, Event
+from tasks.logs import start_logging
+from tasks.messages import EVENT, ORDER_FILE, OUT_FOLDER, RESTORED_FOLDER, SAVED_FOLDER, Event, Order
 from tasks.parent import when_parent_leaves
 
+log = logging.getLogger(__name__)
 
-def train(folder: Path, cache: Path) -> int:
-    with (folder / EVENTS_FILE).open("ab", buffering=0) as events:
+
+def main(cache: Path) -> int:
+    order = Order.model_validate_json(Path(ORDER_FILE).read_bytes())
+    start_logging(f"job={order.job_id} ")
+    # The pipe is for events alone. What libraries print goes to the log.
+    with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as events:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
         def tell(event: Event) -> None:
             events.write(EVENT.dump_json(event) + b"\n")
+            events.flush()
 
         try:
-            from core.pipeline import run_job  # here, so that a broken torch is reported like any other failure
-
-            run_job(JOB.validate_json((folder / JOB_FILE).read_bytes()), folder / OUT_FOLDER, cache, tell)
+            _carry_out(order, cache, tell)
         except Exception as error:
-            traceback.print_exc()
+            log.exception("failed")
             tell(explain(error))
             return 1
     return 0
 
 
+def _carry_out(order: Order, cache: Path, tell: Listener) -> None:
+    """It imports here, so that a broken torch is reported like any other failure."""
+    from core.pipeline import run_job
+    from core.training.checkpoints import Checkpoints
+
+    run_job(order.job, Path(OUT_FOLDER), cache, tell, Checkpoints(Path(RESTORED_FOLDER), Path(SAVED_FOLDER)))
+
+
 if __name__ == "__main__":
     when_parent_leaves(lambda: os._exit(1))
-    sys.exit(train(*map(Path, sys.argv[1:])))
+    sys.exit(main(Path(sys.argv[1])))

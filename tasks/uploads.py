@@ -15,7 +15,7 @@ from sqlalchemy import delete, func, select
 from core.data.listing import Tally
 from core.data.names import clean_path, is_junk
 from core.errors import AcclimateError
-from tasks import datasets
+from tasks import datasets, holdings
 from tasks.errors import Conflict
 from tasks.queries import View, find
 from tasks.records import DatasetKind, DatasetRow, DatasetStatus, PartRow
@@ -98,17 +98,22 @@ def place(workspace: Workspace, dataset_id: str, path: str) -> Path:
 @contextmanager
 def holding(workspace: Workspace, dataset_id: str, *statuses: DatasetStatus) -> Iterator[None]:
     """Let nothing else change the upload. The database's own lock would stall the workers while files are copied."""
-    with FileLock(workspace.home / "uploads.lock"):
+    with locked(workspace):
         dataset = datasets.get(workspace, dataset_id)
         if dataset.status not in statuses:
             raise Conflict("upload_finished", f"The upload of '{dataset.name}' has already been finished.")
         yield
 
 
+def locked(workspace: Workspace) -> FileLock:
+    return FileLock(workspace.home / "uploads.lock")
+
+
 def remove(workspace: Workspace, dataset_id: str) -> None:
     clear(workspace, dataset_id)
     with workspace.transaction() as session:
         session.execute(delete(DatasetRow).filter_by(id=dataset_id))
+    holdings.release(workspace, dataset_id)
 
 
 def _storable(path: str) -> str:

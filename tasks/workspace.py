@@ -6,10 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock
-from sqlalchemy.orm import sessionmaker
+from sqlalchemy.orm import Session
 
 from core.data.limits import Limits
-from tasks import CACHE_FOLDER, broker, database
+from tasks import CACHE_FOLDER, database, installation
+from tasks.allowances import Allowances
+from tasks.broker import Broker
 from tasks.storage import Storage
 
 
@@ -22,6 +24,7 @@ class Workspace:
         broker_url: str | None = None,
         storage_url: str | None = None,
         limits: Limits | None = None,
+        allowances: Allowances | None = None,
     ) -> None:
         self.home = home.resolve()
         self.cache = self.home / CACHE_FOLDER
@@ -29,13 +32,19 @@ class Workspace:
         self.scratch = self.home / "scratch"
         for folder in (self.cache, self.uploads, self.scratch):
             folder.mkdir(parents=True, exist_ok=True)
-        self.limits = limits or Limits()
+        self.limits, self.allowances = limits or Limits(), allowances or Allowances()
         self.storage = Storage(storage_url or self.home / "storage", self.cache / "downloads")
-        self.celery = broker.celery_app(broker_url or f"sqla+{database.sqlite_url(self.home / 'queue.db')}")
         self.engine = database.connect(database_url or database.sqlite_url(self.home / "records.db"))
-        with FileLock(self.home / "migration.lock"):
+        with FileLock(self.home / "migration.lock"):  # SQLite does not wait for a rival when it turns on WAL
             database.migrate(self.engine)
-        self.transaction = sessionmaker(self.engine, expire_on_commit=False).begin
+        with self.transaction() as session:
+            self.id = installation.identify(session, self.storage)
+        self.broker = Broker(broker_url or f"sqla+{database.sqlite_url(self.home / 'queue.db')}", self.id)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Session]:
+        with database.explained(), Session(self.engine, expire_on_commit=False) as session, session.begin():
+            yield session
 
     @contextmanager
     def scratch_folder(self, prefix: str = "") -> Iterator[Path]:

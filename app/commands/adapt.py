@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from app.commands.terminal import console, list_skipped, progress_bars, read_images, say
 from app.settings import load_settings
+from core.cache_limit import cache_in_use
 from core.config import JobConfig, slow_on_cpu
 from core.data.check import check_data
 from core.data.layout import Layout, label_source
@@ -34,7 +35,9 @@ def run(inputs: Inputs, config: JobConfig, out: Path) -> None:
     settings = load_settings()
     settings.cache.mkdir(parents=True, exist_ok=True)
     with delivered(out) as staging, TemporaryDirectory(dir=settings.cache) as scratch:
-        _train(_read(inputs, config, Path(scratch), settings.limits), staging, settings.cache)
+        job = _read(inputs, config, Path(scratch), settings.limits)
+        with cache_in_use(settings.cache, settings.cache_bytes):
+            _train(job, staging, settings.cache)
     _summarise(read_report(out))
     say(f"Wrote {', '.join(RESULT_FILES)} to {out}")
 

@@ -4,45 +4,46 @@ A page's content is drawn by fragments: functions that call `tasks` and fill one
 `static/` asks for them, and makes its changes through the REST API.
 """
 
-from pathlib import Path
-
 import gradio as gr
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from app.pages import comparison, job, new_job, result, review
-from app.pages.templating import render
+from app.pages import comparison, housekeeping, job, new_job, result, review
+from app.pages.templating import STATIC, render
 from app.pages.theme import THEME
 from app.pages.views import STATIC_URL, Fragment, panel, view
 from tasks.workspace import Workspace
 
-_STATIC = Path(__file__).with_name("static")
-_HEAD = "".join(f'<link rel="stylesheet" href="{STATIC_URL}/{sheet.name}">' for sheet in sorted(_STATIC.glob("*.css")))
-_JOB_PAGES: dict[str, list[Fragment]] = {
+SECTIONS = {"": "New job", "jobs": "Jobs", "datasets": "Data sets", "workers": "Workers", "account": "Account"}
+_HEAD = "".join(f'<link rel="stylesheet" href="{STATIC_URL}/{sheet.name}">' for sheet in sorted(STATIC.glob("*.css")))
+_PAGES: dict[str, list[Fragment]] = {
     "jobs": [job.job_list],
     "job": [job.overview, job.progress, *result.FRAGMENTS],
     "review": [review.question],
     "compare": [comparison.side_by_side],
+    "datasets": [housekeeping.dataset_list],
+    "workers": [housekeeping.worker_list],
+    "account": [housekeeping.account],
 }
 
 
 def mount(api: FastAPI, workspace: Workspace) -> FastAPI:
     """Serve the pages at `/`. Routes added to `api` after this are never reached."""
     with gr.Blocks(title="Acclimate", analytics_enabled=False, delete_cache=(3600, 86400)) as site:
-        _masthead("new")
+        _masthead("")
         new_job.build(workspace)
-    for path, fragments in _JOB_PAGES.items():
+    for path, fragments in _PAGES.items():
         with site.route(path, path, show_in_navbar=False):
-            _masthead("jobs")
+            _masthead(path if path in SECTIONS else "jobs")
             view(workspace, path, fragments)
-    api.mount(STATIC_URL, StaticFiles(directory=_STATIC))
+    api.mount(STATIC_URL, StaticFiles(directory=STATIC))
     app: FastAPI = gr.mount_gradio_app(
         api,
         site,
         "/",
         theme=THEME,
         head=_HEAD,
-        favicon_path=str(_STATIC / "logo.svg"),
+        favicon_path=str(STATIC / "logo.svg"),
         max_file_size=workspace.limits.upload_bytes,
         show_error=False,
         run_history=False,
@@ -53,4 +54,4 @@ def mount(api: FastAPI, workspace: Workspace) -> FastAPI:
 
 
 def _masthead(section: str) -> None:
-    panel(render("masthead", section=section, static=STATIC_URL))
+    panel(render("masthead", section=section, sections=SECTIONS, static=STATIC_URL))

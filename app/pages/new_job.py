@@ -1,5 +1,7 @@
 """The first page: two data sets, their check, the settings, and Start."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,8 @@ from pydantic import ValidationError
 from app.pages.settings_form import SettingsForm
 from app.pages.templating import render
 from app.pages.views import EVENT, panel, refusal, view
-from core.config import slow_on_cpu
-from tasks import datasets, jobs, label_tables, uploads
+from core.config import JobConfig, slow_on_cpu
+from tasks import backbones, datasets, jobs, label_tables, uploads
 from tasks.records import DatasetKind
 from tasks.snapshots import ImageView
 from tasks.workspace import Workspace
@@ -30,6 +32,12 @@ def build(workspace: Workspace) -> None:
             panel(render("label_tables"))
             with gr.Row():
                 tables = [gr.File(label=label, height=150) for label in ("Labels that train", "Labels that only score")]
+        with gr.Accordion("A backbone of your own", open=False):
+            weights = gr.File(
+                label="model.safetensors, config.json and any preprocessor_config.json",
+                file_count="multiple",
+                height=150,
+            )
     notice = panel(name="notice")
     start = gr.Button(_WAITING, variant="primary", interactive=False, elem_id="start")
     started = gr.Textbox(visible="hidden")
@@ -48,19 +56,29 @@ def build(workspace: Workspace) -> None:
         except ValidationError as error:
             return refusal(error)
 
-    def submit(source_id: str, target_id: str, training: str | None, scoring: str | None, *values: Any) -> Any:
+    def submit(
+        request: gr.Request,
+        source_id: str,
+        target_id: str,
+        training: str | None,
+        scoring: str | None,
+        checkpoint: list[str] | None,
+        *values: Any,
+    ) -> Any:
         try:
             labels = {
                 "target_labels_id": _table_id(workspace, training),
                 "eval_labels_id": _table_id(workspace, scoring),
             }
-            return {started: jobs.submit(workspace, source_id, target_id, form.config(values), **labels).id}
+            with _with_backbone(workspace, form.config(values), checkpoint) as config:
+                job = jobs.submit(workspace, source_id, target_id, config, **labels, started_by=request.state.account)
         except Exception as error:
             return {notice: refusal(error)}
+        return {started: job.id}
 
     gr.on([each.change for each in pickers], check, pickers, [findings, start], trigger_mode="always_last", **EVENT)
     gr.on([each.change for each in settings], forewarn, settings, notice, trigger_mode="always_last", **EVENT)
-    start.click(submit, [*pickers, *tables, *settings], [notice, started], **EVENT)
+    start.click(submit, [*pickers, *tables, weights, *settings], [notice, started], **EVENT)
     started.change(None, started, js="id => location.assign(`/job?id=${id}`)", **EVENT)
 
 
@@ -98,3 +116,15 @@ def _table_id(workspace: Workspace, upload: str | None) -> str | None:
         return None
     with Path(upload).open("rb") as content:
         return label_tables.add(workspace, content, Path(upload).name).id
+
+
+@contextmanager
+def _with_backbone(workspace: Workspace, config: JobConfig, uploads: list[str] | None) -> Iterator[JobConfig]:
+    """Weights from the form are for one job, which keeps its own hold on them."""
+    with ExitStack() as stack:
+        if uploads:
+            files = {file.name: stack.enter_context(file.open("rb")) for file in map(Path, uploads)}
+            uploaded = backbones.add(workspace, files)
+            stack.callback(backbones.remove, workspace, uploaded.id)
+            config = config.model_copy(update={"backbone": uploaded.backbone})
+        yield config

@@ -1,6 +1,7 @@
 """The pages' templates, which escape every value, and how they write numbers."""
 
 from datetime import datetime
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -8,6 +9,8 @@ from app.rest import PREFIX
 from core.data.names import counted
 from core.result import Signal
 from tasks.columns import now
+
+STATIC = Path(__file__).with_name("static")
 
 
 def render(template: str, **values: object) -> str:

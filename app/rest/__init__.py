@@ -2,7 +2,7 @@
 
 from fastapi import FastAPI
 
-from app.rest import datasets, errors, jobs, results, reviews, uploads
+from app.rest import datasets, errors, jobs, results, reviews, tokens, uploads
 from tasks.errors import Problem
 from tasks.workspace import Workspace
 
@@ -12,7 +12,7 @@ PREFIX = "/api/v1"
 def mount(api: FastAPI, workspace: Workspace) -> None:
     api.state.workspace = workspace
     errors.install(api)
-    for routes in (uploads, datasets, jobs, results, reviews):
+    for routes in (uploads, datasets, jobs, results, reviews, tokens):
         api.include_router(routes.router, prefix=PREFIX, responses={"4XX": {"model": Problem}})
     # Otherwise the pages, which come next, would answer a mistyped route in their own way.
     api.mount(PREFIX, errors.no_such_route)

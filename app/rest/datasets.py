@@ -1,4 +1,4 @@
-"""Looking at data sets, and correcting how one was read."""
+"""Looking at data sets, correcting how one was read, and deleting one."""
 
 from fastapi.responses import FileResponse
 
@@ -6,7 +6,7 @@ from app.rest.routing import Body, Here, Limit, Offset, new_router
 from core.data.check import DataCheck
 from core.data.imageset import Skipped
 from core.data.layout import Layout
-from tasks import datasets, thumbnails
+from tasks import cleanup, datasets, thumbnails
 from tasks.datasets import DatasetView
 from tasks.queries import PAGE_SIZE, Page
 from tasks.records import DatasetKind, DatasetStatus
@@ -34,6 +34,12 @@ def list_datasets(
 @router.get("/datasets/{dataset_id}")
 def get_dataset(workspace: Here, dataset_id: str) -> DatasetView:
     return datasets.get(workspace, dataset_id)
+
+
+@router.delete("/datasets/{dataset_id}", status_code=204)
+def delete_dataset(workspace: Here, dataset_id: str) -> None:
+    """Delete a data set that no job uses."""
+    cleanup.delete_dataset(workspace, dataset_id)
 
 
 @router.get("/datasets/{dataset_id}/images")

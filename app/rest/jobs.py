@@ -1,12 +1,12 @@
-"""Starting, following and cancelling jobs."""
+"""Starting, following, cancelling and deleting jobs."""
 
 from pydantic import Field
 
-from app.rest.routing import Body, Here, Limit, Offset, new_router
+from app.rest.routing import Body, Caller, Here, Limit, Offset, new_router
 from core.config import JobConfig
 from core.job import Epoch
 from core.methods.registry import method_summaries
-from tasks import jobs
+from tasks import cleanup, jobs, roster
 from tasks.jobs import JobView
 from tasks.queries import PAGE_SIZE, Page
 
@@ -27,13 +27,13 @@ def list_methods() -> dict[str, str]:
 
 
 @router.post("/jobs")
-def create_job(workspace: Here, body: NewJob) -> JobView:
-    return jobs.submit(workspace, **dict(body))
+def create_job(workspace: Here, caller: Caller, body: NewJob) -> JobView:
+    return jobs.submit(workspace, **dict(body), started_by=caller)
 
 
 @router.post("/jobs/example")
-def create_example(workspace: Here) -> JobView:
-    return jobs.submit_example(workspace)
+def create_example(workspace: Here, caller: Caller) -> JobView:
+    return jobs.submit_example(workspace, caller)
 
 
 @router.get("/jobs")
@@ -56,3 +56,19 @@ def list_epochs(workspace: Here, job_id: str) -> list[Epoch]:
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(workspace: Here, job_id: str) -> JobView:
     return jobs.cancel(workspace, job_id)
+
+
+@router.post("/jobs/{job_id}/retry")
+def retry_job(workspace: Here, job_id: str) -> JobView:
+    """Run a failed or cancelled job again, from its last checkpoint."""
+    return jobs.run_again(workspace, job_id)
+
+
+@router.delete("/jobs/{job_id}", status_code=204)
+def delete_job(workspace: Here, job_id: str) -> None:
+    cleanup.delete_job(workspace, job_id)
+
+
+@router.get("/workers")
+def list_workers(workspace: Here) -> list[roster.WorkerView]:
+    return roster.browse(workspace)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from app.rest.routing import Body, Here, Position, new_router
+from app.rest.routing import Body, Caller, Here, Position, new_router
 from tasks import reviews
 from tasks.jobs import JobView
 from tasks.records import ReviewKind
@@ -47,6 +47,6 @@ def undo_answer(workspace: Here, review_id: str) -> ReviewView:
 
 
 @router.post("/reviews/{review_id}/apply")
-def apply_review(workspace: Here, review_id: str) -> JobView:
+def apply_review(workspace: Here, caller: Caller, review_id: str) -> JobView:
     """Queue the child job of a `settle` or `improve` review."""
-    return reviews.apply(workspace, review_id)
+    return reviews.apply(workspace, review_id, caller)

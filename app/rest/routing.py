@@ -1,4 +1,4 @@
-"""What all routes share: the workspace, paging, and a bound on the request's size."""
+"""What all routes share: the workspace, the caller, paging, and a bound on the request's size."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -24,7 +24,14 @@ def _workspace(request: Request) -> Workspace:
     return workspace
 
 
+def _account(request: Request) -> str | None:
+    account: str | None = request.state.account
+    return account
+
+
 Here = Annotated[Workspace, Depends(_workspace)]
+Caller = Annotated[str | None, Depends(_account)]
+"""The account's name; None where there is no login."""
 Offset = Annotated[int, Query(ge=0, le=LARGEST_INDEX)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Position = Annotated[int, Path(ge=0, le=LARGEST_INDEX)]
@@ -35,7 +42,7 @@ class Body(BaseModel):
 
 
 def new_router(tag: str, *, takes_uploads: bool = False) -> APIRouter:
-    return APIRouter(tags=[tag], route_class=_UploadRoute if takes_uploads else APIRoute)
+    return APIRouter(tags=[tag], route_class=_UploadRoute if takes_uploads else BoundedRoute)
 
 
 class _TooLarge(HTTPException):
@@ -46,8 +53,15 @@ class _TooLarge(HTTPException):
         self.refusal = refusal
 
 
-class _UploadRoute(APIRoute):
-    """Stops at the upload limit, since FastAPI would spool a body of any size before the route sees it."""
+class BoundedRoute(APIRoute):
+    """Stops at a limit, since FastAPI would read a body of any size before the route sees it."""
+
+    def enforce(self, workspace: Workspace, size: int) -> None:
+        if size > _ENVELOPE_BYTES:
+            raise AcclimateError("upload_too_large", f"This route takes at most {_ENVELOPE_BYTES:,} bytes.")
+
+    def tidy(self, workspace: Workspace, request: Request) -> None:
+        """Runs after a refusal."""
 
     def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
         handle = super().get_route_handler()
@@ -59,9 +73,8 @@ class _UploadRoute(APIRoute):
                 nonlocal received
                 message = await request.receive()
                 received += len(message.get("body", b""))
-                declared = int(request.headers.get("content-length", 0))
                 try:
-                    workspace.limits.enforce("upload_bytes", max(received, declared) - _ENVELOPE_BYTES)
+                    self.enforce(workspace, max(received, int(request.headers.get("content-length", 0))))
                 except AcclimateError as refusal:
                     raise _TooLarge(refusal) from None
                 return message
@@ -69,8 +82,16 @@ class _UploadRoute(APIRoute):
             try:
                 return await handle(Request(request.scope, receive))
             except _TooLarge as stop:
-                with suppress(AcclimateError):
-                    await run_in_threadpool(uploads.discard, workspace, request.path_params.get("dataset_id", ""))
+                await run_in_threadpool(self.tidy, workspace, request)
                 raise stop.refusal from None
 
         return bounded
+
+
+class _UploadRoute(BoundedRoute):
+    def enforce(self, workspace: Workspace, size: int) -> None:
+        workspace.limits.enforce("upload_bytes", size - _ENVELOPE_BYTES)
+
+    def tidy(self, workspace: Workspace, request: Request) -> None:
+        with suppress(AcclimateError):
+            uploads.discard(workspace, request.path_params.get("dataset_id", ""))

@@ -1,4 +1,4 @@
-"""Sending images and label tables."""
+"""Sending images, label tables and weights."""
 
 from typing import Annotated
 
@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter
 from app.rest.routing import Body, Here, new_router
 from core.data.layout import Layout
 from core.errors import AcclimateError
-from tasks import ingest, label_tables, uploads
+from tasks import backbones, ingest, label_tables, uploads
 from tasks.datasets import DatasetView
 from tasks.records import DatasetKind
 
@@ -95,3 +95,14 @@ def discard_upload(workspace: Here, dataset_id: str) -> None:
 def create_table(workspace: Here, file: UploadFile) -> label_tables.TableView:
     """Send a table with the columns `path` and `label`, to name by its id later."""
     return label_tables.add(workspace, file.file, file.filename or "labels.csv")
+
+
+@router.post("/backbones")
+def create_backbone(workspace: Here, files: list[UploadFile]) -> backbones.BackboneView:
+    """Send a checkpoint's `model.safetensors`, `config.json` and, from transformers, `preprocessor_config.json`."""
+    return backbones.add(workspace, {file.filename or "": file.file for file in files})
+
+
+@router.delete("/backbones/{backbone_id}", status_code=204)
+def delete_backbone(workspace: Here, backbone_id: str) -> None:
+    backbones.remove(workspace, backbone_id)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,12 @@ from torch import Tensor
 
 from core.backbones.backbone import AttentionBackbone, Backbone
 from core.backbones.masks import KEPT_SHARE, attention_masks, committee_masks
+from core.cache_limit import mark_used
 from core.data.augmentation import perturbation
 from core.data.decode import DECODER_VERSION, pixel_batches
 from core.data.imageset import ImageRecord
 from core.files import written_aside
+from core.training.checkpoints import Checkpoints, State
 
 CLEAN = "clean"
 """`[width]`: the whole image."""
@@ -25,35 +28,49 @@ PERTURBED_VIEWS = 3
 
 
 class FeatureCache:
-    def __init__(self, folder: Path, backbone: Backbone) -> None:
-        self._backbone = backbone
+    def __init__(self, folder: Path, backbone: Backbone, checkpoints: Checkpoints | None = None) -> None:
+        """`checkpoints` get what is computed, for a job that goes on at a machine with another cache."""
+        self._backbone, self._checkpoints = backbone, checkpoints or Checkpoints()
         key = f"{backbone.fingerprint()} decoder={DECODER_VERSION} kept={KEPT_SHARE} float32"
         self._folder = folder / "features" / hashlib.sha256(key.encode()).hexdigest()[:32]
+        self._parts_saved = 0
+        while part := self._checkpoints.load(f"features {self._parts_saved}"):
+            self._store(part.tensors)
+            self._parts_saved += 1
 
     def file(self, image: ImageRecord, view: str) -> Path:
-        return self._folder / view / image.sha256[:2] / f"{image.sha256}.npy"
+        return self._folder / _key(image, view)
 
     def missing(self, images: Sequence[ImageRecord], views: Sequence[str]) -> list[ImageRecord]:
-        """The distinct images for which one of `views` is not stored yet."""
+        """The distinct images for which one of `views` is not stored yet. What is stored is marked as in use."""
         distinct = {image.sha256: image for image in images}.values()
-        return [image for image in distinct if not all(self.file(image, view).exists() for view in views)]
+        return [image for image in distinct if not all(mark_used(self.file(image, view)) for view in views)]
 
     def fill(self, images: Sequence[ImageRecord], views: Sequence[str], on_progress: Callable[[float], None]) -> None:
         """Compute and store what is missing. `views` is `CLEAN`, with or without `MASKED`, or `PERTURBED` alone."""
         missing = self.missing(images, views)
         batch = 8 if self._backbone.mean.device.type == "cpu" else 64
+        unsaved: dict[str, Tensor] = {}
         for number, pixels in enumerate(pixel_batches([image.file for image in missing], self._backbone.size, batch)):
             done = missing[number * batch : (number + 1) * batch]
             for view, features in self._embed(done, torch.from_numpy(pixels).permute(0, 3, 1, 2), views).items():
-                for image, feature in zip(done, features.cpu().numpy(), strict=True):
-                    with written_aside(self.file(image, view)) as scratch:
-                        np.save(scratch, feature)
+                fresh = {_key(image, view): feature for image, feature in zip(done, features.cpu(), strict=True)}
+                self._store(fresh)
+                unsaved |= fresh
+            if self._checkpoints.is_due or done[-1] is missing[-1]:
+                self._checkpoints.save(f"features {self._parts_saved}", partial(State, unsaved, {}))
+                self._parts_saved, unsaved = self._parts_saved + 1, {}
             on_progress((number * batch + len(done)) / len(missing))
 
     def read(self, images: Sequence[ImageRecord], view: str) -> Tensor:
         """`[N, ...]`, on the backbone's device."""
         features = np.stack([np.load(self.file(image, view)) for image in images])
         return torch.from_numpy(features).to(self._backbone.mean.device)
+
+    def _store(self, features: dict[str, Tensor]) -> None:
+        for key, feature in features.items():
+            with written_aside(self._folder / key) as scratch:
+                np.save(scratch, feature.numpy())
 
     @torch.inference_mode()
     def _embed(self, images: Sequence[ImageRecord], pixels: Tensor, views: Sequence[str]) -> dict[str, Tensor]:
@@ -69,6 +86,10 @@ class FeatureCache:
         prefix = self._backbone.prefix
         kept = torch.cat([committee_masks(scores, prefix), attention_masks(scores, prefix)], dim=1)
         return {CLEAN: clean, MASKED: self._backbone.masked(pixels, kept)}
+
+
+def _key(image: ImageRecord, view: str) -> str:
+    return f"{view}/{image.sha256[:2]}/{image.sha256}.npy"
 
 
 def _committee(image: ImageRecord, pixels: Tensor) -> Tensor:

@@ -101,12 +101,21 @@ def _timm_network(name: str, architecture: str, size: int, drop_path: float) -> 
         source = name.removeprefix("timm/") if name.removeprefix("timm/") == architecture else f"hf-hub:{name}"
     options: dict[str, Any] = {"drop_path_rate": drop_path} if drop_path else {}
     defaults = timm.get_pretrained_cfg(architecture)
+    # timm prefers this file, and without it would unpickle another.
+    checkpoint_file(name if ":" in source else _timm_repository(name), "model.safetensors")
     if defaults is not None and defaults.fixed_input_size:
         options["img_size"] = size
     # Asking for num_classes=0 here would make timm load the weights with strict=False.
     network: Any = timm.create_model(source, pretrained=True, **options)
     network.reset_classifier(0)
     return network
+
+
+def _timm_repository(name: str) -> str:
+    defaults = timm.get_pretrained_cfg(name.removeprefix("timm/"))
+    if defaults is None or not defaults.hf_hub_id:
+        raise AcclimateError("backbone_not_found", f"timm has no pretrained weights for '{name}' on huggingface.co.")
+    return defaults.hf_hub_id
 
 
 def _transformers_network(name: str, config: dict[str, Any], size: int, drop_path: float) -> VisionTransformer:

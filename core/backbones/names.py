@@ -49,7 +49,7 @@ def checkpoint_config(name: str, filename: str = "config.json") -> dict[str, Any
         return {"architecture": name.removeprefix("timm/")}
     try:
         return dict(json.loads(checkpoint_file(name, filename).read_bytes()))
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise AcclimateError("backbone_invalid", f"{filename} of the backbone '{name}' is not JSON.") from error
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from core.backbones.backbone import Backbone
+from core.cache_limit import mark_used
 from core.data.decode import DECODER_VERSION
 from core.errors import AcclimateError
 from core.export.novelty import Novelty
@@ -42,7 +43,7 @@ def backbone_graph(backbone: Backbone, cache: Path | None) -> onnx.ModelProto:
     if cache is None:
         return _trace(backbone, torch.zeros(2, 3, backbone.size, backbone.size), "pixels", ["features"])
     file = cache / "graphs" / f"{backbone.fingerprint()}-{OPSET}.onnx"
-    if not file.exists():
+    if not mark_used(file):
         with written_aside(file) as scratch:
             onnx.save(backbone_graph(backbone, None), scratch)
     return onnx.load(file)

@@ -14,6 +14,7 @@ from core.config import JobConfig
 from core.methods.method import Method
 from core.methods.registry import METHODS, MethodEntry
 from core.result import Column
+from core.training.checkpoints import Checkpoints
 from core.training.loop import Step, train
 from core.training.modes import evaluating
 from core.training.recipes import Recipe, recipe_for
@@ -53,12 +54,18 @@ class Fitted:
 
 
 def fit(
-    name: str, config: JobConfig, rows: Rows, views: Views, on_step: Callable[[Step], None], shown_as: str = ""
+    name: str,
+    config: JobConfig,
+    rows: Rows,
+    views: Views,
+    on_step: Callable[[Step], None],
+    checkpoints: Checkpoints | None = None,
+    shown_as: str = "",
 ) -> Fitted:
     """Train the registered method `name`."""
     entry = METHODS[name]
     recipe = recipe_for(config, entry.family, min(len(rows.source), len(rows.target)))
-    return fit_built(shown_as or name, partial(build_method, entry), recipe, config, rows, views, on_step)
+    return fit_built(shown_as or name, partial(build_method, entry), recipe, config, rows, views, on_step, checkpoints)
 
 
 def build_method(entry: MethodEntry, task: Task) -> Method:
@@ -74,11 +81,12 @@ def fit_built(
     rows: Rows,
     views: Views,
     on_step: Callable[[Step], None],
+    checkpoints: Checkpoints | None,
 ) -> Fitted:
     """Train what `build` returns. It starts from the seed, so it is the same alone and among other candidates."""
     torch.manual_seed(config.seed)
     method = build(Task.of(rows, config, recipe, views.width, views.parts, views.device)).to(views.device)
-    for step in train(name, method, views):
+    for step in train(name, method, views, checkpoints):
         on_step(step)
     return Fitted(method, views)
 

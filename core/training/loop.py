@@ -1,8 +1,7 @@
 """The one loop that trains every method at every depth."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -11,6 +10,8 @@ from torch import Tensor
 from core.errors import AcclimateError
 from core.job import Epoch
 from core.methods.method import ADAPTATION, Method, Stage
+from core.training.checkpoints import Checkpoints
+from core.training.history import History, restore_optimiser
 from core.training.optimisers import optimiser_for
 from core.training.task import Batch, Sampler
 from core.training.views import Views
@@ -25,53 +26,76 @@ class Step(NamedTuple):
     views: Views
 
 
-def train(name: str, method: Method, views: Views) -> Iterator[Step]:
-    """Train `method` through its stages, yielding after every step. The last model is the result."""
-    stages = method.stages()
-    work, work_done = sum(stage.recipe.steps * stage.step_cost for stage in stages), 0
-    steps_done = epochs_done = 0
+def train(name: str, method: Method, views: Views, checkpoints: Checkpoints | None = None) -> Iterator[Step]:
+    """Train `method` through its stages, yielding after every step. The last model is the result.
+
+    Going on from a checkpoint, it first yields the epochs that are already over.
+    """
+    checkpoints, history, stages = checkpoints or Checkpoints(), History(method, views), method.stages()
+    if restored := checkpoints.load(name):
+        history.restore(restored)
+        yield from (Step(_progress(stages, epoch.step), epoch, method, views) for epoch in list(history.epochs))
+    steps_at_start, steps_before = history.steps, 0
     for stage in stages:
-        losses, shares = _Means(), _Means()
-        for ends_epoch in _run_stage(name, method, stage, views, losses, shares):
-            steps_done, work_done, epoch = steps_done + 1, work_done + stage.step_cost, None
-            if ends_epoch:
-                means = {"losses": losses.take(), "shares": shares.take()}
-                epoch = Epoch(candidate=name, stage=stage.name, epoch=epochs_done, step=steps_done, **means)
-                epochs_done += 1
-            yield Step(work_done / work, epoch, method, views)
+        first, steps_before = history.steps - steps_before, steps_before + stage.recipe.steps
+        if first >= stage.recipe.steps and stage is not stages[-1]:
+            continue
+        method.train()
+        stage_views = views.for_stage(stage.recipe)
+        if not first and stage.name == ADAPTATION:
+            method.before_adaptation(stage_views)
+        new = [*method.parameters(), *stage_views.decoder_parameters()]
+        optimiser = optimiser_for(stage.recipe, new, stage_views.layers())
+        if first and restored:
+            restore_optimiser(optimiser, restored)
+        for epoch in _take_steps(name, method, stage, stage_views, optimiser, history, first):
+            yield Step(_progress(stages, history.steps), epoch, method, views)
+            if checkpoints.is_due:
+                checkpoints.save(name, partial(history.capture, optimiser))
+    if history.steps > steps_at_start:
+        checkpoints.save(name, partial(history.capture, None))
     method.eval()
     views.eval()
 
 
-def _run_stage(
-    name: str, method: Method, stage: Stage, views: Views, losses: "_Means", shares: "_Means"
-) -> Iterator[bool]:
-    """Take each step, and yield whether it ended an epoch."""
+def _take_steps(
+    name: str,
+    method: Method,
+    stage: Stage,
+    views: Views,
+    optimiser: torch.optim.Optimizer,
+    history: History,
+    first: int,
+) -> Iterator[Epoch | None]:
+    """Take the stage's steps from `first` on. After each, yield the epoch that it ended."""
     recipe, adapting = stage.recipe, stage.name == ADAPTATION
-    method.train()
-    views = views.for_stage(recipe)
-    if adapting:
-        method.before_adaptation(views)
-    sampler = Sampler(method.task, recipe)
-    optimiser = optimiser_for(recipe, [*method.parameters(), *views.decoder_parameters()], views.layers())
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, recipe.rate_share)
-    epochs = min(recipe.epochs, recipe.steps)
-    for epoch, (first, last) in enumerate(pairwise(recipe.steps * e // epochs for e in range(epochs + 1))):
-        for step in range(first, last):
+    sampler, epochs = Sampler(method.task, recipe), min(recipe.epochs, recipe.steps)
+    for epoch in range(epochs):
+        last = recipe.steps * (epoch + 1) // epochs
+        for step in range(max(first, recipe.steps * epoch // epochs), last):
             for _ in range(recipe.passes):
                 batch = Batch(*sampler.draw(method.unlabelled_weights()), step / recipe.steps, epoch / epochs)
                 terms = stage.objective(batch, views)
                 (_finite_sum(name, terms.losses, stage, step) / recipe.passes).backward()
-                losses.add(terms.losses)
-                shares.add(terms.shares)
+                history.add(terms)
             if adapting:
                 method.after_backward(views)
+            for group in optimiser.param_groups:
+                group["lr"] = group["full_rate"] * recipe.rate_share(step)
             optimiser.step()
             optimiser.zero_grad()
-            schedule.step()
+            history.steps += 1
             if adapting and step + 1 == last:
                 method.after_epoch(views)
-            yield step + 1 == last
+            yield history.end_epoch(name, stage.name) if step + 1 == last else None
+
+
+def _progress(stages: list[Stage], steps: int) -> float:
+    done = 0
+    for stage in stages:
+        done += min(steps, stage.recipe.steps) * stage.step_cost
+        steps = max(0, steps - stage.recipe.steps)
+    return done / sum(stage.recipe.steps * stage.step_cost for stage in stages)
 
 
 def _finite_sum(name: str, losses: dict[str, Tensor], stage: Stage, step: int) -> Tensor:
@@ -84,18 +108,3 @@ def _finite_sum(name: str, losses: dict[str, Tensor], stage: Stage, step: int) -
             "finite number. Try depth frozen, another seed or another method.",
         )
     return total
-
-
-class _Means:
-    def __init__(self) -> None:
-        self._values: dict[str, list[Tensor]] = defaultdict(list)
-
-    def add(self, values: dict[str, Tensor]) -> None:
-        for name, value in values.items():
-            self._values[name].append(value.detach())
-
-    def take(self) -> dict[str, float]:
-        """The means of what was added since the last call."""
-        means = {name: torch.stack(values).float().mean().item() for name, values in self._values.items()}
-        self._values.clear()
-        return means

@@ -9,7 +9,10 @@ from core.training.recipes import Recipe
 
 
 def optimiser_for(recipe: Recipe, new: list[nn.Parameter], layers: list[list[nn.Parameter]]) -> torch.optim.Optimizer:
-    """`new` parameters have the whole rate. `layers` are the backbone's, from input to output."""
+    """`new` parameters have the whole rate. `layers` are the backbone's, from input to output.
+
+    Before each step, the loop sets a group's rate to a share of its `full_rate`.
+    """
     groups = _groups(recipe, new, 1)
     for height, layer in enumerate(reversed(layers), start=1):
         groups += _groups(recipe, layer, recipe.backbone_rate * recipe.layer_decay**height)
@@ -23,4 +26,5 @@ def _groups(recipe: Recipe, parameters: list[nn.Parameter], share: float) -> lis
     for parameter in parameters:
         decays = recipe.decays_biases or parameter.squeeze().ndim > 1
         by_decay.setdefault(recipe.weight_decay * decays, []).append(parameter)
-    return [{"params": group, "lr": share * recipe.rate, "weight_decay": decay} for decay, group in by_decay.items()]
+    rate = share * recipe.rate
+    return [{"params": group, "full_rate": rate, "weight_decay": decay} for decay, group in by_decay.items()]

@@ -1,5 +1,8 @@
 """The first tables."""
 
+import uuid
+from datetime import UTC, datetime
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -9,6 +12,33 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "accounts",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_accounts")),
+    )
+    op.create_table(
+        "backbones",
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("files", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_backbones")),
+    )
+    op.create_table(
+        "holdings",
+        sa.Column("owner_id", sa.String(length=32), nullable=False),
+        sa.Column("sha256", sa.String(length=64), nullable=False),
+        sa.PrimaryKeyConstraint("owner_id", "sha256", name=op.f("pk_holdings")),
+    )
+    op.create_index(op.f("ix_holdings_sha256"), "holdings", ["sha256"], unique=False)
+    installation = op.create_table(
+        "installation",
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("has_storage", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_installation")),
+    )
+    op.create_table(
         "label_tables",
         sa.Column("id", sa.String(length=32), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -16,6 +46,15 @@ def upgrade() -> None:
         sa.Column("sha256", sa.String(length=64), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_label_tables")),
     )
+    op.create_table(
+        "login_attempts",
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("name_sha256", sa.String(length=64), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_login_attempts")),
+    )
+    op.create_index(op.f("ix_login_attempts_name_sha256"), "login_attempts", ["name_sha256"], unique=False)
     op.create_table(
         "snapshots",
         sa.Column("id", sa.String(length=32), nullable=False),
@@ -26,6 +65,31 @@ def upgrade() -> None:
         sa.Column("tables", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_snapshots")),
     )
+    op.create_table(
+        "workers",
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("device", sa.Text(), nullable=False),
+        sa.Column("has_gpu", sa.Boolean(), nullable=False),
+        sa.Column("seen_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_workers")),
+    )
+    op.create_table(
+        "credentials",
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("kind", sa.String(length=16), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("secret_sha256", sa.String(length=64), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["account"], ["accounts.name"], name=op.f("fk_credentials_account"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_credentials")),
+    )
+    op.create_index(op.f("ix_credentials_secret_sha256"), "credentials", ["secret_sha256"], unique=False)
     op.create_table(
         "datasets",
         sa.Column("id", sa.String(length=32), nullable=False),
@@ -70,12 +134,19 @@ def upgrade() -> None:
         sa.Column("eval_labels", sa.JSON(), nullable=False),
         sa.Column("settle_answers", sa.JSON(), nullable=True),
         sa.Column("parent_id", sa.String(length=32), nullable=True),
+        sa.Column("precision", sa.String(length=16), nullable=True),
+        sa.Column("inputs", sa.JSON(), nullable=False),
+        sa.Column("needs_gpu", sa.Boolean(), nullable=False),
+        sa.Column("started_by", sa.Text(), nullable=True),
         sa.Column("status", sa.String(length=16), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("crashes", sa.Integer(), nullable=False),
+        sa.Column("checkpoints", sa.JSON(), nullable=False),
+        sa.Column("worker_id", sa.String(length=32), nullable=True),
         sa.Column("stage", sa.Text(), nullable=False),
         sa.Column("progress", sa.Double(), nullable=False),
         sa.Column("device", sa.Text(), nullable=True),
+        sa.Column("seconds_run", sa.Double(), nullable=False),
         sa.Column("started_at", sa.DateTime(), nullable=True),
         sa.Column("heartbeat_at", sa.DateTime(), nullable=True),
         sa.Column("finished_at", sa.DateTime(), nullable=True),
@@ -83,7 +154,7 @@ def upgrade() -> None:
         sa.Column("files", sa.JSON(), nullable=False),
         sa.Column("verdict", sa.String(length=16), nullable=True),
         sa.Column("estimated_accuracy", sa.JSON(), nullable=True),
-        sa.ForeignKeyConstraint(["parent_id"], ["jobs.id"], name=op.f("fk_jobs_parent_id")),
+        sa.ForeignKeyConstraint(["parent_id"], ["jobs.id"], name=op.f("fk_jobs_parent_id"), ondelete="SET NULL"),
         sa.ForeignKeyConstraint(["source_id"], ["datasets.id"], name=op.f("fk_jobs_source_id")),
         sa.ForeignKeyConstraint(["source_snapshot_id"], ["snapshots.id"], name=op.f("fk_jobs_source_snapshot_id")),
         sa.ForeignKeyConstraint(["target_id"], ["datasets.id"], name=op.f("fk_jobs_target_id")),
@@ -106,13 +177,12 @@ def upgrade() -> None:
     )
     op.create_table(
         "epochs",
-        sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("job_id", sa.String(length=32), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("epoch", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_epochs_job_id"), ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_epochs")),
+        sa.PrimaryKeyConstraint("job_id", "position", name=op.f("pk_epochs")),
     )
-    op.create_index(op.f("ix_epochs_job_id"), "epochs", ["job_id"], unique=False)
     op.create_table(
         "predictions",
         sa.Column("job_id", sa.String(length=32), nullable=False),
@@ -131,9 +201,9 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_predictions_job_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_id", "position", name=op.f("pk_predictions")),
     )
-    op.create_index(op.f("ix_predictions_job_id_sha256"), "predictions", ["job_id", "sha256"], unique=False)
     op.create_index(op.f("ix_predictions_job_id_reliability"), "predictions", ["job_id", "reliability"], unique=False)
     op.create_index(op.f("ix_predictions_job_id_settle_rank"), "predictions", ["job_id", "settle_rank"], unique=False)
+    op.create_index(op.f("ix_predictions_job_id_sha256"), "predictions", ["job_id", "sha256"], unique=False)
     op.create_table(
         "reviews",
         sa.Column("id", sa.String(length=32), nullable=False),
@@ -142,7 +212,7 @@ def upgrade() -> None:
         sa.Column("kind", sa.String(length=16), nullable=False),
         sa.Column("questions", sa.JSON(), nullable=False),
         sa.Column("child_id", sa.String(length=32), nullable=True),
-        sa.ForeignKeyConstraint(["child_id"], ["jobs.id"], name=op.f("fk_reviews_child_id")),
+        sa.ForeignKeyConstraint(["child_id"], ["jobs.id"], name=op.f("fk_reviews_child_id"), ondelete="SET NULL"),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_reviews_job_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_reviews")),
     )
@@ -157,3 +227,5 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_answers")),
     )
     op.create_index(op.f("ix_answers_review_id"), "answers", ["review_id"], unique=False)
+    made = datetime.now(UTC).replace(tzinfo=None)
+    op.bulk_insert(installation, [{"id": uuid.uuid4().hex, "created_at": made, "has_storage": False}])

@@ -60,6 +60,12 @@ export default function job({ element, server }) {
 
   act(element, {
     cancel: () => api("POST", `${route}/cancel`).finally(show),
+    retry: () => api("POST", `${route}/retry`).finally(show),
+    async remove() {
+      if (!confirm("Delete this job, with its model and reviews? This cannot be undone.")) return;
+      await api("DELETE", route);
+      location.assign("/jobs");
+    },
     tab: (button) => change({ tab: button.value }),
     filter: (form) => change({ ...Object.fromEntries(new FormData(form)), page: null }),
     turn: turning(() => showTab().then(() => find("[role=tablist]").scrollIntoView())),

@@ -10,6 +10,7 @@ export async function api(method, route, body, signal) {
   const response = await fetch(`/api/v1${route}`, { method, signal, ...content }).catch((error) => {
     throw signal?.aborted ? error : new Error(UNREACHABLE);
   });
+  if (response.status === 401) location.reload(); // the session has ended, so this leads to the login
   const answer = response.status === 204 ? null : await response.json();
   if (!response.ok) throw new Error(answer.message);
   return answer;
@@ -56,6 +57,7 @@ export async function draw(region, fragment, values, then) {
   if (region.querySelector("[data-live]")) {
     setTimeout(() => isLatest() && draw(region, fragment, values, then), LIVE_MILLISECONDS);
   } else if (!isAnswered) {
+    await api("GET", "/account").catch(() => {});
     complain(UNREACHABLE);
   }
 }

@@ -109,6 +109,6 @@ def test_layer_decay_and_what_is_spared_weight_decay():
     recipe = recipe_for(JobConfig(recipe="seebs-paper"), "self-training")
     head, *layers = ([torch.nn.Parameter(torch.ones(shape)) for shape in ((2, 2), (1, 1, 2))] for _ in range(14))
     groups = {id(group["params"][0]): group for group in optimiser_for(recipe, head, layers).param_groups}
-    rates = [groups[id(layer[0])]["lr"] for layer in (*layers, head)]
+    rates = [groups[id(layer[0])]["full_rate"] for layer in (*layers, head)]
     assert rates == approx([2e-4 * 0.65 ** (13 - level) for level in range(14)])
     assert [groups[id(parameter)]["weight_decay"] for parameter in layers[0]] == [0.05, 0]

@@ -1,0 +1,21 @@
+"""The pages for data sets, workers and the user's account."""
+
+from app.pages.templating import render
+from app.pages.views import PageNumber
+from tasks import census, credentials, datasets, roster
+from tasks.queries import PAGE_SIZE
+from tasks.workspace import Workspace
+
+
+def dataset_list(workspace: Workspace, page: PageNumber = 1) -> str:
+    listed = datasets.browse(workspace, offset=(page - 1) * PAGE_SIZE)
+    return render("dataset_list", datasets=listed, page=page, size=PAGE_SIZE)
+
+
+def worker_list(workspace: Workspace) -> str:
+    return render("worker_list", workers=roster.browse(workspace), queued=census.take(workspace).jobs["queued"])
+
+
+def account(_: Workspace, name: str | None, tokens: list[credentials.TokenView], fresh: str | None = None) -> str:
+    """It only draws: its script gets the values from the API, which knows the caller."""
+    return render("account", name=name, tokens=tokens, fresh=fresh)
