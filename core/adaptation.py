@@ -94,7 +94,8 @@ def _panel_config(config: JobConfig) -> JobConfig:
     """The panel is the default methods on frozen features, whatever the job trains. A shortened job shortens it."""
     if config.method == AUTO and config.depth == "frozen":
         return config
-    usual = JobConfig(**config.model_dump(include={"method", "backbone", "image_size", "seed", "device"}))
+    shared = {"method", "backbone", "image_size", "seed", "device", "mixed_precision"}
+    usual = JobConfig(**config.model_dump(include=shared))
     shortened = config.steps is not None and config.steps < recipe_for(usual, "self-training").steps
     return usual.model_copy(update={"steps": config.steps}) if shortened else usual
 

@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from core.backbones.arithmetic import has_bfloat16
 from core.backbones.backbone import AttentionBackbone
-from core.backbones.cache import CLEAN, MASKED, PERTURBED, PERTURBED_VIEWS, FeatureCache
+from core.backbones.cache import CLEAN, MASKED, PERTURBED, PERTURBED_VIEWS, ROUGH, FeatureCache
 from core.backbones.checkpoints import load_backbone, load_decoder
 from core.config import JobConfig
 from core.data.decode import pixel_batches
 from core.devices import device_for
+from core.export import parity
 from core.methods.registry import METHODS
 from core.progress import Tracker
 from core.training.checkpoints import Checkpoints
@@ -28,25 +30,26 @@ class Workbench:
         self.device, self.checkpoints = device_for(config), checkpoints or Checkpoints()
         self.backbone = load_backbone(config.backbone, config.image_size).to(self.device)
         self.has_attention = isinstance(self.backbone, AttentionBackbone)
+        self._bfloat16 = config.mixed_precision and has_bfloat16(self.device)
         self.seconds_per_image = self._time_forward_pass()
 
     def plan_cached_views(self, tracker: Tracker) -> Callable[[], CachedViews]:
         """Plan the embedding of whatever the cache lacks; the returned function does it."""
-        cache, source, target = (
-            FeatureCache(self._folder, self.backbone, self.checkpoints),
-            self.rows.source,
-            self.rows.target,
-        )
+        cache = FeatureCache(self._folder, self.backbone, self.checkpoints, bfloat16=self._bfloat16)
+        source, target = self.rows.source, self.rows.target
+        # The export is checked on the last rows. With a small target, some of those are the source's.
+        rough = source[: max(0, len(self.rows.images) - parity.IMAGES)]
         entry = METHODS.get(self._config.method)
         perturbs = entry is not None and entry.needs_perturbed and self._config.depth == "frozen"
         wanted = [
-            ("Looking at the source images", source, [CLEAN]),
+            ("Looking at the source images", rough, [ROUGH]),
+            ("Looking at the source images", source[len(rough) :], [CLEAN]),
             ("Looking at the target images", target, [CLEAN, MASKED] if self.has_attention else [CLEAN]),
             *([("Looking at distorted target images", target, [PERTURBED])] if perturbs else []),
         ]
         phases = []
         for stage, images, views in wanted:
-            passes = len(cache.missing(images, views)) * (PERTURBED_VIEWS if PERTURBED in views else len(views))
+            passes = len(cache.missing(images, views)) * sum(map(self._passes, views))
             phases.append((images, views, tracker.plan(stage, passes * self.seconds_per_image)))
 
         def cached_views() -> CachedViews:
@@ -54,7 +57,9 @@ class Workbench:
                 cache.fill(images, views, advance)
             masked = cache.read(target, MASKED) if self.has_attention else None
             perturbed = cache.read(target, PERTURBED) if perturbs else None
-            return CachedViews(cache.read(self.rows.images, CLEAN), self.backbone.parts, len(source), masked, perturbed)
+            parts = ((rough, ROUGH), (self.rows.images[len(rough) :], CLEAN))
+            clean = torch.cat([cache.read(images, view) for images, view in parts if images])
+            return CachedViews(clean, self.backbone.parts, len(source), masked, perturbed)
 
         return cached_views
 
@@ -69,7 +74,13 @@ class Workbench:
             pixels = np.memmap(file, np.uint8, "r", shape=(len(images), size, size, 3))
         backbone = load_backbone(config.backbone, size, recipe_for(config, "supervised").drop_path).to(self.device)
         decoder = load_decoder(config.backbone, backbone).to(self.device) if config.pretrains else None
-        return LiveViews(backbone, pixels, len(self.rows.source), config.depth, decoder)
+        if config.compile:
+            backbone.compile_blocks()
+        return LiveViews(backbone, pixels, len(self.rows.source), config.depth, decoder, bfloat16=self._bfloat16)
+
+    def _passes(self, view: str) -> float:
+        """About what one image's `view` costs, in float32 passes."""
+        return (PERTURBED_VIEWS if view == PERTURBED else 1) * (0.6 if self._bfloat16 and view != CLEAN else 1)
 
     @torch.inference_mode()
     def _time_forward_pass(self) -> float:

@@ -39,6 +39,13 @@ class Backbone(nn.Module):
         groups = group_parameters(self.network, self.network.group_matcher(coarse=True))
         return [[self.network.get_parameter(name) for name in groups[depth]] for depth in sorted(groups)]
 
+    def compile_blocks(self) -> None:
+        """Compile each repeated block in place. Equal blocks share their code, and the weights keep their names."""
+        for part in self.network.children():
+            if isinstance(part, nn.Sequential):
+                for block in part:
+                    block.compile()
+
     def fingerprint(self) -> str:
         """A digest of all that decides an embedding: architecture, weights, normalisation and size."""
         digest = hashlib.sha256(f"{self.size} {self.network!r}".encode())

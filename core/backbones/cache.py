@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from core.backbones.arithmetic import autocast, quick_float32
 from core.backbones.backbone import AttentionBackbone, Backbone
 from core.backbones.masks import KEPT_SHARE, attention_masks, committee_masks
 from core.cache_limit import mark_used
@@ -19,7 +20,9 @@ from core.files import written_aside
 from core.training.checkpoints import Checkpoints, State
 
 CLEAN = "clean"
-"""`[width]`: the whole image."""
+"""`[width]`: the whole image, always in float32, as the exported file sees it."""
+ROUGH = "rough"
+"""`[width]`: the same, for an image that only trains. It and the views below may be computed in bfloat16."""
 MASKED = "masked"
 """`[4, width]`: the two committee members, then the attention and the non-attention view."""
 PERTURBED = "perturbed-1"
@@ -28,10 +31,12 @@ PERTURBED_VIEWS = 3
 
 
 class FeatureCache:
-    def __init__(self, folder: Path, backbone: Backbone, checkpoints: Checkpoints | None = None) -> None:
+    def __init__(
+        self, folder: Path, backbone: Backbone, checkpoints: Checkpoints | None = None, *, bfloat16: bool = False
+    ) -> None:
         """`checkpoints` get what is computed, for a job that goes on at a machine with another cache."""
-        self._backbone, self._checkpoints = backbone, checkpoints or Checkpoints()
-        key = f"{backbone.fingerprint()} decoder={DECODER_VERSION} kept={KEPT_SHARE} float32"
+        self._backbone, self._checkpoints, self._bfloat16 = backbone, checkpoints or Checkpoints(), bfloat16
+        key = f"{backbone.fingerprint()} decoder={DECODER_VERSION} kept={KEPT_SHARE}"
         self._folder = folder / "features" / hashlib.sha256(key.encode()).hexdigest()[:32]
         self._parts_saved = 0
         while part := self._checkpoints.load(f"features {self._parts_saved}"):
@@ -39,7 +44,7 @@ class FeatureCache:
             self._parts_saved += 1
 
     def file(self, image: ImageRecord, view: str) -> Path:
-        return self._folder / _key(image, view)
+        return self._folder / self._key(image, view)
 
     def missing(self, images: Sequence[ImageRecord], views: Sequence[str]) -> list[ImageRecord]:
         """The distinct images for which one of `views` is not stored yet. What is stored is marked as in use."""
@@ -47,14 +52,14 @@ class FeatureCache:
         return [image for image in distinct if not all(mark_used(self.file(image, view)) for view in views)]
 
     def fill(self, images: Sequence[ImageRecord], views: Sequence[str], on_progress: Callable[[float], None]) -> None:
-        """Compute and store what is missing. `views` is `CLEAN`, with or without `MASKED`, or `PERTURBED` alone."""
+        """Compute and store what is missing. `views` is one view, or `CLEAN` and `MASKED`."""
         missing = self.missing(images, views)
         batch = 8 if self._backbone.mean.device.type == "cpu" else 64
         unsaved: dict[str, Tensor] = {}
         for number, pixels in enumerate(pixel_batches([image.file for image in missing], self._backbone.size, batch)):
             done = missing[number * batch : (number + 1) * batch]
             for view, features in self._embed(done, torch.from_numpy(pixels).permute(0, 3, 1, 2), views).items():
-                fresh = {_key(image, view): feature for image, feature in zip(done, features.cpu(), strict=True)}
+                fresh = {self._key(image, view): feature for image, feature in zip(done, features, strict=True)}
                 self._store(fresh)
                 unsaved |= fresh
             if self._checkpoints.is_due or done[-1] is missing[-1]:
@@ -72,29 +77,36 @@ class FeatureCache:
             with written_aside(self._folder / key) as scratch:
                 np.save(scratch, feature.numpy())
 
+    def _key(self, image: ImageRecord, view: str) -> str:
+        precision = "bfloat16" if self._bfloat16 and view != CLEAN else "float32"
+        return f"{CLEAN if view == ROUGH else view}-{precision}/{image.sha256[:2]}/{image.sha256}.npy"
+
     @torch.inference_mode()
     def _embed(self, images: Sequence[ImageRecord], pixels: Tensor, views: Sequence[str]) -> dict[str, Tensor]:
-        device = self._backbone.mean.device
+        backbone, device = self._backbone, self._backbone.mean.device
+        exact = partial(quick_float32, device)
+        rough = partial(autocast, device, enabled=True) if self._bfloat16 else exact
         if PERTURBED in views:
             committees = torch.stack([_committee(*pair) for pair in zip(images, pixels, strict=True)]).to(device)
-            return {PERTURBED: torch.stack([self._backbone(member) for member in committees.unbind(1)], dim=1)}
-        pixels = pixels.to(device)
-        if MASKED not in views:
-            return {CLEAN: self._backbone(pixels)}
-        assert isinstance(self._backbone, AttentionBackbone)
-        clean, scores = self._backbone.with_scores(pixels)
-        prefix = self._backbone.prefix
-        kept = torch.cat([committee_masks(scores, prefix), attention_masks(scores, prefix)], dim=1)
-        return {CLEAN: clean, MASKED: self._backbone.masked(pixels, kept)}
-
-
-def _key(image: ImageRecord, view: str) -> str:
-    return f"{view}/{image.sha256[:2]}/{image.sha256}.npy"
+            with rough():
+                features = {PERTURBED: torch.stack([backbone(member) for member in committees.unbind(1)], dim=1)}
+        elif MASKED in views:
+            assert isinstance(backbone, AttentionBackbone)
+            pixels, prefix = pixels.to(device), backbone.prefix
+            with exact():
+                clean, scores = backbone.with_scores(pixels)
+            kept = torch.cat([committee_masks(scores, prefix), attention_masks(scores, prefix)], dim=1)
+            with rough():
+                features = {CLEAN: clean, MASKED: backbone.masked(pixels, kept)}
+        else:
+            with exact() if CLEAN in views else rough():
+                features = {views[0]: backbone(pixels.to(device))}
+        return {view: values.float().cpu() for view, values in features.items()}
 
 
 def _committee(image: ImageRecord, pixels: Tensor) -> Tensor:
     """`[3, size, size]` → `[views, 3, size, size]`. Seeded by the image, so that every job stores the same views."""
-    perturb = perturbation("mild", pixels.shape[-1])
+    perturb = perturbation("mild")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(image.sha256[:8], 16))
-        return torch.stack([perturb(pixels) for _ in range(PERTURBED_VIEWS)])
+        return perturb(pixels.expand(PERTURBED_VIEWS, -1, -1, -1))

@@ -34,7 +34,7 @@ class Decoder(nn.Module):
         """The class token and the `kept` `[B, n]` patches, `[B, 1 + n, D]` → every patch's pixels `[B, P, 3p²]`."""
         visible = self.embed(encoded)
         places = functional.pad(kept + 1, (1, 0))[..., None].expand_as(visible)
-        tokens = self.mask_token.expand(len(kept), self.pos_embed.shape[1], -1).scatter(1, places, visible)
+        tokens = self.mask_token.to(visible).expand(len(kept), self.pos_embed.shape[1], -1).scatter(1, places, visible)
         pixels: Tensor = self.pred(self.norm(self.blocks(tokens + self.pos_embed)))[:, 1:]
         return pixels
 

@@ -1,10 +1,13 @@
-"""Random changes to uint8 images `[3, size, size]`. The one module here that needs torch."""
+"""Random changes to batches of uint8 images `[B, 3, size, size]`, on their device. The one module here with torch."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional
 
@@ -14,24 +17,49 @@ Augmentation = Literal["mild", "crop", "pacmac", "pacmac-mae"]
 GREY = [125, 123, 114]
 
 
-def training_augmentation(name: Augmentation, size: int) -> Transform:
+def training_augmentation(name: Augmentation) -> Transform:
     """`mild` has no flip, which would change the class of a digit or an arrow. The others are the papers'."""
-    shift = [v2.Resize(round(size * 256 / 224)), v2.RandomCrop(size), v2.RandomHorizontalFlip()]
-    steps = {
-        "mild": [v2.RandomResizedCrop(size, scale=(0.7, 1.0)), v2.ColorJitter(brightness=0.2, contrast=0.2)],
-        "crop": [v2.RandomResizedCrop(size), v2.RandomHorizontalFlip()],
-        "pacmac": [*shift, harsh_rand_augment(1, 2)],
-        "pacmac-mae": [*shift, harsh_rand_augment(3, 4)],
+    shift = partial(random_crop, areas=((224 / 256) ** 2,) * 2, ratio=1, flip=True)
+    steps: dict[Augmentation, list[Transform]] = {
+        "mild": [partial(random_crop, areas=(0.7, 1), ratio=4 / 3, flip=False), _jitter],
+        "crop": [partial(random_crop, areas=(0.08, 1), ratio=4 / 3, flip=True)],
+        "pacmac": [shift, harsh_rand_augment(1, 2)],
+        "pacmac-mae": [shift, harsh_rand_augment(3, 4)],
     }
     transform: Transform = v2.Compose(steps[name])
     return transform
 
 
-def perturbation(name: Augmentation, size: int) -> Transform:
+def perturbation(name: Augmentation) -> Transform:
     """A member of SENTRY's committee: the training augmentation, then three RandAugment operations."""
-    operations = v2.RandAugment(3, fill=GREY) if name == "mild" else harsh_rand_augment(3, 2)
-    transform: Transform = v2.Compose([training_augmentation(name, size), operations])
+    operations = _rand_augment if name == "mild" else harsh_rand_augment(3, 2)
+    transform: Transform = v2.Compose([training_augmentation(name), operations])
     return transform
+
+
+def random_crop(images: Tensor, areas: tuple[float, float], ratio: float, flip: bool) -> Tensor:
+    """Stretch a random box of each image to the whole. torchvision would cut one box from all of the batch."""
+    count = len(images)
+    area, log_ratio = torch.empty(count).uniform_(*areas), math.log(ratio) * (2 * torch.rand(count) - 1)
+    sides = (area[:, None] * torch.stack([log_ratio, -log_ratio], dim=1).exp()).sqrt().clamp(max=1)
+    centres = (1 - sides) * (2 * torch.rand(count, 2) - 1)
+    if flip:
+        sides[:, 0] *= 2 * torch.randint(2, (count,)) - 1
+    boxes = torch.cat([sides.diag_embed(), centres[..., None]], dim=2).to(images.device)
+    grid = affine_grid(boxes, list(images.shape), align_corners=False)
+    return grid_sample(images.float(), grid, padding_mode="border", align_corners=False).round().byte()
+
+
+def _jitter(images: Tensor) -> Tensor:
+    """Each image's brightness and contrast change by up to 20%."""
+    brightness, contrast = torch.empty(2, len(images), 1, 1, 1).uniform_(0.8, 1.2).to(images.device)
+    lit = (images * brightness).clamp(max=255)
+    return torch.lerp(lit.mean((1, 2, 3), keepdim=True), lit, contrast).clamp(0, 255).round().byte()
+
+
+def _rand_augment(images: Tensor) -> Tensor:
+    transform = v2.RandAugment(3, fill=GREY)
+    return torch.stack([transform(image) for image in images])
 
 
 def harsh_rand_augment(operations: int, magnitude: int) -> Transform:
@@ -39,9 +67,17 @@ def harsh_rand_augment(operations: int, magnitude: int) -> Transform:
 
     The photometric ranges start far from the identity, so a low magnitude is harsh, unlike torchvision's.
     """
-    choices = harsh_operations(magnitude / 30)
-    transform: Transform = v2.Compose([v2.RandomChoice(choices)] * operations)
+    transform: Transform = v2.Compose([partial(_one_of, harsh_operations(magnitude / 30))] * operations)
     return transform
+
+
+def _one_of(operations: list[Transform], images: Tensor) -> Tensor:
+    """Each image draws its own operation. Those that draw the same one share its angle or offset."""
+    drawn, changed = torch.randint(len(operations), (len(images),)), torch.empty_like(images)
+    for number in drawn.unique().tolist():
+        rows = (drawn == number).nonzero()[:, 0].to(images.device)
+        changed[rows] = operations[number](images[rows])
+    return changed
 
 
 def harsh_operations(level: float) -> list[Transform]:

@@ -60,7 +60,9 @@ class History:
 
 def restore_optimiser(optimiser: torch.optim.Optimizer, state: State) -> None:
     moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
     for key, value in state.part("optimiser/").items():
         number, _, name = key.partition("/")
-        moments[int(number)][name] = value
+        # A fused step walks memory in order, so a moment needs the layout of its parameter: channels last.
+        moments[int(number)][name] = torch.empty_like(parameters[int(number)]).copy_(value) if value.ndim else value
     optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})

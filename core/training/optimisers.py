@@ -17,7 +17,7 @@ def optimiser_for(recipe: Recipe, new: list[nn.Parameter], layers: list[list[nn.
     for height, layer in enumerate(reversed(layers), start=1):
         groups += _groups(recipe, layer, recipe.backbone_rate * recipe.layer_decay**height)
     if recipe.optimiser == "sgd":
-        return torch.optim.SGD(groups, momentum=0.9, nesterov=recipe.nesterov)
+        return torch.optim.SGD(groups, momentum=0.9, nesterov=recipe.nesterov, fused=True)
     return torch.optim.AdamW(groups, betas=(0.9, recipe.beta2), fused=True)
 
 

@@ -1,6 +1,7 @@
 """Embeddings of rows under each view. A method cannot tell cached ones from live ones."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from timm.layers.drop import DropPath
 from torch import Tensor, nn
 
+from core.backbones.arithmetic import autocast
 from core.backbones.backbone import AttentionBackbone, Backbone
 from core.backbones.cache import PERTURBED_VIEWS
 from core.backbones.mae import Decoder, reconstruction_loss
@@ -107,10 +109,20 @@ class LiveViews(Views):
     chunk = 32
 
     def __init__(
-        self, backbone: Backbone, pixels: NDArray[np.uint8], source_rows: int, depth: Depth, decoder: Decoder | None
+        self,
+        backbone: Backbone,
+        pixels: NDArray[np.uint8],
+        source_rows: int,
+        depth: Depth,
+        decoder: Decoder | None,
+        *,
+        bfloat16: bool = False,
     ) -> None:
+        """`bfloat16` is for training steps. Whatever is shown or exported is computed in float32."""
         super().__init__(backbone.width, backbone.parts, backbone.mean.device)
         self.backbone, self.decoder, self._pixels, self._source_rows = backbone, decoder, pixels, source_rows
+        self._bfloat16 = bfloat16
+        backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._use("mild")
         if depth == "top":
             layers = backbone.layers()
@@ -150,33 +162,43 @@ class LiveViews(Views):
         return list(self.decoder.parameters()) if self.decoder else []
 
     def clean(self, rows: Tensor) -> Tensor:
-        embedding: Tensor = self.backbone(self._load(rows))
-        return embedding
+        return self._embed(self._load(rows))
 
     def augmented(self, rows: Tensor) -> Tensor:
-        embedding: Tensor = self.backbone(self._load(rows, self._augmentation))
-        return embedding
+        return self._embed(self._load(rows, self._augmentation))
 
     def masked(self, rows: Tensor) -> Masked:
         backbone = self.backbone
         assert isinstance(backbone, AttentionBackbone)
         pixels = self._load(rows, self._augmentation if self.training else None)
-        with evaluating(self):
-            _, scores = backbone.with_scores(pixels)
-            attention = backbone.masked(pixels, attention_masks(scores, backbone.prefix))
-        return Masked(backbone.masked(pixels, committee_masks(scores, backbone.prefix)), attention)
+        with self._precision():
+            with evaluating(self):
+                scores = backbone.with_scores(pixels)[1].float()
+                attention = backbone.masked(pixels, attention_masks(scores, backbone.prefix))
+            torch.clear_autocast_cache()  # it holds copies of the weights that take no gradient
+            committee = backbone.masked(pixels, committee_masks(scores, backbone.prefix))
+        return Masked(committee.float(), attention.float())
 
     def perturbed(self, rows: Tensor) -> Tensor:
-        return torch.stack([self.backbone(self._load(rows, self._perturbation)) for _ in range(PERTURBED_VIEWS)], dim=1)
+        return torch.stack([self._embed(self._load(rows, self._perturbation)) for _ in range(PERTURBED_VIEWS)], dim=1)
 
     def reconstruction_loss(self, rows: Tensor) -> Tensor:
         assert isinstance(self.backbone, AttentionBackbone) and self.decoder
-        return reconstruction_loss(self.backbone, self.decoder, self._load(rows, self._augmentation))
+        pixels = self._load(rows, self._augmentation)
+        with self._precision():
+            return reconstruction_loss(self.backbone, self.decoder, pixels)
+
+    def _precision(self) -> AbstractContextManager[object]:
+        return autocast(self.device, enabled=self._bfloat16 and self.training)
+
+    def _embed(self, pixels: Tensor) -> Tensor:
+        with self._precision():
+            embedding: Tensor = self.backbone(pixels)
+        return embedding.float()
 
     def _use(self, name: Augmentation) -> None:
-        self._augmentation = training_augmentation(name, self.backbone.size)
-        self._perturbation = perturbation(name, self.backbone.size)
+        self._augmentation, self._perturbation = training_augmentation(name), perturbation(name)
 
     def _load(self, rows: Tensor, transform: Transform | None = None) -> Tensor:
-        pixels = torch.from_numpy(self._pixels[rows.cpu().numpy()]).permute(0, 3, 1, 2)
-        return (torch.stack([transform(image) for image in pixels]) if transform else pixels).to(self.device)
+        pixels = torch.from_numpy(self._pixels[rows.cpu().numpy()]).to(self.device).permute(0, 3, 1, 2)
+        return (transform(pixels) if transform else pixels).contiguous(memory_format=torch.channels_last)
