@@ -22,6 +22,8 @@ _SETTINGS, _LABELS, _READING = "Training (docs/cli.md has the defaults)", "Targe
 Encoding = Annotated[
     str | None, typer.Option(help="Of file names that are not UTF-8, such as cp932.", rich_help_panel=_READING)
 ]
+ModelFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A model.onnx that Acclimate exported.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 
 
 def _option(text: str, panel: str = _SETTINGS) -> typer.models.OptionInfo:
@@ -35,7 +37,7 @@ def _file(text: str, panel: str) -> typer.models.OptionInfo:
 @cli.command()
 def serve(
     host: Annotated[str, typer.Option(help="Any but a loopback address needs an account.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 7860,
+    port: Port = 7860,
     worker: Annotated[bool, typer.Option(help="Whether a worker runs beside it.")] = True,
 ) -> None:
     """Run the pages, the REST API and one worker."""
@@ -100,7 +102,7 @@ def adapt(
 
 @cli.command()
 def predict(
-    model: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A model.onnx that Acclimate exported.")],
+    model: ModelFile,
     images: Annotated[Path, typer.Argument(help="A folder, an archive or one image.")],
     out: Annotated[Path, typer.Option(dir_okay=False, help="The CSV file to write: path, label, confidence.")],
     encoding: Encoding = None,
@@ -109,6 +111,40 @@ def predict(
     from app.commands import predict
 
     predict.run(model, images, out, encoding)
+
+
+@cli.command()
+def evaluate(
+    model: ModelFile,
+    folder: Annotated[Path, typer.Argument(help="A folder or archive of class folders.")],
+    labels: Annotated[Path | None, _file("A table of path and label, in place of class folders.", _READING)] = None,
+    baseline: Annotated[Path | None, _file("Another model to compare it with.", "Options")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    encoding: Encoding = None,
+) -> None:
+    """Score an exported model on labelled images."""
+    from app.commands import evaluate
+
+    evaluate.run(model, folder, labels, baseline, encoding, as_json=as_json)
+
+
+@cli.command()
+def serve_model(
+    model: ModelFile,
+    host: Annotated[str, typer.Option(help="On any but a loopback address, set a token.")] = "127.0.0.1",
+    port: Port = 8000,
+    name: Annotated[str, typer.Option(help="The model's name in the routes.")] = "model",
+    token: Annotated[
+        str | None, typer.Option(envvar="ACCLIMATE_MODEL_TOKEN", help="Clients must send it as a bearer token.")
+    ] = None,
+    max_bytes: Annotated[int, typer.Option(min=1, help="The largest request.")] = 64 * 2**20,
+    max_images: Annotated[int, typer.Option(min=1, help="The most images in a request.")] = 256,
+) -> None:
+    """Serve an exported model over HTTP."""
+    from app.commands import serve_model
+    from app.serving.service import Terms
+
+    serve_model.run(model, host, port, Terms(name, token, max_bytes, max_images))
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 import re
 from http import HTTPStatus
-from ipaddress import ip_address
 from urllib.parse import urlencode
 
 from starlette.concurrency import run_in_threadpool
@@ -10,6 +9,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.listening import is_loopback
 from core.errors import AcclimateError
 from tasks import accounts, credentials
 from tasks.workspace import Workspace
@@ -20,13 +20,6 @@ HEALTH, READY = "/health", "/health/ready"
 _HOST = re.compile(r"(?:\[(?P<ipv6>[^]]+)]|(?P<name>[^:]+))(?::\d+)?")
 _URL_PROXY = re.compile(r"/gradio_api/(proxy=|file[=/]\s*https?:)", re.IGNORECASE)
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def cookie_name(workspace: Workspace) -> str:

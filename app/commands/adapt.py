@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from app.commands.terminal import console, list_skipped, progress_bars, read_images, say
+from app.commands.terminal import console, list_skipped, progress_bars, read_images, say, with_range
 from app.settings import load_settings
 from core.cache_limit import cache_in_use
 from core.config import JobConfig, slow_on_cpu
@@ -17,7 +17,7 @@ from core.data.names import counted
 from core.data.tables import read_labels
 from core.errors import AcclimateError
 from core.job import Epoch, Job, Progress
-from core.result import RESULT_FILES, Accuracy, Report, read_report
+from core.result import RESULT_FILES, Report, read_report
 
 
 @dataclass(frozen=True)
@@ -122,15 +122,11 @@ def _train(job: Job, out: Path, cache: Path) -> None:
 
 def _summarise(report: Report) -> None:
     say(f"Verdict: {report.verdict}. {report.verdict_reason}", "bold")
-    say(f"Estimated accuracy: {_with_range(report.estimated_accuracy)}, {report.estimated_accuracy.basis}")
+    say(f"Estimated accuracy: {with_range(report.estimated_accuracy)}, {report.estimated_accuracy.basis}")
     if scores := report.evaluation:
         say(
-            f"Accuracy on {counted(scores.images, 'evaluation label')}: {_with_range(scores.accuracy)}; "
+            f"Accuracy on {counted(scores.images, 'evaluation label')}: {with_range(scores.accuracy)}; "
             f"source only: {scores.source_only_accuracy:.1%}"
         )
     for warning in report.warnings:
         say(f"Warning ({warning.code}): {warning.message}", "yellow")
-
-
-def _with_range(accuracy: Accuracy) -> str:
-    return f"{accuracy.value:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%})"

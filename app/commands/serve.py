@@ -1,8 +1,7 @@
 """`acclimate serve`."""
 
-from app.commands.listening import listen
 from app.commands.terminal import say
-from app.guard import is_loopback
+from app.listening import is_loopback, listen
 from app.settings import load_settings
 from core.errors import AcclimateError
 from tasks import accounts

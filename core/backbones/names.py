@@ -5,8 +5,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
-
 from core.errors import AcclimateError
 
 TRANSFORMERS_TYPES = ("vit", "vit_mae", "dinov2")
@@ -33,6 +31,8 @@ def checkpoint_file(name: str, filename: str) -> Path:
         if not (Path(name) / filename).is_file():
             raise AcclimateError("backbone_not_found", f"The backbone folder {name} has no {filename}.")
         return Path(name) / filename
+    from huggingface_hub import hf_hub_download  # the install that only serves a model lacks it
+
     try:
         return Path(hf_hub_download(name, filename))
     except (OSError, ValueError) as error:

@@ -12,7 +12,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -49,7 +49,7 @@ _DAMAGE = (
 
 
 @dataclass(frozen=True)
-class _Member:
+class Member:
     name: str
     size: int
     is_folder: bool
@@ -66,16 +66,44 @@ def is_archive(given: NamedFile) -> bool:
 
 def unpack(archive: NamedFile, scratch: Path, tally: Tally, encoding: str | None) -> Listing:
     """Check the archive's whole index against the limits, then write its files into a new folder in `scratch`."""
+    with opened(archive, tally, encoding) as members:
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        return [_write(path, member, folder / str(number)) for number, (path, member) in enumerate(members)]
+
+
+@contextmanager
+def opened(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[list[tuple[str, Member]]]:
+    """Yield the files that are worth reading, with their paths, in the archive's own order."""
     head = _head(archive)
     for magic, kind in _UNSUPPORTED.items():
         if head.startswith(magic):
             raise _unsupported(archive, f"is a {kind} archive")
     index = _zip_index if head.startswith(_ZIP) else _tar_index
-    try:
-        with index(archive, tally, encoding) as members:
+    with ExitStack() as stack:
+        with _explained(archive):
+            members = stack.enter_context(index(archive, tally, encoding))
             wanted = _admitted(members, archive.file.stat().st_size, tally)
-            folder = Path(tempfile.mkdtemp(dir=scratch))
-            return [_write(path, member, folder / str(number)) for number, (path, member) in enumerate(wanted)]
+        yield wanted
+
+
+def copy_member(path: str, member: Member, destination: IO[bytes]) -> Skipped | None:
+    try:
+        packed = member.open() if member.open else None
+        if packed is None:
+            return Skipped(path, "A link in an archive is not followed. Pack the file itself.")
+        with packed:
+            shutil.copyfileobj(packed, destination)
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise AcclimateError("disk_full", "The disk is too full to unpack the archive. Free some space.") from error
+        return Skipped(path, "The file is damaged inside the archive.")
+    return None
+
+
+@contextmanager
+def _explained(archive: NamedFile) -> Iterator[None]:
+    try:
+        yield
     except _DAMAGE as error:
         raise AcclimateError(
             "damaged_archive",
@@ -97,7 +125,7 @@ def _unsupported(archive: NamedFile, cause: str) -> AcclimateError:
     )
 
 
-def _admitted(members: Iterator[_Member], packed_size: int, tally: Tally) -> list[tuple[str, _Member]]:
+def _admitted(members: Iterator[Member], packed_size: int, tally: Tally) -> list[tuple[str, Member]]:
     wanted = []
     size = 0
     for member in members:
@@ -114,24 +142,17 @@ def _admitted(members: Iterator[_Member], packed_size: int, tally: Tally) -> lis
     return wanted
 
 
-def _write(path: str, member: _Member, file: Path) -> NamedFile | Skipped:
-    try:
-        packed = member.open() if member.open else None
-        if packed is None:
-            return Skipped(path, "A link in an archive is not followed. Pack the file itself.")
-        with packed, file.open("wb") as unpacked:
-            shutil.copyfileobj(packed, unpacked)
-    except _DAMAGE as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise AcclimateError("disk_full", "The disk is too full to unpack the archive. Free some space.") from error
-        file.unlink(missing_ok=True)
-        return Skipped(path, "The file is damaged inside the archive.")
-    return NamedFile(path, file)
+def _write(path: str, member: Member, file: Path) -> NamedFile | Skipped:
+    with file.open("wb") as unpacked:
+        skipped = copy_member(path, member, unpacked)
+    if skipped:
+        file.unlink()
+    return skipped or NamedFile(path, file)
 
 
 @contextmanager
-def _zip_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[Iterator[_Member]]:
-    def member(info: zipfile.ZipInfo) -> _Member:
+def _zip_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[Iterator[Member]]:
+    def member(info: zipfile.ZipInfo) -> Member:
         if info.flag_bits & _ENCRYPTED:
             raise _unsupported(archive, "needs a password")
         if info.compress_type not in _ZIP_METHODS:
@@ -140,7 +161,7 @@ def _zip_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterat
         if not info.flag_bits & _UTF8_NAME:
             name = decode_name(name.encode("cp437"), encoding)
         is_link = stat.S_ISLNK(info.external_attr >> 16)
-        return _Member(name, info.file_size, name.endswith(("/", "\\")), None if is_link else partial(zip_.open, info))
+        return Member(name, info.file_size, name.endswith(("/", "\\")), None if is_link else partial(zip_.open, info))
 
     with archive.file.open("rb") as stream:
         # ZipFile loads every entry before it tells their number, which the archive's last record also holds.
@@ -163,8 +184,8 @@ class _BoundedHeader(tarfile.TarInfo):
 
 
 @contextmanager
-def _tar_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[Iterator[_Member]]:
-    def members() -> Iterator[_Member]:
+def _tar_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[Iterator[Member]]:
+    def members() -> Iterator[Member]:
         sizes: dict[str, int] = {}
         for info in tar:
             # A hard link is how tar stores a second copy of an earlier member.
@@ -172,7 +193,7 @@ def _tar_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterat
             if size is not None:
                 sizes[info.name] = size
             opener = None if size is None else partial(tar.extractfile, info)
-            yield _Member(disk_name(info.name, encoding), size or 0, info.isdir(), opener)
+            yield Member(disk_name(info.name, encoding), size or 0, info.isdir(), opener)
         # tarfile takes a damaged or missing header for the end. The true end is zeros, and then the checksum.
         if stream.tell() != tar.offset + tarfile.BLOCKSIZE or not (rest := stream.read(2**24)) or rest.strip(b"\0"):
             raise tarfile.ReadError("no end marker")

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -83,12 +84,13 @@ def resize(image: Image.Image, size: int) -> NDArray[np.uint8]:
     return np.asarray(narrow.resize((size, size), Image.Resampling.BICUBIC))
 
 
+def decode_to_size(file: Path | IO[bytes], size: int) -> NDArray[np.uint8]:
+    return _decode_for(lambda image: resize(image, size), file, MOST_PIXELS)
+
+
 def pixel_batches(files: Sequence[Path], size: int, batch: int) -> Iterator[NDArray[np.uint8]]:
     """Yield `[batch, size, size, 3]` arrays in order, decoding in parallel, one batch ahead."""
-
-    def pixels(file: Path) -> NDArray[np.uint8]:
-        return _decode_for(lambda image: resize(image, size), file, MOST_PIXELS)
-
+    pixels = partial(decode_to_size, size=size)
     with ThreadPoolExecutor(THREADS) as pool:
         ahead = pool.map(pixels, files[:batch])
         for start in range(0, len(files), batch):

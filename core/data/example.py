@@ -63,10 +63,14 @@ def _in_studio(outline: list[tuple[float, float]], random: np.random.Generator) 
 
 
 def _in_field(outline: list[tuple[float, float]], random: np.random.Generator) -> Image.Image:
-    """Chalk on a rough, dark wall."""
-    blotches = Image.fromarray(random.integers(30, 110, (24, 24), dtype=np.uint8))
-    image = blotches.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC).convert("RGB")
-    shaky = [(x + random.normal(0, 1.5), y + random.normal(0, 1.5)) for x, y in outline]
-    ImageDraw.Draw(image).line([*shaky, shaky[0]], fill=(235, 230, 200), width=6, joint="curve")
-    grainy = np.asarray(image.filter(ImageFilter.GaussianBlur(1.2))) + random.normal(0, 12, (_SIDE, _SIDE, 1))
+    """A dark shape in fog, seen by a grainy camera."""
+    mask = Image.new("L", (_SIDE, _SIDE), 255)
+    ImageDraw.Draw(mask).polygon(outline, fill=0)
+    image = Image.composite(_blotches(150, 210, random), _blotches(40, 100, random), mask)
+    grainy = np.asarray(image.filter(ImageFilter.GaussianBlur(4))) + random.normal(0, 14, (_SIDE, _SIDE, 1))
     return Image.fromarray(grainy.clip(0, 255).astype(np.uint8))
+
+
+def _blotches(darkest: int, lightest: int, random: np.random.Generator) -> Image.Image:
+    coarse = Image.fromarray(random.integers(darkest, lightest, (24, 24), dtype=np.uint8))
+    return coarse.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC).convert("RGB")

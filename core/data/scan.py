@@ -1,7 +1,6 @@
 """Folders, archives and single files in; one set of images that are known to decode out."""
 
 import hashlib
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,9 +10,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from core.data.archives import ARCHIVE_ENDING, is_archive, unpack
 from core.data.decode import FORMAT_NAMES, THREADS, verify
+from core.data.examining import CAMERA_RAW, IMAGES, examine_file
 from core.data.imageset import ImageRecord, ImageSet, NamedFile, Skipped
 from core.data.limits import DEFAULT_LIMITS, Limits
 from core.data.listing import Listing, Tally, disk_name, list_folder
@@ -23,10 +24,6 @@ from core.errors import AcclimateError
 OnProgress = Callable[[int, int], None]
 """Takes the number of files read so far, and the number in all."""
 
-_IMAGES = re.compile(r"jpe?g|jpe|jfif|mpo|a?png|tiff?|webp|bmp|gif|avif|hei[cf]|hif|p[bgnp]m")
-_OTHER_IMAGES = re.compile(r"dcm|dicom|nii|czi|nd2|lif|fits|exr|hdr|jp2|j2k|jxl|psd|tga|eps|svg")
-# Most of these are TIFF outside, and Pillow would read their small preview as the image.
-_CAMERA_RAW = re.compile(r"dng|cr[23]|nef|nrw|arw|orf|raf|rw2|pef|srw")
 _TABLES = ("csv", "tsv")
 _CHUNK = 256
 
@@ -108,7 +105,7 @@ def _list(given: list[NamedFile], scratch: Path, tally: Tally, encoding: str | N
 
 
 def _is_flat(listing: Listing) -> bool:
-    likely_images = [entry for entry in listing if _IMAGES.fullmatch(suffix(entry.path))] or listing
+    likely_images = [entry for entry in listing if IMAGES.fullmatch(suffix(entry.path))] or listing
     return 2 * sum("/" not in entry.path for entry in likely_images) > len(likely_images)
 
 
@@ -128,38 +125,14 @@ def _read(entry: NamedFile | Skipped, limits: Limits) -> ImageRecord | Skipped |
     """Return an image, a file that should have been one, a table, or None for notes and the like."""
     if isinstance(entry, Skipped):
         return entry
-    extension = suffix(entry.path)
-    if _CAMERA_RAW.fullmatch(extension):
-        return Skipped(entry.path, "Camera raw files are not read. Export it as JPEG or TIFF.")
-    try:
-        if not entry.file.is_file():
-            return Skipped(entry.path, "It is a broken link, or not a regular file.")
-        with entry.file.open("rb") as stream:
-            head = stream.read(512)
-            try:
-                verify(stream, limits.pixels)
-            except AcclimateError as error:
-                return _not_read(entry, head, error)
-            stream.seek(0)
-            return ImageRecord(entry.path, hashlib.file_digest(stream, "sha256").hexdigest(), entry.file)
-    except OSError as error:
-        return Skipped(entry.path, f"The file cannot be opened: {error.strerror}.")
 
+    def record(stream: IO[bytes]) -> ImageRecord:
+        verify(stream, limits.pixels)
+        stream.seek(0)
+        return ImageRecord(entry.path, hashlib.file_digest(stream, "sha256").hexdigest(), entry.file)  # type: ignore[arg-type]
 
-def _not_read(entry: NamedFile, head: bytes, error: AcclimateError) -> Skipped | NamedFile | None:
-    extension = suffix(entry.path)
-    if extension in _TABLES:
-        return entry
-    if ARCHIVE_ENDING.search(entry.path):
-        return Skipped(entry.path, "An archive inside a folder or an archive is not opened. Give it by itself.")
-    if _OTHER_IMAGES.fullmatch(extension):
-        return Skipped(entry.path, f"{extension.upper()} files are not read. Convert it to PNG or TIFF.")
-    if _IMAGES.fullmatch(extension):
-        return Skipped(entry.path, error.message if head else "The file is empty.")
-    # A note may begin as an image does, with "BM" or "P1", but holds no NUL.
-    if b"\0" in head and (error.code != "not_an_image" or not extension):
-        return Skipped(entry.path, error.message)
-    return None
+    outcome = examine_file(entry, record)
+    return entry if outcome is None and suffix(entry.path) in _TABLES else outcome
 
 
 def _collect(outcomes: list[ImageRecord | Skipped | NamedFile | None], listing: Listing) -> ImageSet:
@@ -170,7 +143,7 @@ def _collect(outcomes: list[ImageRecord | Skipped | NamedFile | None], listing: 
     skipped = [
         file
         for file in skipped
-        if not (_CAMERA_RAW.fullmatch(suffix(file.path)) and file.path.rpartition(".")[0] in stems)
+        if not (CAMERA_RAW.fullmatch(suffix(file.path)) and file.path.rpartition(".")[0] in stems)
     ]
     tables = sorted((outcome for outcome in outcomes if isinstance(outcome, NamedFile)), key=lambda file: file.path)
     examples = " ".join(f"'{file.path}': {file.reason}" for file in skipped[:3])

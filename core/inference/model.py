@@ -1,6 +1,7 @@
 """An exported `model.onnx`, opened with onnxruntime."""
 
 import json
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,11 +13,26 @@ from PIL import Image
 from core.data.decode import resize
 from core.errors import AcclimateError
 
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+UNLIKE = 0.5
+"""A novelty above this is further out than 95% of the job's own images were."""
+
+
+def offers_cuda() -> bool:
+    """The GPU build lists CUDA on any machine, so look for the driver too."""
+    return CUDA in onnxruntime.get_available_providers() and shutil.which("nvidia-smi") is not None
+
 
 class Model:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, *, cuda: bool = False, threads: int = 0) -> None:
+        """`threads` work on each run; 0 is one for each core."""
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        if cuda:
+            onnxruntime.preload_dlls()  # finds CUDA's libraries where pip put them
+        providers = [(CUDA, {"use_tf32": 0}), CPU] if cuda else [CPU]
         try:
-            self._session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(file, options, providers=providers)
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.classes: list[str] = json.loads(metadata["classes"])
             self.size: int = json.loads(metadata["preprocessing"])["size"]
@@ -24,6 +40,9 @@ class Model:
             raise AcclimateError(
                 "model_invalid", f"{file.name} is not a model that Acclimate exported, or it is damaged. ({error})"
             ) from error
+        self._session.disable_fallback()  # or a failed run would move to the CPU unseen
+        self.provider: str = self._session.get_providers()[0]
+        """The one that runs. A session whose CUDA did not load is on the CPU."""
 
     def run(self, pixels: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """RGB `[N, H, W, 3]` → probabilities `[N, C]` and novelty `[N]`."""

@@ -1,8 +1,16 @@
 """Opening a server's port."""
 
 import socket
+from ipaddress import ip_address
 
 from core.errors import AcclimateError
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:

@@ -1,0 +1,94 @@
+"""`acclimate evaluate`."""
+
+from pathlib import Path
+
+from rich.table import Table
+from rich.text import Text
+
+from app.commands.terminal import console, list_skipped, printable, progress_bar, say, with_range
+from core.data.imageset import ImageRecord, ImageSet, Skipped
+from core.data.names import counted
+from core.data.tables import read_labels
+from core.inference.engine import Engine
+from core.inference.labelling import Labelling
+from core.inference.scoring import Comparison, Score, compare, labels_from_folders, score
+
+_WIDEST_MATRIX = 12
+_CONFUSIONS_SHOWN = 20
+
+
+class Outcome(Score):
+    provider: str
+    drift: str | None
+    skipped: list[Skipped]
+    baseline: Comparison | None
+
+
+def run(
+    model_file: Path, place: Path, table: Path | None, baseline: Path | None, encoding: str | None, *, as_json: bool
+) -> None:
+    console.stderr = as_json  # progress must not reach the pipeline
+    with Engine(model_file) as engine:
+        labelling, predicted = _label(engine, place, encoding)
+    classes = engine.model.classes
+    if table:
+        truth = read_labels(table, ImageSet(tuple(ImageRecord(path, "", place) for path in predicted)), classes)
+    else:
+        truth = labels_from_folders(predicted, classes)
+    reason = "The table gives it no label." if table else "Its folder names none of the model's classes."
+    comparison = None
+    if baseline:
+        with Engine(baseline) as rival:
+            comparison = compare(truth, predicted, _label(rival, place, encoding)[1])
+    outcome = Outcome(
+        **dict(score(truth, predicted, classes)),
+        provider=engine.model.provider,
+        drift=labelling.drift,
+        skipped=labelling.skipped + [Skipped(path, reason) for path in predicted if path not in truth],
+        baseline=comparison,
+    )
+    if as_json:
+        print(outcome.model_dump_json(indent=2))
+    else:
+        _describe(outcome)
+
+
+def _label(engine: Engine, place: Path, encoding: str | None) -> tuple[Labelling, dict[str, str]]:
+    with progress_bar("Labelling") as on_progress:
+        labelling = Labelling(engine, place, encoding, on_progress)
+        return labelling, {image.path: image.label for image in labelling}
+
+
+def _describe(outcome: Outcome) -> None:
+    list_skipped(outcome.skipped)
+    names = [Text(printable(each.name)) for each in outcome.classes]
+    by_class = Table("Class", "Images", "Recall", "Precision")
+    for name, each in zip(names, outcome.classes, strict=True):
+        shares = ("" if share is None else f"{share:.1%}" for share in (each.recall, each.precision))
+        by_class.add_row(name, str(each.images), *shares)
+    console.print(by_class, _confusions(names, outcome.confusion), soft_wrap=False)
+    if outcome.drift:
+        say(f"Warning: {outcome.drift}", "yellow")
+    say(f"Accuracy on {counted(outcome.images, 'image')}, with its 95% interval: {with_range(outcome.accuracy)}")
+    say(f"Mean of the classes: {outcome.class_mean:.1%}. Left out: {counted(len(outcome.skipped), 'file')}.")
+    if rival := outcome.baseline:
+        say(f"Baseline: {with_range(rival.accuracy)}")
+        chance = "more than chance explains" if rival.p_value < 0.05 else "a difference that chance could explain"
+        say(
+            f"Only the model is right on {counted(rival.only_model_right, 'image')}, and only the baseline on "
+            f"{rival.only_baseline_right}: {chance} (p = {rival.p_value:.2g})."
+        )
+    say(f"They ran on {outcome.provider}.")
+
+
+def _confusions(names: list[Text], confusion: list[list[int]]) -> Table:
+    if len(names) <= _WIDEST_MATRIX:
+        table = Table("", *map(str, range(1, len(names) + 1)), caption="Rows are true classes; columns are labels.")
+        for number, (name, row) in enumerate(zip(names, confusion, strict=True), 1):
+            table.add_row(Text(f"{number} ") + name, *map(str, row))
+        return table
+    table = Table("True class", "Label", "Images", caption="The commonest errors. --json has the whole matrix.")
+    errors = [(n, true, label) for true, row in enumerate(confusion) for label, n in enumerate(row) if n]
+    for count, true, label in sorted((e for e in errors if e[1] != e[2]), reverse=True)[:_CONFUSIONS_SHOWN]:
+        table.add_row(names[true], names[label], str(count))
+    return table

@@ -1,0 +1,23 @@
+"""`acclimate serve-model`."""
+
+from pathlib import Path
+
+import uvicorn
+
+from app.commands.terminal import say
+from app.listening import is_loopback, listen
+from app.serving.service import Service, Terms
+from core.inference.engine import Engine
+
+_CONNECTIONS = 256
+"""Each may hold a whole request in memory. More get a 503."""
+
+
+def run(model_file: Path, host: str, port: int, terms: Terms) -> None:
+    with Engine(model_file) as engine:
+        listener, url = listen(host, port)
+        say(f"Serving '{terms.name}' at {url} on {engine.model.provider}")
+        if not terms.token and not is_loopback(host):
+            say("Anyone who can reach this machine can use the model. To prevent that, set --token.", "yellow")
+        config = uvicorn.Config(Service(engine, terms).app(), log_level="warning", limit_concurrency=_CONNECTIONS)
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,168 @@
+"""The routes, and the terms on which they answer."""
+
+import asyncio
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+from numpy.typing import NDArray
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.types import Message
+
+from app.serving import protocol
+from core.data.decode import decode_to_size
+from core.errors import AcclimateError
+from core.inference.engine import Engine, Scores
+from core.inference.model import UNLIKE
+
+_STATUS = {"unauthorized": 401, "not_found": 404, "request_too_large": 413, "too_many_images": 413, "compressed": 415}
+
+
+@dataclass(frozen=True)
+class Terms:
+    name: str
+    token: str | None
+    max_bytes: int
+    max_images: int
+
+
+class Service:
+    def __init__(self, engine: Engine, terms: Terms) -> None:
+        self._engine, self._terms = engine, terms
+        self._registry = registry = CollectorRegistry()
+        self._images = Counter("acclimate_images", "Images labelled.", ["label"], registry=registry)
+        self._unlike = Counter("acclimate_unlike_images", "Images with a novelty over 0.5.", registry=registry)
+        self._refused = Counter("acclimate_errors", "Requests that got an error.", ["code"], registry=registry)
+        self._seconds = Histogram("acclimate_inference_seconds", "A request's wait for the model.", registry=registry)
+
+    def app(self) -> FastAPI:
+        quiet: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+        api = FastAPI(openapi_url=None, telemetry=quiet)
+        for kind in (AcclimateError, HTTPException, Exception):
+            api.add_exception_handler(kind, self._refuse)
+        closed = APIRouter(dependencies=[Depends(self._check_token)])
+        closed.get("/v2")(self.server)
+        closed.get("/metrics")(self.metrics)
+        closed.post("/predict")(self.predict)
+        api.get("/v2/health/live")(self.health)
+        api.get("/v2/health/ready")(self.health)
+        for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
+            named = [Depends(self._check_name)]
+            api.get(f"{model}/ready", dependencies=named)(self.health)
+            closed.get(model, dependencies=named)(self.metadata)
+            closed.post(f"{model}/infer", dependencies=named)(self.infer)
+        api.include_router(closed)
+        return api
+
+    async def health(self) -> Response:
+        """The model is loaded before the port answers."""
+        return Response()
+
+    async def server(self) -> dict[str, Any]:
+        return {"name": "acclimate", "version": version("acclimate"), "extensions": ["binary_tensor_data"]}
+
+    async def metadata(self) -> dict[str, Any]:
+        model = self._engine.model
+        return {
+            "name": self._terms.name,
+            "versions": [protocol.VERSION],
+            "platform": "onnx_onnxv1",
+            **protocol.tensors(len(model.classes)),
+            "parameters": {"classes": model.classes, "provider": model.provider},
+        }
+
+    async def metrics(self) -> Response:
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def infer(self, request: Request) -> Response:
+        body, length = await self._body(request), request.headers.get(protocol.HEADER_LENGTH)
+        inference, pixels = await run_in_threadpool(protocol.read_request, body, length)
+        self._check_count(len(pixels))
+        probabilities, novelty = (np.array(each, np.float32) for each in zip(*await self._run(pixels), strict=True))
+        return protocol.respond(self._terms.name, inference, {"probabilities": probabilities, "novelty": novelty})
+
+    async def predict(self, request: Request) -> Response:
+        """Image files in a multipart form."""
+        body = await self._body(request)
+
+        async def again() -> Message:
+            return {"type": "http.request", "body": body}
+
+        async with Request(request.scope, again).form(max_files=self._terms.max_images + 1000) as form:
+            files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
+            if not files:
+                raise AcclimateError("no_images", "Send image files in a multipart form: curl -F file=@image.jpg")
+            self._check_count(len(files))
+            scores = await self._run(await run_in_threadpool(lambda: [self._decode(file) for file in files]))
+        classes = self._engine.model.classes
+        predictions = [
+            {
+                "name": file.filename,
+                "label": classes[probabilities.argmax()],
+                "confidence": float(probabilities.max()),
+                "novelty": novelty,
+                "probabilities": dict(zip(classes, probabilities.tolist(), strict=True)),
+            }
+            for file, (probabilities, novelty) in zip(files, scores, strict=True)
+        ]
+        return JSONResponse({"predictions": predictions})
+
+    def _decode(self, file: UploadFile) -> NDArray[np.uint8]:
+        try:
+            return decode_to_size(file.file, self._engine.model.size)
+        except AcclimateError as error:
+            raise AcclimateError(error.code, f"'{file.filename}': {error.message}") from None
+
+    async def _run(self, images: Iterable[NDArray[np.uint8]]) -> list[Scores]:
+        with self._seconds.time():
+            scores = await asyncio.gather(*(asyncio.wrap_future(self._engine.submit(image)) for image in images))
+        for probabilities, novelty in scores:
+            self._images.labels(self._engine.model.classes[probabilities.argmax()]).inc()
+            self._unlike.inc(novelty > UNLIKE)
+        return scores
+
+    async def _body(self, request: Request) -> bytes:
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise AcclimateError("compressed", "Send the request without compression.")
+        body, most = bytearray(), self._terms.max_bytes
+        async for chunk in request.stream():
+            body += chunk
+            if max(len(body), int(request.headers.get("content-length", 0))) > most:
+                raise AcclimateError("request_too_large", f"A request holds at most {most:,} bytes (--max-bytes).")
+        return bytes(body)
+
+    def _check_count(self, images: int) -> None:
+        if images > (most := self._terms.max_images):
+            raise AcclimateError("too_many_images", f"A request holds at most {most:,} images (--max-images).")
+
+    async def _check_name(self, name: str, request: Request) -> None:
+        if (name, request.path_params.get("version", protocol.VERSION)) != (self._terms.name, protocol.VERSION):
+            raise AcclimateError("not_found", f"The only model is '{self._terms.name}', version {protocol.VERSION}.")
+
+    async def _check_token(self, request: Request) -> None:
+        scheme, _, sent = request.headers.get("authorization", "").partition(" ")
+        token = self._terms.token
+        if token and not (scheme.lower() == "bearer" and secrets.compare_digest(sent.encode(), token.encode())):
+            raise AcclimateError("unauthorized", "Send the token as Authorization: Bearer TOKEN.")
+
+    def _refuse(self, _: Request, error: Exception) -> Response:
+        """`error` is the protocol's field; `code` and `message` are those of Acclimate's own API."""
+        match error:
+            case AcclimateError():
+                status, code, message = _STATUS.get(error.code, 400), error.code, error.message
+            case HTTPException():
+                status, code, message = error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail
+            case _:
+                status, code, message = 500, "internal_error", "The model failed. The server's log has the details."
+        self._refused.labels(code).inc()
+        headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else None
+        return JSONResponse({"error": message, "code": code, "message": message}, status, headers)

@@ -1,0 +1,91 @@
+"""A model's labels against the true ones, and two models against each other."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from pydantic import BaseModel
+from scipy.stats import binomtest
+
+from core.data.names import name_key, quoted
+from core.errors import AcclimateError
+from core.reliability.checking import labelled_accuracy
+from core.result import Accuracy
+
+Labels = Mapping[str, str]
+"""By path."""
+
+
+class ClassScore(BaseModel):
+    name: str
+    images: int
+    recall: float | None
+    """The share of its images that got its label."""
+    precision: float | None
+    """The share of the images with its label that are of it."""
+
+
+class Score(BaseModel):
+    images: int
+    accuracy: Accuracy
+    class_mean: float
+    """The mean recall of the classes that have images."""
+    classes: list[ClassScore]
+    confusion: list[list[int]]
+    """A row for each true class and a column for each label, in the order of `classes`."""
+
+
+class Comparison(BaseModel):
+    accuracy: Accuracy
+    """The baseline's."""
+    only_model_right: int
+    only_baseline_right: int
+    p_value: float
+    """Of McNemar's exact test: how often two equally good models would differ this much."""
+
+
+def labels_from_folders(paths: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
+    """Read the level of folders that names the most of the model's classes. Other folders' images get no label."""
+    known = {name_key(name): name for name in classes}
+    levels: defaultdict[int, dict[str, str]] = defaultdict(dict)
+    for path in paths:
+        for level, folder in enumerate(path.split("/")[:-1]):
+            if name_key(folder) in known:
+                levels[level][path] = known[name_key(folder)]
+    if not levels:
+        raise AcclimateError(
+            "no_labels",
+            f"No folder is named after one of the model's classes: {quoted(classes)}. "
+            "Sort the images into such folders, or give a table of path and label with --labels.",
+        )
+    return levels[max(levels, key=lambda level: (len(set(levels[level].values())), len(levels[level]), -level))]
+
+
+def score(truth: Labels, predicted: Labels, classes: Sequence[str]) -> Score:
+    pairs = Counter((label, predicted[path]) for path, label in truth.items())
+    members, given = Counter(truth.values()), Counter(predicted[path] for path in truth)
+    recalls = {name: pairs[name, name] / count for name, count in members.items()}
+    precisions = {name: pairs[name, name] / count for name, count in given.items()}
+    return Score(
+        images=len(truth),
+        accuracy=labelled_accuracy(sum(pairs[name, name] for name in classes), len(truth)),
+        class_mean=sum(recalls.values()) / len(recalls),
+        classes=[
+            ClassScore(name=name, images=members[name], recall=recalls.get(name), precision=precisions.get(name))
+            for name in classes
+        ],
+        confusion=[[pairs[true, label] for label in classes] for true in classes],
+    )
+
+
+def compare(truth: Labels, predicted: Labels, baseline: Labels) -> Comparison:
+    ours, theirs = (
+        {path for path, label in truth.items() if name_key(labels[path]) == name_key(label)}
+        for labels in (predicted, baseline)
+    )
+    won, lost = len(ours - theirs), len(theirs - ours)
+    return Comparison(
+        accuracy=labelled_accuracy(len(theirs), len(truth)),
+        only_model_right=won,
+        only_baseline_right=lost,
+        p_value=binomtest(won, won + lost).pvalue if won + lost else 1,
+    )
