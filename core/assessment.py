@@ -52,7 +52,7 @@ class Assessment:
             for at, (image, evidence) in enumerate(zip(rows.target, self._evidence(), strict=True))
         ]
 
-    def report(self, job: Job, device: str, parity: Parity, diagnostics: Diagnostics) -> Report:
+    def report(self, job: Job, device: str, licence: str | None, parity: Parity, diagnostics: Diagnostics) -> Report:
         rows, judgement = self._adapted.rows, self.judgement
         counts = [
             np.bincount(labels, minlength=len(rows.classes))
@@ -62,6 +62,7 @@ class Assessment:
             method=self._adapted.config.method,
             config=self._adapted.config,
             device=device,
+            backbone_licence=licence,
             classes=[
                 ClassShare(name=name, source_images=source, source_only_images=unadapted, predicted_images=predicted)
                 for name, source, unadapted, predicted in zip(rows.classes, *counts, strict=True)

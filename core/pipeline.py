@@ -10,6 +10,7 @@ import torch
 from core.adaptation import Adapted, plan_adaptation
 from core.assessment import Assessment
 from core.backbones.backbone import Backbone
+from core.backbones.licence import licence_of
 from core.backbones.names import shown_name
 from core.config import check_config
 from core.devices import device_for, device_name
@@ -52,7 +53,7 @@ def run_job(job: Job, out: Path, cache: Path, listener: Listener, checkpoints: C
     exporting(0)
     checked = _export(out / "model.onnx", adapted, assessment, backbone, cache if backbone is bench.backbone else None)
     writing(0)
-    report = assessment.report(job, device, checked, diagnostics)
+    report = assessment.report(job, device, licence_of(job.config.backbone, backbone), checked, diagnostics)
     write_reports(out, report, assessment.predictions(), tracker.epochs, job.target)
     adapted.panel.save(out / CANDIDATES_FILE)
     writing(1)

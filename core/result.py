@@ -19,6 +19,8 @@ FIGURES_FILE = "figures.json"
 """A JSON list of `Figure`."""
 CANDIDATES_FILE = "candidates.npz"
 """The candidates' heads and probabilities and the images' features, from which a child job starts."""
+CONVERSION_FILE = "conversion.json"
+"""A `Conversion`, which is all that a job that only converts a model must leave."""
 
 Verdict = Literal["improved", "unchanged", "worse", "uncertain"]
 Precision = Literal["int8", "fp16"]
@@ -159,6 +161,8 @@ class Report(BaseModel):
     method: str
     config: JobConfig
     device: str
+    backbone_licence: str | None = None
+    """As its publisher names it, such as `apache-2.0`."""
     classes: list[ClassShare]
     candidates: list[Candidate]
     verdict: Verdict
@@ -171,6 +175,24 @@ class Report(BaseModel):
     evaluation: Evaluation | None
     parity: Parity
     diagnostics: Diagnostics
+
+
+class Conversion(BaseModel):
+    """A file of lower precision against `model.onnx`, on the job's target images."""
+
+    images: int
+    agreement: float
+    withheld: bool
+    size: int
+    original_size: int
+    """Both in bytes."""
+    speed: float
+    """Its images a second, over the original's."""
+    provider: str
+
+
+def converted_name(precision: Precision) -> str:
+    return f"model.{precision}.onnx"
 
 
 def read_report(folder: Path) -> Report:

@@ -2,14 +2,14 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, get_args
 
 from pydantic import BaseModel, TypeAdapter
 
 from core.data.decode import decode
 from core.inference.model import Model
-from core.result import FIGURES_FILE, RESULT_FILES, Figure, Report
-from tasks import jobs
+from core.result import FIGURES_FILE, RESULT_FILES, Figure, Precision, Report, converted_name
+from tasks import conversions, jobs
 from tasks.errors import NotFound
 from tasks.workspace import Workspace
 
@@ -24,7 +24,9 @@ class Trial(BaseModel):
 
 
 def file(workspace: Workspace, job_id: str, name: str) -> Path:
-    """One of `RESULT_FILES`. On disk it is named by its hash."""
+    """One of `RESULT_FILES`, or a converted model. On disk it is named by its hash."""
+    if name in map(converted_name, get_args(Precision)):
+        return conversions.file(workspace, job_id, name)
     if name not in RESULT_FILES:
         raise NotFound(f"file. A result has {', '.join(RESULT_FILES)}")
     return _stored(workspace, job_id, name)

@@ -1,12 +1,9 @@
 """A job's target under its predicted labels: as a zip of class folders, or as a new source."""
 
-import io
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
 from pathlib import PurePosixPath
-from typing import Any
 
 from sqlalchemy import select
 
@@ -16,11 +13,14 @@ from core.errors import AcclimateError
 from tasks import datasets, holdings, jobs, snapshots
 from tasks.records import DatasetRow, PredictionRow
 from tasks.workspace import Workspace
+from tasks.zipping import zipped
 
 
 def as_zip(workspace: Workspace, job_id: str, min_reliability: float = 0) -> Iterator[bytes]:
     """Return the archive's bytes, an image at a time. A refusal comes at once, not with the first bytes."""
-    return _zipped(workspace, _reliable(workspace, job_id, min_reliability))
+    images = _reliable(workspace, job_id, min_reliability)
+    files = (workspace.storage.fetch(image.sha256) for image in images.images)
+    return zipped(zip(member_paths(images), files, strict=True))
 
 
 def as_source(workspace: Workspace, job_id: str, name: str, min_reliability: float = 0) -> datasets.DatasetView:
@@ -55,30 +55,6 @@ def _reliable(workspace: Workspace, job_id: str, min_reliability: float) -> Imag
     if not images:
         raise AcclimateError("no_images", f"No image has a reliability of {min_reliability:.0%} or more. Lower it.")
     return ImageSet(images)
-
-
-class _Pipe(io.RawIOBase):
-    """It cannot seek, so zipfile never goes back to bytes that have been sent."""
-
-    def __init__(self) -> None:
-        self.written: list[bytes] = []
-
-    def write(self, data: Any) -> int:
-        self.written.append(bytes(data))
-        return len(data)
-
-    def drain(self) -> bytes:
-        data, self.written = b"".join(self.written), []
-        return data
-
-
-def _zipped(workspace: Workspace, images: ImageSet) -> Iterator[bytes]:
-    pipe = _Pipe()
-    with zipfile.ZipFile(pipe, "w", strict_timestamps=False) as archive:
-        for image, member in zip(images.images, member_paths(images), strict=True):
-            archive.write(workspace.storage.fetch(image.sha256), member)
-            yield pipe.drain()
-    yield pipe.drain()
 
 
 def member_paths(images: ImageSet) -> Iterator[str]:

@@ -39,6 +39,11 @@ def main(cache: Path) -> int:
 
 def _carry_out(order: Order, cache: Path, tell: Listener) -> None:
     """It imports here, so that a broken torch is reported like any other failure."""
+    if order.precision:
+        from core.export.conversion import convert
+
+        convert(Path("model.onnx"), order.precision, order.job.target, Path(OUT_FOLDER), tell)
+        return
     from core.pipeline import run_job
     from core.training.checkpoints import Checkpoints
 

@@ -9,7 +9,7 @@ from app.pages.settings_form import flattened
 from app.pages.templating import render
 from app.pages.views import Fragment, PageNumber
 from core.methods.registry import method_summaries
-from tasks import jobs, predictions, results, reviews
+from tasks import conversions, jobs, predictions, results, reviews
 from tasks.predictions import Selection
 from tasks.queries import PAGE_SIZE
 from tasks.workspace import Workspace
@@ -89,6 +89,11 @@ def usage(workspace: Workspace, job_id: str) -> str:
     return render("usage", job=jobs.get(workspace, job_id))
 
 
+def smaller_files(workspace: Workspace, job_id: str) -> str:
+    made = {view.precision: view for view in conversions.browse(workspace, job_id)}
+    return render("smaller_files", job_id=job_id, made=made)
+
+
 def trial(_: Workspace, name: str, outcome: results.Trial) -> str:
     return render("trial", name=name, trial=outcome)
 
@@ -104,4 +109,4 @@ def sorting(workspace: Workspace, job_id: str, percent: Annotated[int, Field(ge=
     )
 
 
-FRAGMENTS: list[Fragment] = [gallery, evidence, review_offers, plots, details, usage, trial, sorting]
+FRAGMENTS: list[Fragment] = [gallery, evidence, review_offers, plots, details, usage, smaller_files, trial, sorting]

@@ -1,5 +1,6 @@
 """What a succeeded job made."""
 
+from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Annotated
 
@@ -7,9 +8,9 @@ from fastapi import Query, UploadFile
 from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
 
-from app.rest.routing import LARGEST_INDEX, Body, Here, Limit, Offset, Position, new_router
-from core.result import Figure
-from tasks import predictions, results, sorted_target
+from app.rest.routing import LARGEST_INDEX, Body, Caller, Here, Limit, Offset, Position, new_router
+from core.result import Figure, Precision
+from tasks import bundle, conversions, predictions, results, sorted_target
 from tasks.datasets import DatasetView
 from tasks.queries import PAGE_SIZE, Page
 
@@ -23,6 +24,10 @@ class PagedSelection(predictions.Selection):
     limit: int = Field(PAGE_SIZE, ge=1, le=1000)
 
 
+class NewConversion(Body):
+    precision: Precision
+
+
 class NewSource(Body):
     name: str
     min_reliability: float = Field(0, ge=0, le=1)
@@ -32,6 +37,23 @@ class NewSource(Body):
 def download_file(workspace: Here, job_id: str, name: str) -> FileResponse:
     media_type = _MEDIA_TYPES.get(PurePath(name).suffix, "application/octet-stream")
     return FileResponse(results.file(workspace, job_id, name), filename=name, media_type=media_type)
+
+
+@router.get("/jobs/{job_id}/bundle.zip", response_class=StreamingResponse)
+def download_bundle(workspace: Here, job_id: str) -> StreamingResponse:
+    """The model, its card, a script and a Triton repository."""
+    return _zip("bundle.zip", bundle.as_zip(workspace, job_id))
+
+
+@router.post("/jobs/{job_id}/conversions")
+def start_conversion(workspace: Here, caller: Caller, job_id: str, body: NewConversion) -> conversions.ConversionView:
+    """Queue an int8 or fp16 file of the model."""
+    return conversions.start(workspace, job_id, body.precision, caller)
+
+
+@router.get("/jobs/{job_id}/conversions")
+def list_conversions(workspace: Here, job_id: str) -> list[conversions.ConversionView]:
+    return conversions.browse(workspace, job_id)
 
 
 @router.get("/jobs/{job_id}/figures")
@@ -70,14 +92,15 @@ def download_sorted(
     workspace: Here, job_id: str, min_reliability: Annotated[float, Query(ge=0, le=1)] = 0
 ) -> StreamingResponse:
     """The target in class folders, without the images marked unknown."""
-    return StreamingResponse(
-        sorted_target.as_zip(workspace, job_id, min_reliability),
-        media_type="application/zip",
-        headers={"Content-Disposition": 'attachment; filename="sorted.zip"'},
-    )
+    return _zip("sorted.zip", sorted_target.as_zip(workspace, job_id, min_reliability))
 
 
 @router.post("/jobs/{job_id}/source")
 def keep_as_source(workspace: Here, job_id: str, body: NewSource) -> DatasetView:
     """Keep the same images, with their predicted labels, as a new source."""
     return sorted_target.as_source(workspace, job_id, body.name, body.min_reliability)
+
+
+def _zip(name: str, content: Iterator[bytes]) -> StreamingResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(content, media_type="application/zip", headers=headers)

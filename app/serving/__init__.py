@@ -1,1 +1,1 @@
-"""`acclimate serve-model`: one exported model over HTTP. Imports neither torch nor anything of the pages or the queue."""
+"""`acclimate serve-model`: one exported model over HTTP. It needs no torch, Gradio or Celery."""

@@ -14,6 +14,7 @@ from core.backbones.backbone import Backbone
 from core.cache_limit import mark_used
 from core.data.decode import DECODER_VERSION
 from core.errors import AcclimateError
+from core.export import BACKBONE
 from core.export.novelty import Novelty
 from core.files import written_aside
 from core.methods.head import Head
@@ -84,10 +85,10 @@ def write_model(
     cache: Path | None,
 ) -> None:
     """Write the one file. `backbone` and `outputs` must be on the CPU."""
-    body = onnx.compose.add_prefix(backbone_graph(backbone, cache), "backbone/")
+    body = onnx.compose.add_prefix(backbone_graph(backbone, cache), BACKBONE)
     head = _trace(outputs, torch.zeros(2, backbone.width), "embedding", ["probabilities", "novelty"])
-    model = onnx.compose.merge_models(resize_graph(backbone.size), body, [("resized", "backbone/pixels")])
-    model = onnx.compose.merge_models(model, head, [("backbone/features", "embedding")], producer_name="acclimate")
+    model = onnx.compose.merge_models(resize_graph(backbone.size), body, [("resized", f"{BACKBONE}pixels")])
+    model = onnx.compose.merge_models(model, head, [(f"{BACKBONE}features", "embedding")], producer_name="acclimate")
     preprocessing = {
         "decoder_version": DECODER_VERSION,
         "input": "8-bit RGB, turned upright by its EXIF orientation, transparency on white",

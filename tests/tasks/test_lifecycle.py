@@ -1,22 +1,17 @@
 import errno
-from datetime import timedelta
+from dataclasses import replace
 
 import pytest
-from sqlalchemy import func, select, update
+from sqlalchemy import func, select
 
 from core.config import JobConfig
 from core.errors import AcclimateError
 from core.result import PREDICTIONS_FILE
-from tasks import jobs, lifecycle, results, worker
-from tasks.columns import now
+from tasks import jobs, lifecycle, results, roster
 from tasks.errors import Conflict, Problem, explain
 from tasks.publishing import publish
-from tasks.records import JobRow, PredictionRow
-
-
-def fall_silent(workspace):
-    with workspace.transaction() as session:
-        session.execute(update(JobRow).values(heartbeat_at=now() - timedelta(minutes=5)))
+from tasks.records import PredictionRow
+from tasks.watchdog import Watchdog
 
 
 def stored_predictions(workspace):
@@ -31,10 +26,12 @@ def test_a_repeated_message_starts_nothing(workspace, job):
 
 def test_a_worker_that_wakes_too_late_writes_nothing(workspace, job, result_folder):
     frozen = lifecycle.claim(workspace, job.id)
-    worker.sweep(workspace, idle=False)
+    watchdog = Watchdog(workspace)
+    for _ in range(2):
+        watchdog.look()
     assert jobs.get(workspace, job.id).status == "running"
-    fall_silent(workspace)
-    worker.sweep(workspace, idle=False)
+    workspace.allowances.silence_seconds = 0
+    watchdog.look()
     assert lifecycle.claim(workspace, job.id).number == 2
     for write in (
         frozen.beat,
@@ -56,11 +53,10 @@ def test_a_job_that_keeps_crashing_fails_with_the_cause(workspace, job):
 
 
 def test_an_idle_worker_resends_a_lost_message(workspace, job):
-    with workspace.celery.connection_for_read() as connection, connection.SimpleQueue("acclimate") as queue:
-        queue.clear()
-        worker.sweep(workspace, idle=False)
-        assert queue.qsize() == 0
-        worker.sweep(workspace, idle=True)
+    broker = workspace.broker
+    with broker.celery.connection_for_read() as connection, connection.SimpleQueue(broker.queue(gpu=False)) as queue:
+        assert queue.clear() == 1
+        lifecycle.resend_oldest(workspace, has_gpu=False)
         assert queue.get_nowait().payload[0] == [job.id]
 
 
@@ -88,7 +84,8 @@ def test_a_result_appears_whole_or_not_at_all(workspace, job, result_folder):
 
 
 def test_time_left_follows_the_pace_so_far(workspace, job):
-    with lifecycle.claim(workspace, job.id).transaction(progress=0.25, started_at=now() - timedelta(hours=1)):
+    attempt = lifecycle.claim(workspace, job.id)
+    with replace(attempt, clock_offset=attempt.clock_offset + 3600).transaction(progress=0.25):
         pass
     assert jobs.get(workspace, job.id).seconds_left == pytest.approx(3 * 3600, rel=0.05)
 
@@ -117,3 +114,24 @@ def test_a_job_that_cannot_work_is_not_queued(workspace, job, config, code):
 )
 def test_failures_are_named(error, code):
     assert explain(error).code == code
+
+
+def test_a_stopped_job_runs_again_but_a_running_one_does_not(workspace, job):
+    lifecycle.claim(workspace, job.id).fail(Problem(code="disk_full", message=""))
+    again = jobs.run_again(workspace, job.id)
+    assert (again.status, again.error, again.place_in_queue) == ("queued", None, 1)
+
+    lifecycle.claim(workspace, job.id)
+    with pytest.raises(Conflict):
+        jobs.run_again(workspace, job.id)
+
+
+def test_a_job_for_a_gpu_waits_for_a_worker_with_one(workspace, job):
+    roster.sign_in(workspace, roster.new_worker("cpu"))
+    picky = jobs.submit(workspace, job.source_id, job.target_id, JobConfig(backbone="resnet18", device="cuda"))
+    assert jobs.get(workspace, job.id).obstacle is None
+    assert "needs a GPU" in picky.obstacle
+
+    roster.sign_in(workspace, roster.new_worker("cuda (any)"))
+    deep = jobs.submit(workspace, job.source_id, job.target_id, JobConfig(backbone="resnet18", depth="full"))
+    assert (deep.needs_gpu, deep.obstacle, deep.place_in_queue) == (True, None, 2)

@@ -28,7 +28,7 @@ export default function job({ element, server }) {
     const tab = (tabs.find(({ value }) => value === wanted) ?? tabs[0]).value;
     for (const each of tabs) each.ariaSelected = each.value === tab;
     const filters = tab === "gallery" ? { label, show, sort, descending, page } : {};
-    await draw(region("tab"), server[tab], { job_id, ...filters }, () => region("sorting") && sift());
+    await draw(region("tab"), server[tab], { job_id, ...filters }, () => region("sorting") && (sift(), showSmaller()));
   }
 
   function change(values) {
@@ -37,6 +37,7 @@ export default function job({ element, server }) {
   }
 
   const sift = () => draw(region("sorting"), server.sorting, { job_id, percent: find("[name=percent]").value });
+  const showSmaller = () => draw(region("smaller"), server.smaller_files, { job_id });
   const opened = () => find("dialog [data-position]").dataset.position;
 
   async function explain(position) {
@@ -89,6 +90,7 @@ export default function job({ element, server }) {
       await navigator.clipboard.writeText(find("pre").textContent);
       button.textContent = "Copied";
     },
+    convert: (button) => api("POST", `${route}/conversions`, { precision: button.value }).finally(showSmaller),
     sift,
     async keep(form) {
       const source = await api("POST", `${route}/source`, Object.fromEntries(new FormData(form)));
