@@ -8,7 +8,7 @@ from typing import Any
 
 from celery import Celery
 from celery.loaders.app import AppLoader
-from kombu import Connection
+from kombu.connection import Connection
 
 from tasks.errors import Unreachable
 

@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests import samples
+from tests import samples, services
 
 # huggingface_hub reads these once, on import. Child processes inherit them.
 HUB = Path(tempfile.mkdtemp(prefix="acclimate-hub-"))
 os.environ |= {"HF_HUB_CACHE": str(HUB), "HF_HUB_OFFLINE": "1"}
 # Tiny models gain nothing from threads, and the test's own servers need the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -41,3 +42,26 @@ def source_folder(tmp_path_factory):
 def target_folder(tmp_path_factory):
     """Its folders name the true classes, which only the tests read."""
     return samples.write_domain(tmp_path_factory.mktemp("images") / "field", per_class=12, seed=2, haze=25)
+
+
+def _running(kind):
+    if not kind.program():
+        refuse = pytest.fail if os.environ.get("ACCLIMATE_TESTS_NEED_SERVERS") else pytest.skip
+        refuse(f"{kind.__name__} is not installed; .ci/run shows how to get it")
+    with kind() as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    yield from _running(services.PostgreSQL)
+
+
+@pytest.fixture(scope="session")
+def redis():
+    yield from _running(services.Redis)
+
+
+@pytest.fixture(scope="session")
+def seaweed():
+    yield from _running(services.SeaweedFS)

@@ -129,7 +129,7 @@ def _read(entry: NamedFile | Skipped, limits: Limits) -> ImageRecord | Skipped |
     def record(stream: IO[bytes]) -> ImageRecord:
         verify(stream, limits.pixels)
         stream.seek(0)
-        return ImageRecord(entry.path, hashlib.file_digest(stream, "sha256").hexdigest(), entry.file)  # type: ignore[arg-type]
+        return ImageRecord(entry.path, hashlib.file_digest(stream, "sha256").hexdigest(), entry.file)  # type: ignore[call-overload]
 
     outcome = examine_file(entry, record)
     return entry if outcome is None and suffix(entry.path) in _TABLES else outcome

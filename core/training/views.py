@@ -122,7 +122,7 @@ class LiveViews(Views):
         super().__init__(backbone.width, backbone.parts, backbone.mean.device)
         self.backbone, self.decoder, self._pixels, self._source_rows = backbone, decoder, pixels, source_rows
         self._bfloat16 = bfloat16
-        backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        backbone.to(memory_format=torch.channels_last)
         self._use("mild")
         if depth == "top":
             layers = backbone.layers()

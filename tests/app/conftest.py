@@ -46,3 +46,10 @@ def finished_job(server, domains):
     job = server.outcome(job_id)
     assert job["status"] == "succeeded", job["error"]
     return job_id
+
+
+@pytest.fixture(scope="session")
+def model_file(server, finished_job, tmp_path_factory):
+    file = tmp_path_factory.mktemp("download") / "model.onnx"
+    file.write_bytes(server.api.get(f"/jobs/{finished_job}/files/model.onnx").content)
+    return file

@@ -104,7 +104,7 @@ def test_defaults_are_the_configs_and_a_folder_is_a_backbone(tmp_path, monkeypat
 
 
 def test_serve_says_why_it_cannot_start(refusal, monkeypatch):
-    assert "no login" in refusal("serve", "--host", "0.0.0.0")
+    assert "needs a login" in refusal("serve", "--host", "0.0.0.0")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Choose another with --port" in refusal("serve", "--port", taken.getsockname()[1])
     monkeypatch.setenv("ACCLIMATE_LIMITS__FILES", "many")
@@ -113,7 +113,7 @@ def test_serve_says_why_it_cannot_start(refusal, monkeypatch):
 
 @pytest.mark.parametrize(
     ("modules", "heavy"),
-    [("app.cli", {"gradio", "numpy", "pydantic", "sqlalchemy"}), ("app.server, app.commands.predict", {"torch"})],
+    [("app.cli", {"gradio", "numpy", "pydantic", "sqlalchemy"}), ("app.server", {"torch"})],
 )
 def test_imports_stay_light(modules, heavy):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], text=True)

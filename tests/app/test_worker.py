@@ -1,8 +1,12 @@
+import json
 import sqlite3
 from contextlib import closing
 
+import psutil
+
 from tests.app.running import Server
 from tests.samples import QUICK
+from tests.services import kill_tree
 from tests.tasks.waiting import until
 
 ENDLESS = QUICK | {"method": "mcc", "steps": 10_000_000}
@@ -25,17 +29,25 @@ def test_cancel_frees_the_worker_and_a_failure_says_why(server, domains):
     assert server.api.get(f"/jobs/{doomed}/files/model.onnx").status_code == 409
 
 
-def test_a_job_outlives_its_server(hub, tmp_path, users_folder, archives):
-    def stored():
-        with closing(sqlite3.connect(tmp_path / "records.db")) as records:
-            return records.execute("SELECT status, attempt, crashes FROM jobs").fetchone()
+def stored(home, columns):
+    with closing(sqlite3.connect(home / "records.db")) as records:
+        return records.execute(f"SELECT {columns} FROM jobs").fetchone()
 
-    with Server(tmp_path, users_folder) as server:
+
+def test_a_job_goes_on_after_its_whole_server_is_killed_and_after_a_hang(hub, tmp_path, users_folder, archives):
+    patience = {"ACCLIMATE_SILENCE_SECONDS": "5", "ACCLIMATE_STALL_SECONDS": "40"}
+    with Server(tmp_path, users_folder, **patience) as server:
         job_id = server.post("/jobs", json=server.add_domains(archives) | {"config": ENDLESS})["id"]
-        running(server, job_id)
-        server.process.kill()
-    assert stored() == ("queued", 1, 0)
+        until(lambda: json.loads(stored(tmp_path, "checkpoints")[0]))
+        kill_tree(server.process)
+    assert stored(tmp_path, "status, attempt") == ("running", 1)
+
     (tmp_path / "queue.db").unlink()
-    with Server(tmp_path, users_folder) as server:
-        running(server, job_id)
-    assert stored() == ("queued", 2, 0)
+    with Server(tmp_path, users_folder, **patience) as server:
+        until(lambda: stored(tmp_path, "attempt") == (2,))
+        [training] = until(lambda: psutil.Process(server.process.pid).children()[0].children())
+        assert until(lambda: list(tmp_path.glob("scratch/*/restored/*")))
+        training.suspend()
+        until(lambda: stored(tmp_path, "attempt") == (3,))
+        assert not training.is_running()
+    assert stored(tmp_path, "status") == ("queued",)

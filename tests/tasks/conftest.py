@@ -10,9 +10,14 @@ from tasks.workspace import Workspace
 from tests.samples import COLOURS
 
 
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    return None if request.param == "sqlite" else request.getfixturevalue("postgresql").new_url()
+
+
 @pytest.fixture
-def workspace(tmp_path):
-    workspace = Workspace(tmp_path / "home")
+def workspace(tmp_path, database_url):
+    workspace = Workspace(tmp_path / "home", database_url=database_url)
     yield workspace
     workspace.engine.dispose()
 

@@ -35,7 +35,7 @@ def uploaded(workspace, sent):
 
 def files_kept(workspace):
     folders = workspace.uploads, workspace.scratch, workspace.home / "storage"
-    return [file for folder in folders for file in folder.rglob("*") if file.is_file()]
+    return [file for folder in folders for file in folder.rglob("*") if file.is_file() and file.name != "installation"]
 
 
 def code_of(action, *arguments):

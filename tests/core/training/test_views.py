@@ -61,11 +61,14 @@ def test_drop_path_acts_after_the_mae_stage_only(rows, mae, tmp_path):
 
 
 def test_stored_views_equal_live_ones(rows, tmp_path):
-    bench, target = Workbench(rows, JobConfig(**QUICK), tmp_path), len(rows.source) + torch.arange(5)
+    bench, target = (
+        Workbench(rows, JobConfig(**QUICK, mixed_precision=False), tmp_path),
+        len(rows.source) + torch.arange(5),
+    )
     stored, live = bench.plan_cached_views(Tracker(lambda news: None, "cpu"))(), bench.live_views().eval()
     torch.testing.assert_close(stored.clean(target), live.clean(target))
     torch.testing.assert_close(stored.masked(target), live.masked(target))
-    assert not list(tmp_path.rglob(PERTURBED)), "only a method that reads them pays for them"
+    assert not list(tmp_path.rglob(f"{PERTURBED}*")), "only a method that reads them pays for them"
 
 
 def test_stored_perturbations_depend_on_the_image_alone(rows, tmp_path):

@@ -1,0 +1,81 @@
+"""`predict` and `evaluate`."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from app.cli import cli
+from core.errors import AcclimateError
+
+
+def run(*arguments):
+    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+@pytest.fixture
+def predict(model_file, tmp_path):
+    def predict(place):
+        said = run("predict", model_file, place, "--out", tmp_path / "labels.csv")
+        with (tmp_path / "labels.csv").open(newline="") as table:
+            return said, {row["path"]: (row["label"], row["confidence"]) for row in csv.DictReader(table)}
+
+    return predict
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_streams_to_the_folders_labels(predict, target_folder, tmp_path, kind):
+    folder = shutil.copytree(target_folder, tmp_path / "images")
+    (folder / "cut.png").write_bytes((folder / "red/0.png").read_bytes()[:100])
+    (folder / "notes.txt").write_text("not an image, and no fault")
+    said, labels = predict(shutil.make_archive(tmp_path / "images", kind, folder))
+    assert (labels, len(labels)) == (predict(target_folder)[1], 36)
+    assert (said.count("Skipped"), "cut.png" in said, "ExecutionProvider" in said) == (1, True, True)
+    assert "drifted" not in said
+
+
+def test_other_images_raise_the_drift_warning(predict, tmp_path):
+    (tmp_path / "stripes").mkdir()
+    for period in range(2, 10):
+        stripes = np.tile(255 * (np.arange(32) // period % 2), (32, 1)).astype(np.uint8)
+        Image.fromarray(stripes).save(tmp_path / "stripes" / f"{period}.png")
+    assert "These images have drifted" in predict(tmp_path / "stripes")[0]
+
+
+def test_no_images_leave_no_table(predict, tmp_path):
+    with pytest.raises(AcclimateError, match="No images"):
+        predict(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_evaluate_counts_what_predict_labels(predict, model_file, target_folder, tmp_path):
+    folder = shutil.copytree(target_folder, tmp_path / "wrapper" / "test")
+    (folder / "red").rename(folder / "RED")
+    for number in range(3):
+        (folder / f"blue/{number}.png").rename(folder / f"green/blue {number}.png")
+    shutil.copytree(folder / "RED", folder / "pink")
+    labels = {path: label for path, (label, _) in predict(folder)[1].items() if not path.startswith("pink")}
+    confusion = [
+        [sum(path.lower().startswith(true) and label == given for path, label in labels.items()) for given in names]
+        for names in [("blue", "green", "red")]
+        for true in names
+    ]
+
+    outcome = json.loads(run("evaluate", model_file, folder.parent, "--json", "--baseline", model_file))
+    assert (outcome["confusion"], len(outcome["skipped"])) == (confusion, 12)
+    assert outcome["accuracy"]["low"] < outcome["accuracy"]["value"] == np.trace(confusion) / 36 < 1
+    assert outcome["classes"][1]["recall"] == confusion[1][1] / 15
+    assert (outcome["baseline"]["accuracy"], outcome["baseline"]["p_value"]) == (outcome["accuracy"], 1)
+    assert f"{np.trace(confusion) / 36:.1%}" in run("evaluate", model_file, folder)
+
+
+def test_evaluate_takes_a_table_for_a_flat_folder(model_file, target_folder, tmp_path):
+    with pytest.raises(AcclimateError, match="--labels"):
+        run("evaluate", model_file, target_folder / "red")
+    (tmp_path / "labels.csv").write_text("Path;Label\n0.png;red\n1.png;Red\n")
+    said = run("evaluate", model_file, target_folder / "red", "--labels", tmp_path / "labels.csv", "--json")
+    assert [each["images"] for each in json.loads(said)["classes"]] == [0, 0, 2]

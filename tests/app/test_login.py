@@ -1,0 +1,104 @@
+import re
+import subprocess
+from datetime import timedelta
+
+import pytest
+from fastapi.routing import iter_route_contexts
+from fastapi.testclient import TestClient
+from sqlalchemy import select, update
+
+from app.server import build
+from tasks import accounts, credentials, ingest
+from tasks.columns import now
+from tasks.records import AccountRow, CredentialRow
+from tasks.workspace import Workspace
+from tests.app.running import ACCLIMATE, environment
+
+PASSWORD = "a long phrase"
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    return build(Workspace(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture
+def workspace(app):
+    accounts.add(app.state.workspace, "ada", PASSWORD)
+    yield app.state.workspace
+    accounts.set_password(app.state.workspace, "ada", PASSWORD)
+    accounts.remove(app.state.workspace, "ada")
+
+
+@pytest.fixture
+def client(app, workspace):
+    return TestClient(app, base_url="http://127.0.0.1", client=("127.0.0.1", 1), follow_redirects=False)
+
+
+def log_in(client, password=PASSWORD, **fields):
+    return client.post("/login", data={"name": "ada", "password": password} | fields)
+
+
+def routes(app, prefix=""):
+    for route in iter_route_contexts(app.routes):
+        path = prefix + re.sub(r"{[^}]*}", "1", route.path or "")
+        if getattr(route, "routes", None):
+            yield from routes(route, path)
+        else:
+            yield from ((method, path or "/") for method in getattr(route, "methods", None) or ["GET"])
+
+
+def test_only_login_and_health_are_open(app, client):
+    walked = set(routes(app))
+    assert {("GET", "/config"), ("POST", "/gradio_api/upload"), ("DELETE", "/api/v1/jobs/1")} <= walked
+
+    statuses = {(method, path): client.request(method, path).status_code for method, path in walked}
+    assert {path for (_, path), status in statuses.items() if status != 401} == {"/login", "/health", "/health/ready"}
+
+
+def test_a_session_opens_the_pages_until_it_expires_or_ends(client, workspace):
+    assert client.get("/jobs", headers={"Accept": "text/html"}).headers["location"] == "/login?next=%2Fjobs"
+    assert log_in(client, "a wrong phrase").status_code == 401
+    assert log_in(client, next="//other.invalid").headers["location"] == "/"
+    assert client.get("/api/v1/jobs").status_code == 200
+    with workspace.transaction() as session:
+        session.execute(update(CredentialRow).values(expires_at=now() - timedelta(seconds=1)))
+    assert client.get("/api/v1/jobs").status_code == 401
+
+    log_in(client)
+    kept = dict(client.cookies)
+    client.post("/logout")
+    client.cookies = kept
+    assert client.get("/api/v1/jobs").status_code == 401
+
+
+def test_guessing_is_limited(client):
+    statuses = [log_in(client, "guess").status_code for _ in range(accounts.ATTEMPTS_FROM_ONE_ADDRESS)]
+    assert (set(statuses), log_in(client).status_code) == ({401}, 429)
+
+
+def test_a_token_works_through_a_proxy_until_it_is_revoked(client, workspace, source_folder, target_folder):
+    folders = {"source": source_folder, "target": target_folder}
+    domains = {f"{kind}_id": ingest.add_folder(workspace, folder, kind, kind).id for kind, folder in folders.items()}
+    token = credentials.add_token(workspace, "ada", "nightly")
+    client.headers |= {"Authorization": f"Bearer {token.token}", "X-Forwarded-For": "192.0.2.1"}
+    assert 'acclimate_jobs{status="failed"} 0' in client.get("/metrics").text
+    assert (
+        client.post("/api/v1/jobs", json=domains | {"config": {"backbone": "resnet18"}}).json()["started_by"] == "ada"
+    )
+    with workspace.transaction() as session:
+        stored = [vars(row) for table in (AccountRow, CredentialRow) for row in session.scalars(select(table))]
+    assert token.token not in str(stored) and PASSWORD not in str(stored)
+
+    assert client.delete(f"/api/v1/tokens/{token.id}").status_code == 204
+    assert client.get("/metrics").status_code == 401
+
+
+def test_the_command_line_makes_an_account(tmp_path):
+    def add(password):
+        command = [ACCLIMATE, "user", "add", "Ada"]
+        return subprocess.run(command, input=f"{password}\n", env=environment(tmp_path), capture_output=True, text=True)
+
+    assert "8" in add("short").stderr
+    assert add(PASSWORD).returncode == 0
+    assert accounts.verify(Workspace(tmp_path), "ada", PASSWORD, "") == "ada"
