@@ -18,7 +18,7 @@ class Census(BaseModel):
 
 def take(workspace: Workspace) -> Census:
     with workspace.transaction() as session:
-        counts = session.execute(select(JobRow.status, func.count()).group_by(JobRow.status)).tuples().all()
+        counts = session.execute(select(JobRow.status, func.count()).group_by(JobRow.status)).all()
         jobs = dict.fromkeys(get_args(JobStatus), 0) | dict(counts)
         oldest = session.scalar(select(func.min(JobRow.created_at)).filter_by(status="queued"))
     return Census(jobs=jobs, oldest_queued_seconds=(now() - oldest).total_seconds() if oldest else 0)

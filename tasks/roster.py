@@ -46,7 +46,7 @@ def sign_out(workspace: Workspace, worker: WorkerRow) -> None:
 def browse(workspace: Workspace) -> list[WorkerView]:
     with workspace.transaction() as session:
         running = session.execute(select(JobRow.worker_id, JobRow.id).filter_by(status="running"))
-        jobs = dict(running.tuples().all())
+        jobs = dict(running.all())
         return [
             WorkerView(**vars(row), job_id=jobs.get(row.id), state=_state(row, is_busy=row.id in jobs))
             for row in session.scalars(select(WorkerRow).order_by(WorkerRow.name))

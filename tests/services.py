@@ -69,10 +69,10 @@ class Service:
 class PostgreSQL(Service):
     @staticmethod
     def program():
-        return shutil.which("postgres") or max(Path("/usr/lib/postgresql").glob("*/bin/postgres"), default=None)
+        return max(Path("/usr/lib/postgresql").glob("*/bin/postgres"), default=None) or shutil.which("postgres")
 
     def tool(self, name):
-        return Path(self.program()).with_name(name)
+        return Path(self.program()).resolve().with_name(name)
 
     def prepare(self):
         if os.geteuid() == 0:  # it refuses to run as root

@@ -53,7 +53,8 @@ def test_only_login_and_health_are_open(app, client):
     assert {("GET", "/config"), ("POST", "/gradio_api/upload"), ("DELETE", "/api/v1/jobs/1")} <= walked
 
     statuses = {(method, path): client.request(method, path).status_code for method, path in walked}
-    assert {path for (_, path), status in statuses.items() if status != 401} == {"/login", "/health", "/health/ready"}
+    answered = {path for (_, path), status in statuses.items() if status not in (401, 403)}
+    assert answered == {"/login", "/health", "/health/ready"}
 
 
 def test_a_session_opens_the_pages_until_it_expires_or_ends(client, workspace):

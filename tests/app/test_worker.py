@@ -37,7 +37,7 @@ def stored(home, columns):
 def test_a_job_goes_on_after_its_whole_server_is_killed_and_after_a_hang(hub, tmp_path, users_folder, archives):
     patience = {"ACCLIMATE_SILENCE_SECONDS": "5", "ACCLIMATE_STALL_SECONDS": "40"}
     with Server(tmp_path, users_folder, **patience) as server:
-        job_id = server.post("/jobs", json=server.add_domains(archives) | {"config": ENDLESS})["id"]
+        server.post("/jobs", json=server.add_domains(archives) | {"config": ENDLESS})["id"]
         until(lambda: json.loads(stored(tmp_path, "checkpoints")[0]))
         kill_tree(server.process)
     assert stored(tmp_path, "status, attempt") == ("running", 1)

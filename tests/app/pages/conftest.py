@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 240_000
+PATIENCE = 150_000
 expect.set_options(timeout=PATIENCE)
 
 
