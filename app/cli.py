@@ -49,11 +49,15 @@ def serve(
 @cli.command()
 def worker(
     gpu: Annotated[int | None, typer.Option(min=0, help="Its GPU's number. Default: the first, if any.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Start none; fail unless one runs on this machine.")] = False,
 ) -> None:
     """Run one more worker."""
     from app.settings import load_settings
+    from tasks import roster
     from tasks.worker import work
 
+    if check:
+        return roster.check_this_machine(load_settings().workspace())
     if gpu is not None:
         os.environ |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(gpu)}  # nvidia-smi's numbers
     work(load_settings().workspace(), needs_gpu=gpu is not None)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from core.errors import AcclimateError
 from tasks.columns import new_id, now
 from tasks.records import JobRow, WorkerRow
 from tasks.workspace import Workspace
@@ -51,6 +52,12 @@ def browse(workspace: Workspace) -> list[WorkerView]:
             WorkerView(**vars(row), job_id=jobs.get(row.id), state=_state(row, is_busy=row.id in jobs))
             for row in session.scalars(select(WorkerRow).order_by(WorkerRow.name))
         ]
+
+
+def check_this_machine(workspace: Workspace) -> None:
+    here = f"{socket.gethostname()}:"
+    if not any(worker.name.startswith(here) and worker.state != "silent" for worker in browse(workspace)):
+        raise AcclimateError("no_worker", "No worker on this machine has been seen in the last minute.")
 
 
 def _state(worker: WorkerRow, *, is_busy: bool) -> Literal["idle", "busy", "silent"]:

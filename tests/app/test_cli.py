@@ -118,3 +118,8 @@ def test_serve_says_why_it_cannot_start(refusal, monkeypatch):
 def test_imports_stay_light(modules, heavy):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], text=True)
     assert not heavy & set(loaded.split())
+
+
+def test_the_workers_health_check_tells_whether_one_runs(refusal, server, finished_job):
+    assert "No worker on this machine" in refusal("worker", "--check")
+    assert subprocess.run([ACCLIMATE, "worker", "--check"], env=environment(server.home)).returncode == 0
