@@ -1,0 +1,104 @@
+"""The speed of a training step. As a command, the papers' recipes against a plain loop; it is meant for a GPU.
+
+python -m benchmarks.step_speed OFFICE31
+"""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from statistics import median
+from typing import Annotated, Any
+
+import torch
+import typer
+from torch.nn import functional
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
+
+from core.backbones.checkpoints import load_backbone
+from core.config import JobConfig
+from core.data.imageset import ImageSet
+from core.data.layout import label_source
+from core.data.scan import scan
+from core.devices import device_for, device_name
+from core.job import Job
+from core.methods.registry import METHODS
+from core.training.fitting import build_method
+from core.training.loop import train
+from core.training.recipes import recipe_for
+from core.training.rows import Rows
+from core.training.task import Task
+from core.workbench import Workbench
+
+_WARM_UP = 3
+
+
+def adaptation_steps(source: Path, target: Path, config: JobConfig, work: Path) -> Iterator[object]:
+    """The product's loop, on every tenth image and with no stage before adaptation."""
+    labelled, unlabelled = label_source(scan([source], work))[0], scan([target], work)
+    rows = Rows.of(Job(ImageSet(labelled.images[::10]), ImageSet(unlabelled.images[::10]), config))
+    views, entry = Workbench(rows, config, work).live_views(), METHODS[config.method]
+    task = Task.of(rows, config, recipe_for(config, entry.family), views.width, views.parts, views.device)
+    method = build_method(entry, task).to(views.device)
+    last = method.stages()[-1:]
+    method.stages = lambda: last  # type: ignore[method-assign]
+    return train(config.method, method, views)
+
+
+def plain_steps(source: Path, config: JobConfig, images: int) -> Iterator[object]:
+    """Supervised float32 training of the same backbone, on `images` a step from a DataLoader."""
+    device = device_for(config)
+    transform = v2.Compose([v2.RandomResizedCrop(config.image_size), v2.RandomHorizontalFlip(), v2.PILToTensor()])
+    folder, backbone = ImageFolder(source, transform), load_backbone(config.backbone, config.image_size)
+    model = torch.nn.Sequential(backbone, torch.nn.Linear(backbone.width, len(folder.classes))).to(device).train()
+    optimiser = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9)
+    sampler = torch.utils.data.RandomSampler(folder, num_samples=10**7)
+    for pixels, labels in torch.utils.data.DataLoader(folder, images, sampler=sampler, num_workers=os.cpu_count() or 1):
+        functional.cross_entropy(model(pixels.to(device)), labels.to(device)).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        yield None
+
+
+def step_seconds(loops: list[Iterator[object]], steps: int) -> list[float]:
+    """Each loop's median step. They take turns, so that a change in the machine's load meets all alike."""
+    times: list[list[float]] = [[] for _ in loops]
+    for _ in range(_WARM_UP + steps):
+        for loop, seconds in zip(loops, times, strict=True):
+            start = time.perf_counter()
+            next(loop)
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
+            seconds.append(time.perf_counter() - start)
+    return [median(islice(seconds, _WARM_UP, None)) for seconds in times]
+
+
+def utep_against_dann(source: Path, target: Path, work: Path) -> tuple[float, float]:
+    configs = (JobConfig(method=name, depth="full", batch_size=4) for name in ("utep", "dann"))
+    utep, dann = step_seconds([adaptation_steps(source, target, config, work) for config in configs], steps=12)
+    return utep, dann
+
+
+def main(
+    data: Annotated[Path, typer.Argument(help="Holds amazon and webcam.")],
+    batch_size: Annotated[int, typer.Option(help="From each domain.")] = 64,
+    steps: int = 30,
+    compile: Annotated[bool, typer.Option(help="With torch.compile.")] = False,
+) -> None:
+    for recipe in ("utep-paper", "seebs-paper"):
+        settings: dict[str, Any] = {"recipe": recipe, "batch_size": batch_size, "compile": compile, "steps": 10**6}
+        config, images = JobConfig(**settings), 2 * batch_size
+        with tempfile.TemporaryDirectory() as work:
+            ours = adaptation_steps(data / "amazon", data / "webcam", config, Path(work))
+            step, plain = step_seconds([ours], steps) + step_seconds(
+                [plain_steps(data / "amazon", config, images)], steps
+            )
+        speeds = f"{images / step:.1f} images/s; plain {images / plain:.1f}; ratio {plain / step:.2f}"
+        print(f"{recipe} on {device_name(device_for(config))}: {speeds}", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)
