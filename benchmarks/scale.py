@@ -81,7 +81,8 @@ def measure(images: int) -> str:
             peak, job = max(peak, memory(pid)), api.get(f"/jobs/{job['id']}").json()
         assert job["status"] == "succeeded", job["error"]
         load, turn = page_seconds(f"{url}/job?id={job['id']}")
-    return f"| {images:,} | {reading:.0f} s | {job['seconds_run']:.0f} s | {peak / 1e9:.1f} GB | {load:.2f} s | {turn:.2f} s |"
+    cells = f"{reading:.0f} s | {job['seconds_run']:.0f} s | {peak / 1e9:.1f} GB | {load:.2f} s | {turn:.2f} s"
+    return f"| {images:,} | {cells} |"
 
 
 def main(images: Annotated[list[int] | None, typer.Argument(help="Source and target together.")] = None) -> None:
