@@ -10,10 +10,12 @@ from torch.overrides import TorchFunctionMode
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated, it is slower than float32."""
+    """Whether it beats float32. It does not when it is emulated, nor on an Intel processor that lacks AMX."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    has = torch.cpu.get_capabilities().get
+    is_amd = has("sse4a")
+    return bool(has("amx_bf16") or (is_amd and has("avx512_bf16")))
 
 
 def autocast(device: torch.device, *, enabled: bool) -> AbstractContextManager[Any]:
