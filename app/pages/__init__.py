@@ -4,6 +4,8 @@ A page's content is drawn by fragments: functions that call `tasks` and fill one
 `static/` asks for them, and makes its changes through the REST API.
 """
 
+import warnings
+
 import gradio as gr
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
@@ -37,6 +39,7 @@ def mount(api: FastAPI, workspace: Workspace) -> FastAPI:
             _masthead(path if path in SECTIONS else "jobs")
             view(workspace, path, fragments)
     api.mount(STATIC_URL, StaticFiles(directory=STATIC))
+    warnings.filterwarnings("ignore", "SSR mode is not supported")  # Gradio says so even when it is off
     app: FastAPI = gr.mount_gradio_app(
         api,
         site,

@@ -4,9 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from core.reliability.neighbours import NEAR_DUPLICATE
+
 EXEMPLARS = 2048
 USUAL = 0.95
 STEEPNESS = 4
+LARGEST_BURST = 0.1
+"""Near-duplicates that make up more of the job than this are a kind of image, so later ones will join them."""
 
 
 class Novelty(nn.Module):
@@ -22,8 +26,10 @@ class Novelty(nn.Module):
         spaced = torch.linspace(0, len(embeddings) - 1, min(EXEMPLARS, len(embeddings))).long()
         self.register_buffer("centre", embeddings.mean(0))
         self.register_buffer("exemplars", functional.normalize(embeddings[spaced] - self.centre))
-        similarity = (self.exemplars @ self.exemplars.T).masked_fill(groups[spaced, None] == groups[spaced], -1)
-        self.register_buffer("scale", (1 - similarity.amax(1)).quantile(USUAL).clamp(min=1e-3))
+        is_burst = groups.bincount()[groups] <= LARGEST_BURST * len(groups)
+        is_same = (groups[spaced, None] == groups[spaced]) & is_burst[spaced]
+        similarity = (self.exemplars @ self.exemplars.T).masked_fill(is_same.fill_diagonal_(True), -1)
+        self.register_buffer("scale", (1 - similarity.amax(1)).quantile(USUAL).clamp(min=1 - NEAR_DUPLICATE))
 
     def forward(self, embedding: Tensor) -> Tensor:
         direction = functional.normalize(embedding[:, : len(self.centre)] - self.centre)

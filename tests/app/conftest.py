@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.app.running import Server
-from tests.samples import QUICK
+from tests.samples import QUICK, write_domain
 
 
 @pytest.fixture(scope="session")
@@ -46,6 +46,14 @@ def finished_job(server, domains):
     job = server.outcome(job_id)
     assert job["status"] == "succeeded", job["error"]
     return job_id
+
+
+@pytest.fixture(scope="module")
+def disputed_job(server, archives, tmp_path_factory):
+    """Its target is so washed out that the candidates disagree."""
+    folder = write_domain(tmp_path_factory.mktemp("fog") / "fog", per_class=8, seed=3, haze=150)
+    ids = server.add_domains(archives | {"target": Path(shutil.make_archive(folder, "zip", folder))})
+    return server.outcome(server.post("/jobs", json=ids | {"config": QUICK})["id"])["id"]
 
 
 @pytest.fixture(scope="session")

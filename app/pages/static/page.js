@@ -30,7 +30,8 @@ export function address() {
 /** Change values in the address. An empty one is dropped. */
 export function remember(changes) {
   const kept = Object.entries({ ...address(), ...changes }).filter(([, value]) => value);
-  history.replaceState(null, "", kept.length ? `?${new URLSearchParams(kept)}` : location.pathname);
+  // Gradio sets a <base>, so an address with no path would mean the first page.
+  history.replaceState(null, "", location.pathname + (kept.length ? `?${new URLSearchParams(kept)}` : ""));
 }
 
 const latestRequests = new WeakMap();

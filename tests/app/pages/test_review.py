@@ -1,21 +1,10 @@
 import shutil
 
-import pytest
 from playwright.sync_api import expect
 
 from core.result import RESULT_FILES
 from tests.app.pages.browsing import in_address, open_tab, opened_job, press
-from tests.samples import COLOURS, QUICK, write_domain
-
-
-@pytest.fixture(scope="module")
-def disputed_job(server, archives, tmp_path_factory):
-    """Its target is so washed out that the candidates disagree."""
-    folder = write_domain(tmp_path_factory.mktemp("fog") / "fog", per_class=8, seed=3, haze=150)
-    archive = folder.with_suffix(".zip")
-    shutil.make_archive(folder, "zip", folder)
-    ids = server.add_domains(archives | {"target": archive})
-    return server.outcome(server.post("/jobs", json=ids | {"config": QUICK})["id"])["id"]
+from tests.samples import COLOURS, QUICK
 
 
 def begin(page, job_id, button):

@@ -39,11 +39,10 @@ def test_an_archive_streams_to_the_folders_labels(predict, target_folder, tmp_pa
 
 
 def test_other_images_raise_the_drift_warning(predict, tmp_path):
-    (tmp_path / "stripes").mkdir()
-    for period in range(2, 10):
-        stripes = np.tile(255 * (np.arange(32) // period % 2), (32, 1)).astype(np.uint8)
-        Image.fromarray(stripes).save(tmp_path / "stripes" / f"{period}.png")
-    assert "These images have drifted" in predict(tmp_path / "stripes")[0]
+    (tmp_path / "others").mkdir()
+    for colour in ("yellow", "magenta", "cyan", "black", "white", "gray"):
+        Image.new("RGB", (32, 32), colour).save(tmp_path / "others" / f"{colour}.png")
+    assert "These images have drifted" in predict(tmp_path / "others")[0]
 
 
 def test_no_images_leave_no_table(predict, tmp_path):

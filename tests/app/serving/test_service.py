@@ -42,8 +42,9 @@ def test_tritonclient_gets_what_plain_onnxruntime_gives(url, model_file, binary)
     with triton.InferenceServerClient(url.removeprefix("http://")) as client:
         assert client.is_server_live() and client.is_server_ready() and client.is_model_ready("model", "1")
         assert not client.is_model_ready("other")
-        assert client.get_model_metadata("model", headers=TOKEN)["outputs"][0]["shape"] == [-1, 3]
-        answer = client.infer("model", [image], outputs=wanted, request_id="mine", headers=TOKEN)
+        # tritonclient adds to the headers that it is given.
+        assert client.get_model_metadata("model", headers=dict(TOKEN))["outputs"][0]["shape"] == [-1, 3]
+        answer = client.infer("model", [image], outputs=wanted, request_id="mine", headers=dict(TOKEN))
     assert answer.get_response()["id"] == "mine"
     for name, values in zip(("probabilities", "novelty"), expected, strict=True):
         np.testing.assert_allclose(answer.as_numpy(name), values, atol=1e-5)
