@@ -39,7 +39,7 @@ def plain_loop(images: ImageSet) -> float:
     start = time.perf_counter()
     for first in range(0, len(images.images), 8):
         batch = [Image.open(image.file).convert("RGB").resize(side) for image in images.images[first : first + 8]]
-        backbone(torch.from_numpy(np.stack(batch)).permute(0, 3, 1, 2))
+        backbone(torch.from_numpy(np.array(batch)).permute(0, 3, 1, 2))
     return time.perf_counter() - start
 
 

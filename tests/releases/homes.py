@@ -1,0 +1,76 @@
+"""A small home as a release leaves it. `python -m tests.releases.homes` stores this release's; never replace one."""
+
+import hashlib
+import json
+import shutil
+import sqlite3
+import tarfile
+import tempfile
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from core.result import RESULT_FILES
+from tasks import accounts, credentials
+from tasks.workspace import Workspace
+from tests.app.running import Server
+from tests.samples import QUICK, write_domain, write_transformer
+
+HOMES = Path(__file__).with_name("homes")
+NAME, PASSWORD = "ada", "a long phrase"
+
+
+def shown(server):
+    """The answers that a later release must give too."""
+    routes = ["/datasets", "/jobs"]
+    for job in server.get("/jobs")["items"]:
+        parts = ("epochs", "predictions", "predictions/0", "reviews", "conversions")
+        routes += [f"/jobs/{job['id']}/{part}" for part in parts]
+    return {route: server.get(route) for route in routes}
+
+
+def file_hashes(server, job_id):
+    files = {name: server.api.get(f"/jobs/{job_id}/files/{name}").raise_for_status() for name in RESULT_FILES}
+    return {name: hashlib.sha256(response.content).hexdigest() for name, response in files.items()}
+
+
+def answer(server, job_id, kind, **options):
+    review = server.post(f"/jobs/{job_id}/reviews", json={"kind": kind, **options})
+    for image in (question["image"] for question in review["questions"]):
+        label = {"label": image["path"].split("/")[0]}
+        server.api.put(f"/reviews/{review['id']}/answers/{image['position']}", json=label).raise_for_status()
+    return review["id"]
+
+
+def fill(server, folder):
+    """Make a job on an uploaded backbone, with a finished check and a settling that is not applied yet."""
+    write_transformer(folder / "weights")
+    files = [("files", (file.name, file.read_bytes())) for file in (folder / "weights").iterdir()]
+    config = QUICK | {"backbone": server.post("/backbones", files=files)["backbone"]}
+    domains = write_domain(folder / "source", 8, seed=1), write_domain(folder / "target", 8, seed=3, haze=150)
+    ids = server.add_domains({each.name: Path(shutil.make_archive(each, "zip", each)) for each in domains})
+    job_id = server.outcome(server.post("/jobs", json=ids | {"config": config})["id"])["id"]
+    answer(server, job_id, "check", size=5)
+    settling = answer(server, job_id, "settle")
+    return {"job": job_id, "settling": settling, "files": file_hashes(server, job_id), "shown": shown(server)}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        folder, home = Path(name), Path(name, "home")
+        with Server(home, folder) as server:
+            expected = fill(server, folder)
+        workspace = Workspace(home)
+        accounts.add(workspace, NAME, PASSWORD)
+        expected["token"] = credentials.add_token(workspace, NAME, "script").token
+        (folder / "expected.json").write_text(json.dumps(expected), encoding="utf-8")
+        with closing(sqlite3.connect(home / "records.db")) as records:
+            records.execute("VACUUM INTO ?", [str(folder / "records.db")])
+        HOMES.mkdir(exist_ok=True)
+        with tarfile.open(HOMES / f"{version('acclimate')}.tar.xz", "x:xz") as archive:
+            for path in (folder / "expected.json", folder / "records.db", home / "storage", folder / "target"):
+                archive.add(path, path.name)
+
+
+if __name__ == "__main__":
+    main()
