@@ -44,7 +44,7 @@ def _reliability(predictions: Sequence[Prediction]) -> Figure:
     axes.hist([p.reliability for p in predictions], bins=20, range=(0, 1), color=TARGET, rwidth=0.9)
     axes.set(xlabel="Chance that the label is right", ylabel="Target images")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return finished(axes, "Reliability", "Images on the right are safe to use. Those on the left are worth a look.")
+    return finished(axes, "Reliability", "Labels near 100% are the safest. Those on the left are worth a look.")
 
 
 def _domain_map(report: Report) -> Figure:
