@@ -1,0 +1,83 @@
+"""How soon `acclimate adapt` refuses a source that is past each default limit, with 2 GB of memory.
+
+python -m benchmarks.limits
+"""
+
+import io
+import os
+import resource
+import subprocess
+import tarfile
+import tempfile
+import time
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from benchmarks.running import ACCLIMATE
+from core.data.limits import DEFAULT_LIMITS as LIMITS
+
+MEMORY = 2 * 10**9
+
+
+def png(side: int) -> bytes:
+    Image.new("1", (side, side)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def zipped(file: Path, names: Iterable[str], content: bytes) -> Path:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names:
+            archive.writestr(name, content)
+    return file
+
+
+def tarred(file: Path, names: Iterable[str], content: bytes) -> Path:
+    with tarfile.open(file, "w:gz") as archive:
+        for entry in map(tarfile.TarInfo, names):
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return file
+
+
+def sources(folder: Path) -> Iterator[Path]:
+    """The two that are too large to make are a sparse file, and a tar that only announces its size."""
+    os.truncate(upload := zipped(folder / "upload.zip", ["a/1.png"], png(8)), LIMITS.upload_bytes + 1)
+    yield upload
+    entry = tarfile.TarInfo("a/1.png")
+    entry.size = LIMITS.unpacked_bytes + 1
+    (folder / "unpacked.tar").write_bytes(entry.tobuf() + bytes(tarfile.RECORDSIZE))
+    yield folder / "unpacked.tar"
+    for pack, suffix in ((zipped, "zip"), (tarred, "tar.gz")):
+        yield pack(folder / f"expansion.{suffix}", (f"{n % 2}/{n}.png" for n in range(12)), bytes(10**8))
+        yield pack(folder / f"files.{suffix}", (f"{n % 2}/{n}.png" for n in range(LIMITS.files + 1)), png(8))
+    yield zipped(folder / "classes.zip", (f"{n}/1.png" for n in range(LIMITS.classes + 1)), png(8))
+    yield zipped(folder / "nesting.zip", ["a/" * (LIMITS.nesting + 1) + "1.png"], png(8))
+    yield zipped(folder / "pixels.zip", (f"{n % 2}/{n}.png" for n in range(10)), png(int(LIMITS.pixels**0.5) + 1))
+
+
+def refusal(source: Path) -> str:
+    with tempfile.TemporaryDirectory() as home:
+        start = time.perf_counter()
+        ended = subprocess.run(
+            [ACCLIMATE, "adapt", source, source, "--out", Path(home, "out")],
+            env=os.environ | {"ACCLIMATE_HOME": home},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY)),
+            capture_output=True,
+            text=True,
+        )
+        seconds, left = time.perf_counter() - start, sum(path.is_file() for path in Path(home).rglob("*"))
+    return f"| {source.name} | {seconds:.1f} s | {left} | {ended.stderr.strip()} |"
+
+
+def main() -> None:
+    print("| Source | Refused in | Files left | Message |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for source in sources(Path(folder)):
+            print(refusal(source), flush=True)
+
+
+if __name__ == "__main__":
+    main()
