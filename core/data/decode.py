@@ -3,6 +3,7 @@
 import re
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
@@ -32,6 +33,7 @@ _Result = TypeVar("_Result")
 pi_heif.register_heif_opener()
 # Pillow's own limit is below a 200-megapixel phone's photos.
 Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # such an image is refused, with its reason
 # malloc keeps freed blocks of up to 32 MB for each thread, which would multiply the budget below.
 Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
 

@@ -133,7 +133,10 @@ def test_transpars_masked_weights_only_decay(host):
     method.after_backward(toy.views())
     masked, before = weight.grad == 0, weight.detach().clone()
     # Momentum has no effect on a first step, unless it is Nesterov's.
-    optimiser_for(recipe, list(method.parameters()), []).step()
+    optimiser = optimiser_for(recipe, list(method.parameters()), [])
+    for group in optimiser.param_groups:
+        group["lr"] = group["full_rate"]
+    optimiser.step()
     assert masked.float().mean() == 0.75
     assert torch.allclose(weight[masked], before[masked] * (1 - recipe.rate * recipe.weight_decay), 1e-6, 0)
     assert not torch.allclose(weight[masked], before[masked], 1e-6, 0)

@@ -7,16 +7,14 @@ from core.reliability.panel import Panel
 from core.reliability.probe import probe_logits
 from core.reliability.rebias import rebias_candidates
 
-WIDTH = 48
 
-
-def shifted_blobs(counts, *, classes=5, noise=0.7, bias=0.8, seed=0):
+def shifted_blobs(counts, *, classes=5, noise=0.7, bias=0.8, seed=0, width=48):
     """Gaussian classes; the target, with `counts` of each, is pushed towards class 0. Counts past `classes` are new."""
     random = np.random.default_rng(seed)
-    centres = random.normal(size=(max(classes, len(counts)), WIDTH))
+    centres = random.normal(size=(max(classes, len(counts)), width))
     labels, truth = np.repeat(np.arange(classes), 40), np.repeat(np.arange(len(counts)), counts)
-    source = centres[labels] + noise * random.normal(size=(len(labels), WIDTH))
-    target = centres[truth] + bias * centres[0] + noise * random.normal(size=(len(truth), WIDTH))
+    source = centres[labels] + noise * random.normal(size=(len(labels), width))
+    target = centres[truth] + bias * centres[0] + noise * random.normal(size=(len(truth), width))
     return source, labels, target, truth
 
 

@@ -51,6 +51,14 @@ def test_a_target_with_other_classes_altogether_is_uncertain(blobs, make_panel, 
     assert judgement.estimate.low < 0.2
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("bias", [0.8, 1.1])
+def test_one_class_that_is_shifted_towards_another_is_uncertain(blobs, make_panel, bias, seed):
+    """It looks just like the other class shifted towards it, so no method can tell which it is."""
+    _, judgement = judged(make_panel(*blobs([0, 0, 100, 0, 0], bias=bias, seed=seed)[:3]))
+    assert judgement.verdict == "uncertain"
+
+
 def test_a_backbone_that_sees_no_classes_is_named(blobs, make_panel):
     _, judgement = judged(make_panel(*blobs([60] * 5, noise=12)[:3]))
     assert "weak_backbone" in codes(judgement.warnings)
@@ -58,7 +66,7 @@ def test_a_backbone_that_sees_no_classes_is_named(blobs, make_panel):
 
 
 def test_a_class_that_the_source_lacks_is_unknown(blobs, make_panel):
-    source, labels, target, truth = blobs([50, 50, 50, 50, 50, 50, 50], bias=0.3)
+    source, labels, target, truth = blobs([50, 50, 50, 50, 50, 50, 50], bias=0.3, width=384)  # the default backbone's
     _, judgement = judged(make_panel(source, labels, target))
     assert judgement.unknown[truth >= 5].mean() >= 0.5
     assert judgement.unknown[truth < 5].mean() < 0.02
