@@ -18,7 +18,7 @@ class Calibration(NamedTuple):
     intercept: float
 
 
-FITTED = Calibration(slope=2.18, intercept=-1.56)
+FITTED = Calibration(slope=2.18, intercept=-1.57)
 """As `python -m benchmarks.trust` prints it."""
 
 SMOOTHING = 0.01
