@@ -116,7 +116,7 @@ class JobConfig(_Strict):
         "auto", description="Where it trains. auto takes a GPU if there is one; cuda insists on one."
     )
     mixed_precision: bool = Field(
-        True, description="Train with bfloat16 where the hardware has it. The model and its labels stay float32."
+        True, description="Train with bfloat16 where that is quicker. The model and its labels stay float32."
     )
     compile: bool = Field(
         False, description="At depth top or full, use torch.compile: a slow start, then quicker steps on a GPU."

@@ -2,9 +2,7 @@
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
 from sklearn.manifold import TSNE
-from sklearn.model_selection import cross_val_score
 from torch import Tensor
 
 from core.adaptation import Adapted
@@ -12,6 +10,7 @@ from core.backbones.backbone import AttentionBackbone, Backbone
 from core.backbones.masks import attention_masks, committee_masks
 from core.data.decode import decode, resize
 from core.data.imageset import ImageRecord
+from core.methods.discrepancy import a_distance
 from core.methods.energy import free_energy
 from core.reliability.neighbours import Floats, directions
 from core.result import Diagnostics, Histograms, KeptPatches, MapPoint
@@ -19,7 +18,6 @@ from core.training.modes import evaluating
 
 SAMPLE = 400
 """Images from each domain behind the map and the A-distance."""
-FOLDS = 5
 BINS = 30
 
 
@@ -46,16 +44,6 @@ def diagnose(adapted: Adapted, embeddings: Tensor, backbone: Backbone) -> Diagno
         uncertainty=_histograms(*panel.split(panel.uncertainty)),
         kept_patches=_kept_patches(backbone, rows.target[0]) if isinstance(backbone, AttentionBackbone) else None,
     )
-
-
-def a_distance(source: Floats, target: Floats) -> float | None:
-    """2(1 − 2ε), where ε is the held-out error of a logistic domain classifier on equally many of each domain."""
-    each = min(len(source), len(target))
-    if each < FOLDS:
-        return None
-    features = directions(np.concatenate([source[:each], target[:each]]))
-    error = 1 - cross_val_score(LogisticRegression(), features, np.arange(2 * each) < each, cv=FOLDS).mean()
-    return max(0.0, float(2 * (1 - 2 * error)))
 
 
 def _histograms(source: Floats, target: Floats) -> Histograms:

@@ -1,15 +1,15 @@
 """How far apart two domains' features lie."""
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
-from sklearn.preprocessing import normalize
+
+from core.reliability.neighbours import Floats, directions
 
 FOLDS = 5
 
 
-def a_distance(source: NDArray[np.float32], target: NDArray[np.float32]) -> float | None:
+def a_distance(source: Floats, target: Floats) -> float | None:
     """d_A = 2(1 − 2ε), ε being a logistic domain classifier's held-out error; shuffled features `[N, D]`.
 
     It sees equally many of each domain, as imbalance alone would lower ε. None if those are too few.
@@ -17,7 +17,6 @@ def a_distance(source: NDArray[np.float32], target: NDArray[np.float32]) -> floa
     each = min(len(source), len(target))
     if each < FOLDS:
         return None
-    features = np.concatenate([source[:each], target[:each]])
-    centred = normalize(features - features.mean(0))
+    centred = directions(np.concatenate([source[:each], target[:each]]))
     accuracy = cross_val_score(LogisticRegression(), centred, np.arange(2 * each) < each, cv=FOLDS).mean()
     return max(0.0, float(4 * accuracy - 2))
