@@ -96,9 +96,12 @@ class Sampler:
         self._source_weights = class_balance(task.source_labels) if recipe.balanced else None
 
     def draw(self, unlabelled_weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Labelled rows, their labels, and unlabelled rows. A user's labels fill half of the labelled rows."""
+        """Labelled rows, their labels, and unlabelled rows. A user's labels fill up to half of the labelled rows.
+
+        None comes twice: a few repeated images would skew the target that the adversary sees.
+        """
         task, size = self._task, self._size
-        given = _drawn(task.given, size // 2) if len(task.given) else task.given
+        given = _drawn(task.given, min(size // 2, len(task.given))) if len(task.given) else task.given
         source = _drawn(task.source, size - len(given), self._source_weights)
         unlabelled = _drawn(task.unlabelled, size, unlabelled_weights)
         return torch.cat([source, given[:, 0]]), torch.cat([task.source_labels[source], given[:, 1]]), unlabelled

@@ -68,12 +68,13 @@ def test_the_targets_own_labels_change_no_weight_and_all_state_is_saved(name):
     assert toy.losses(restored) == toy.losses(first.train())
 
 
-def test_given_labels_fill_half_of_the_labelled_rows_and_get_no_pseudo_label():
-    task = toy.task(given={0: 2, 1: None})
+@pytest.mark.parametrize(("count", "drawn"), [(1, 1), (5, 4)])
+def test_given_labels_fill_up_to_half_of_the_labelled_rows_and_get_no_pseudo_label(count, drawn):
+    task = toy.task(given=dict.fromkeys(range(count), 2) | {count: None}, batch_size=8)
     labelled, labels, unlabelled = Sampler(task, task.recipe).draw(None)
-    assert task.is_source(labelled).tolist() == [True] * 16 + [False] * 16
-    assert set(labelled[16:].tolist()) == {toy.SOURCE} and set(labels[16:].tolist()) == {2}
-    assert len(unlabelled) == 32 and unlabelled.min() == toy.SOURCE + 2
+    assert task.is_source(labelled).tolist() == [True] * (8 - drawn) + [False] * drawn
+    assert len(set(labelled[-drawn:].tolist())) == drawn and set(labels[-drawn:].tolist()) == {2}
+    assert len(unlabelled) == 8 and task.unlabelled.min() == toy.SOURCE + count + 1
 
 
 @pytest.mark.parametrize(("recipe", "share"), [("default", 0.5), ("utep-paper", 0.1)])
