@@ -44,8 +44,7 @@ def train(name: str, method: Method, views: Views, checkpoints: Checkpoints | No
         stage_views = views.for_stage(stage.recipe)
         if not first and stage.name == ADAPTATION:
             method.before_adaptation(stage_views)
-        new = [*method.parameters(), *stage_views.decoder_parameters()]
-        optimiser = optimiser_for(stage.recipe, new, stage_views.layers())
+        optimiser = optimiser_for(stage.recipe, method, stage_views)
         if first and restored:
             restore_optimiser(optimiser, restored)
         for epoch in _take_steps(name, method, stage, stage_views, optimiser, history, first):

@@ -5,20 +5,21 @@ from typing import Any
 import torch
 from torch import nn
 
+from core.methods.method import Method
 from core.training.recipes import Recipe
+from core.training.views import Views
 
 
-def optimiser_for(recipe: Recipe, new: list[nn.Parameter], layers: list[list[nn.Parameter]]) -> torch.optim.Optimizer:
-    """`new` parameters have the whole rate. `layers` are the backbone's, from input to output.
-
-    Before each step, the loop sets a group's rate to a share of its `full_rate`.
-    """
-    groups = _groups(recipe, new, 1)
-    for height, layer in enumerate(reversed(layers), start=1):
+def optimiser_for(recipe: Recipe, method: Method, views: Views) -> torch.optim.Optimizer:
+    """Before each step, the loop sets a group's rate to a share of its `full_rate`."""
+    head = set(method.head.parameters())
+    others = [parameter for parameter in method.parameters() if parameter not in head] + views.decoder_parameters()
+    groups = _groups(recipe, list(method.head.parameters()), recipe.head_rate) + _groups(recipe, others, 1)
+    for height, layer in enumerate(reversed(views.layers()), start=1):
         groups += _groups(recipe, layer, recipe.backbone_rate * recipe.layer_decay**height)
     if recipe.optimiser == "sgd":
-        return torch.optim.SGD(groups, momentum=0.9, nesterov=recipe.nesterov, fused=True)
-    return torch.optim.AdamW(groups, betas=(0.9, recipe.beta2), fused=True)
+        return torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=recipe.nesterov, fused=True)
+    return torch.optim.AdamW(groups, betas=(recipe.momentum, recipe.beta2), fused=True)
 
 
 def _groups(recipe: Recipe, parameters: list[nn.Parameter], share: float) -> list[dict[str, Any]]:

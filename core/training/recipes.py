@@ -41,10 +41,14 @@ class Recipe:
     """Whether the rate also falls to 0 along half a cosine."""
     backbone_rate: float = 0.0
     """As a share of `rate`."""
+    head_rate: float = 1.0
+    """The same for the head. An adversary and whatever else is new have all of it."""
     layer_decay: float = 1.0
     """Each of the backbone's layers has this share of the rate of the one after it."""
     decays_biases: bool = True
     """Whether weight decay reaches biases, norms and the class token."""
+    momentum: float = 0.9
+    """SGD's, or AdamW's β₁."""
     nesterov: bool = True
     beta2: float = 0.999
 
@@ -79,12 +83,15 @@ class Recipe:
 
     def for_probe(self) -> "Recipe":
         stage = self._shortened(self.probe_stage)
-        return replace(stage, epochs=1, batch_size=64, backbone_rate=0, warm_up=0, cosine=False)
+        steady = replace(stage, warm_up=0, cosine=False, momentum=0.9)
+        return replace(steady, epochs=1, batch_size=64, backbone_rate=0, head_rate=1)
 
     def for_mae(self) -> "Recipe":
+        """The paper's rate is for batches of 1,024. On a few images it would undo the checkpoint, so it scales."""
+        stage = self._shortened(self.mae_stage, self.earlier_batches)
         return replace(
-            self._shortened(self.mae_stage, self.earlier_batches),
-            rate=4e-4,
+            stage,
+            rate=4e-4 * math.sqrt(stage.batch_size / 1024),
             warm_up=0.05,
             cosine=True,
             layer_decay=1,
@@ -100,7 +107,7 @@ class Recipe:
 
 _ADVERSARIAL = Recipe(1000, 32, "sgd", rate=0.01, weight_decay=1e-3, rate_decay=10, batch_norm=True)
 _SELF_TRAINING = Recipe(700, 64, "adamw", rate=1e-3, weight_decay=0.01, source_stage=3 / 7, label_smoothing=0.1)
-_FROZEN: dict[Family, Recipe] = {
+_FROZEN_HOSTS: dict[Family, Recipe] = {
     "adversarial": _ADVERSARIAL,
     # CDAN's discriminator has an input for each feature of each class, so its width sets the cost of a step.
     "conditional": replace(_ADVERSARIAL, adversary_width=64),
@@ -110,11 +117,14 @@ _FROZEN: dict[Family, Recipe] = {
 
 
 def _default(config: JobConfig, family: Family) -> Recipe:
-    frozen = _FROZEN.get(family, _SELF_TRAINING)
+    frozen = _FROZEN_HOSTS.get(family, _SELF_TRAINING)
     if config.depth == "frozen":
         if family == "supervised":  # the yardstick: the strongest of the source-only heads tried on the suite
             frozen = replace(frozen, steps=500, source_stage=0, label_smoothing=0, rate_decay=30)
         return replace(frozen, images_per_pass=4096)
+    if family in _FROZEN_HOSTS:
+        # A quick head with much momentum overshoots its adversary, and the swings throw the target into one class.
+        frozen = replace(frozen, head_rate=0.1, momentum=0.5)
     # AdamW's steps do not depend on the gradient's scale, so one rate suits transformers and convolutions.
     return replace(
         frozen,

@@ -133,7 +133,7 @@ def test_transpars_masked_weights_only_decay(host):
     method.after_backward(toy.views())
     masked, before = weight.grad == 0, weight.detach().clone()
     # Momentum has no effect on a first step, unless it is Nesterov's.
-    optimiser = optimiser_for(recipe, list(method.parameters()), [])
+    optimiser = optimiser_for(recipe, method, toy.views())
     for group in optimiser.param_groups:
         group["lr"] = group["full_rate"]
     optimiser.step()

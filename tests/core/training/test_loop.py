@@ -8,7 +8,7 @@ from pytest import approx
 from core.config import JobConfig
 from core.errors import AcclimateError
 from core.methods.method import Method, Terms
-from core.methods.registry import METHODS
+from core.methods.registry import HOSTS, METHODS
 from core.training.fitting import fit
 from core.training.loop import train
 from core.training.optimisers import optimiser_for
@@ -106,10 +106,33 @@ def test_seebs_papers_stages():
     assert [stage.rate_share(stage.steps - 1) for stage in stages] == approx([0, 1, 1], abs=1e-6)
 
 
+def test_a_small_batch_lowers_the_mae_rate():
+    recipe = recipe_for(JobConfig(recipe="seebs-paper", batch_size=8), "self-training")
+    assert recipe.for_mae().rate == approx(5e-5)
+
+
+def groups_of(recipe, method, layers=()):
+    """Each parameter's group in the optimiser."""
+    views = toy.views()
+    views.layers = lambda: list(layers)
+    groups = optimiser_for(recipe, method, views).param_groups
+    return {parameter: group for group in groups for parameter in group["params"]}
+
+
 def test_layer_decay_and_what_is_spared_weight_decay():
-    recipe = recipe_for(JobConfig(recipe="seebs-paper"), "self-training")
-    head, *layers = ([torch.nn.Parameter(torch.ones(shape)) for shape in ((2, 2), (1, 1, 2))] for _ in range(14))
-    groups = {id(group["params"][0]): group for group in optimiser_for(recipe, head, layers).param_groups}
-    rates = [groups[id(layer[0])]["full_rate"] for layer in (*layers, head)]
+    recipe, method = recipe_for(JobConfig(recipe="seebs-paper"), "self-training"), toy.built("source-only")
+    layers = [[torch.nn.Parameter(torch.ones(shape)) for shape in ((2, 2), (1, 1, 2))] for _ in range(13)]
+    groups = groups_of(recipe, method, layers)
+    rates = [groups[layer[0]]["full_rate"] for layer in (*layers, [method.head.classifier.weight])]
     assert rates == approx([2e-4 * 0.65 ** (13 - level) for level in range(14)])
-    assert [groups[id(parameter)]["weight_decay"] for parameter in layers[0]] == [0.05, 0]
+    assert [groups[parameter]["weight_decay"] for parameter in layers[0]] == [0.05, 0]
+
+
+@pytest.mark.parametrize("name", HOSTS)
+def test_over_a_backbone_that_trains_a_fitted_head_moves_slower_than_its_adversary(name):
+    recipe, method = recipe_for(JobConfig(depth="top"), METHODS[name].family), toy.built(name)
+    head, adversary = next(method.head.parameters()), next(method.adversary.parameters())
+    probing, adapting = groups_of(recipe.for_probe(), method), groups_of(recipe, method)
+    assert len(adapting) == len(list(method.parameters()))
+    assert [group["full_rate"] for group in (probing[head], adapting[head], adapting[adversary])] == [1e-3, 1e-4, 1e-3]
+    assert (probing[head]["betas"][0], adapting[head]["betas"][0]) == (0.9, 0.5)
