@@ -14,8 +14,7 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     has = torch.cpu.get_capabilities().get
-    is_amd = has("sse4a")
-    return bool(has("amx_bf16") or (is_amd and has("avx512_bf16")))
+    return bool(has("amx_bf16") or (_is_amd() and has("avx512_bf16")))
 
 
 def autocast(device: torch.device, *, enabled: bool) -> AbstractContextManager[Any]:
@@ -25,7 +24,11 @@ def autocast(device: torch.device, *, enabled: bool) -> AbstractContextManager[A
 def quick_float32(device: torch.device) -> AbstractContextManager[Any]:
     """For inference. PyTorch gives float32 layers to MKL, which leaves AVX-512 unused on AMD's processors."""
     is_wide = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return _OneDnnLinear() if is_wide and torch.backends.mkldnn.is_available() else nullcontext()
+    return _OneDnnLinear() if is_wide and _is_amd() and torch.backends.mkldnn.is_available() else nullcontext()
+
+
+def _is_amd() -> bool:
+    return bool(torch.cpu.get_capabilities().get("sse4a"))
 
 
 class _OneDnnLinear(TorchFunctionMode):
