@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.mae_loss import fixed_losses
 from core.config import JobConfig, check_config
 from core.methods.registry import METHODS
 from core.progress import Tracker
@@ -65,12 +66,16 @@ def test_every_method_runs_in_the_papers_recipes(train, mae, method, recipe):
 
 
 def test_seebs_papers_three_stages(train, mae):
-    steps = []
-    _, changed = train(steps.append, recipe="seebs-paper", **SHORT | {"backbone": mae[0], "steps": 18})
-    stages = [step.epoch.stage for step in steps]
+    stages, errors = [], []
+
+    def watch(step):
+        stages.append(step.epoch.stage)
+        if len(stages) in (1, 24):
+            errors.append(fixed_losses(step.method.task, step.views))
+
+    _, changed = train(watch, recipe="seebs-paper", **SHORT | {"backbone": mae[0], "steps": 18})
     assert stages == ["MAE"] * 24 + ["source"] * 3 + ["adaptation"] * 18
-    errors = [sum(step.epoch.losses.values()) for step in steps[:24]]
-    assert np.mean(errors[-8:]) < np.mean(errors[:8])
+    assert all(errors[1][domain] < errors[0][domain] for domain in ("source", "target"))
     assert "decoder.pred.weight" in changed and not any("pos_embed" in key for key in changed)
 
 

@@ -1,0 +1,57 @@
+"""The MAE loss before and after a short MAE stage: `python -m benchmarks.mae_loss SOURCE TARGET`.
+
+A small batch's loss varies more than a few steps change it, so both are taken on the same images, views and masks.
+"""
+
+import tempfile
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+
+import torch
+import typer
+
+from core.config import JobConfig
+from core.data.layout import label_source
+from core.data.scan import scan
+from core.job import Job
+from core.methods.registry import METHODS
+from core.training.fitting import build_method
+from core.training.loop import train
+from core.training.modes import evaluating
+from core.training.recipes import recipe_for
+from core.training.rows import Rows
+from core.training.task import Task
+from core.training.views import Views
+from core.workbench import Workbench
+
+IMAGES = 96
+
+
+def fixed_losses(task: Task, views: Views) -> dict[str, float]:
+    """On the first images of each domain. It leaves training's random state as it was."""
+    views = views.for_stage(task.recipe.for_mae())
+    with torch.random.fork_rng(), evaluating(views):
+        torch.manual_seed(1)
+        return {
+            name: fmean(views.reconstruction_loss(chunk).item() for chunk in rows[:IMAGES].split(8))
+            for name, rows in (("source", task.source), ("target", task.target))
+        }
+
+
+def main(source: Path, target: Path, steps: int = 12, batch_size: int = 8) -> None:
+    config = JobConfig(recipe="seebs-paper", steps=steps, batch_size=batch_size)
+    with tempfile.TemporaryDirectory() as folder:
+        work, entry = Path(folder), METHODS[config.method]
+        rows = Rows.of(Job(label_source(scan([source], work))[0], scan([target], work), config))
+        views = Workbench(rows, config, work).live_views()
+        torch.manual_seed(config.seed)
+        task = Task.of(rows, config, recipe_for(config, entry.family), views.width, views.parts, views.device)
+        print(f"Before: {fixed_losses(task, views)}", flush=True)
+        training = train(config.method, build_method(entry, task).to(views.device), views)
+        taken = sum(1 for _ in islice(training, task.recipe.for_mae().steps))
+        print(f"After {taken} steps: {fixed_losses(task, views)}")
+
+
+if __name__ == "__main__":
+    typer.run(main)
