@@ -15,7 +15,7 @@ run: install
 	.venv/bin/acclimate serve
 
 test: install
-	.venv/bin/pytest -n 2 --dist loadfile
+	.venv/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	.venv/bin/ruff check .
