@@ -73,6 +73,7 @@ class Assessment:
             estimated_accuracy=judgement.estimate,
             warnings=judgement.warnings,
             skipped=[*job.source.skipped, *job.target.skipped],
+            selection_rule=self._selected.meaning if self._selected else None,
             signals={name: column.meaning for name, column in self._signals.items()},
             evaluation=self._evaluation,
             parity=parity,

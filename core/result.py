@@ -170,6 +170,8 @@ class Report(BaseModel):
     estimated_accuracy: Accuracy
     warnings: list[JobWarning]
     skipped: list[Skipped]
+    selection_rule: str | None = None
+    """What holds for an image that is `selected`. None if the method selects nothing."""
     signals: dict[str, str]
     """A line of explanation for each of the method's own signals, in the order of their columns."""
     evaluation: Evaluation | None

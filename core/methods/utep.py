@@ -126,8 +126,9 @@ class Utep(Method):
 
     def signals(self, rows: Tensor, views: Views) -> dict[str, Signal]:
         positive, negative = self.pseudo_labels(self.head(views.clean(rows)))
+        threshold = self.options.positive_threshold
         return {
-            "selected": Signal(positive.any(1), "It has a positive pseudo-label."),
+            "selected": Signal(positive.any(1), f"Its confidence is at least {100 * threshold:g}% (β)."),
             "u": Signal(self.u[rows], "How much the domain discriminator's answer varies under dropout."),
             "mu": Signal(self.mu[rows], "μ: u scaled to between 0 and 1. It raises the image's weight in alignment."),
             "s": Signal(1 - self.mu[rows], "1 − μ: the weight of its pseudo-labels. Not a chance of being right."),

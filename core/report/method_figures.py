@@ -16,7 +16,10 @@ PATCH_PIXELS = 10
 
 def diagnostic_figures(diagnostics: Diagnostics, target: ImageSet) -> list[Figure]:
     familiar = "Lower means more familiar to the model. SEEBS tries to bring the target's down to the source's."
-    varies = "u: how much the domain discriminator's answer for an image varies under dropout."
+    varies = (
+        "u: how much the domain discriminator's answer for an image varies under dropout. If the job's own method "
+        "has no UTEP, this is from the candidate utep."
+    )
     figures = [
         _by_domain(diagnostics.free_energy, "Free energy", familiar),
         _by_domain(diagnostics.uncertainty, "UTEP's uncertainty", varies),

@@ -73,6 +73,10 @@ def test_two_folders_become_a_model_that_gives_the_pages_labels(page, server, so
     page.reload()
     expect(tiles).to_have_count(wanted["total"])
     assert [int(tile.get_attribute("value")) for tile in tiles.all()] == [i["position"] for i in wanted["items"]] != []
+    tiles.first.click()
+    expect(page.locator("dialog")).to_contain_text("The rule for that: Its confidence is at least 70%")
+    page.goto(f"/compare?a={job['id']}&b={job['id']}")
+    expect(page.locator(".curves > b")).to_have_text(["utep", "utep"])
 
 
 def test_the_form_offers_every_method_and_names_a_wrong_setting(form):
