@@ -48,7 +48,7 @@ def plan_adaptation(job: Job, bench: Workbench, tracker: Tracker) -> Callable[[]
         return _plan_settlement(job, bench, tracker)
     config, rows, saving = job.config, bench.rows, bench.checkpoints
     cached_views = bench.plan_cached_views(tracker)
-    panel_config = _panel_config(config)
+    panel_config = config.for_panel()
     names = [name for name in TRAINED_CANDIDATES if bench.has_attention or not METHODS[name].needs_attention]
     phases = {name: _plan_training(name, panel_config, bench, tracker) for name in names}
     own = next((name for name in names if METHODS[name] == METHODS.get(config.method) and config == panel_config), None)
@@ -76,7 +76,7 @@ def plan_adaptation(job: Job, bench: Workbench, tracker: Tracker) -> Callable[[]
 def _plan_settlement(job: Job, bench: Workbench, tracker: Tracker) -> Callable[[], Adapted]:
     """Weigh the parent's candidates with the answers, and distil them on the parent's features."""
     assert job.settlement
-    config = _panel_config(job.config).model_copy(update={"method": AUTO})
+    config = job.config.for_settling()
     panel, rows = Panel.load(job.settlement.parent / CANDIDATES_FILE), bench.rows
     answers = rows.positions(job.settlement.answers)
     views = CachedViews(torch.from_numpy(panel.features).to(bench.device), panel.parts, len(rows.source))
@@ -88,16 +88,6 @@ def _plan_settlement(job: Job, bench: Workbench, tracker: Tracker) -> Callable[[
         return distil(panel, agreed, config, answered, views, on_step, bench.checkpoints)
 
     return settle
-
-
-def _panel_config(config: JobConfig) -> JobConfig:
-    """The panel is the default methods on frozen features, whatever the job trains. A shortened job shortens it."""
-    if config.method == AUTO and config.depth == "frozen":
-        return config
-    shared = {"method", "backbone", "image_size", "seed", "device", "mixed_precision"}
-    usual = JobConfig(**config.model_dump(include=shared))
-    shortened = config.steps is not None and config.steps < recipe_for(usual, "self-training").steps
-    return usual.model_copy(update={"steps": config.steps}) if shortened else usual
 
 
 def _plan_training(name: str, config: JobConfig, bench: Workbench, tracker: Tracker) -> Callable[[Step], None]:

@@ -13,6 +13,7 @@ RecipeName = Literal["default", "utep-paper", "seebs-paper"]
 Form = Literal["paper", "code"]
 Selection = Literal["joint", "conditional", "marginal", "high", "joint-high", "none"]
 
+SELF_TRAINING_STEPS = 700
 RECIPE_DEFAULTS: dict[RecipeName, dict[str, str]] = {
     "utep-paper": {"method": "utep", "backbone": "resnet50.a1_in1k", "depth": "full"},
     "seebs-paper": {"method": "seebs+", "backbone": "facebook/vit-mae-base", "depth": "full"},
@@ -130,6 +131,18 @@ class JobConfig(_Strict):
     def pretrains(self) -> bool:
         """Whether training starts with the MAE stage."""
         return self.recipe == "seebs-paper" and self.depth != "frozen" and self.seebs.mae
+
+    def for_panel(self) -> "JobConfig":
+        """The panel is the default methods on frozen features, whatever the job trains. A shortened job shortens it."""
+        if self.method == AUTO and self.depth == "frozen":
+            return self
+        shared = {"method", "backbone", "image_size", "seed", "device", "mixed_precision"}
+        shortened = {"steps"} if self.steps and self.steps < SELF_TRAINING_STEPS else set()
+        return JobConfig(**self.model_dump(include=shared | shortened))
+
+    def for_settling(self) -> "JobConfig":
+        """Settling combines the candidates in one head, whichever method and depth the job had."""
+        return self.for_panel().model_copy(update={"method": AUTO})
 
     @model_validator(mode="before")
     @classmethod

@@ -98,15 +98,15 @@ def add_child(session: Session, parent: JobRow, **changes: Any) -> str:
         "target_labels",
         "eval_labels",
         "inputs",
+        "config",
     )
-    child = JobRow(parent_id=parent.id, config=parent.config, **{key: getattr(parent, key) for key in inputs} | changes)
+    child = JobRow(parent_id=parent.id, **{key: getattr(parent, key) for key in inputs} | changes)
     _add(session, child)
     return child.id
 
 
 def _add(session: Session, job: JobRow) -> None:
-    trains_backbone = job.config.depth != "frozen" and job.settle_answers is None
-    wants_gpu = job.config.device == "auto" and trains_backbone and roster.has_gpu(session)
+    wants_gpu = job.config.device == "auto" and job.config.depth != "frozen" and roster.has_gpu(session)
     job.needs_gpu = not job.precision and (job.config.device == "cuda" or wants_gpu)
     session.add(job)
     session.flush()

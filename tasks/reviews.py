@@ -134,6 +134,7 @@ def apply(workspace: Workspace, review_id: str, started_by: str | None = None) -
         given = "settle_answers" if review.kind == "settle" else "target_labels"
         changes: dict[str, object] = {given: {**(getattr(parent, given) or {}), **answers}}
         if review.kind == "settle":
+            changes["config"] = parent.config.for_settling()
             changes["inputs"] = parent.inputs | {CANDIDATES_FILE: parent.files[CANDIDATES_FILE]}
         child_id = jobs.add_child(session, parent, started_by=started_by, **changes)
         review.child_id = child_id

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from core.config import JobConfig
+from core.config import SELF_TRAINING_STEPS, JobConfig
 from core.data.augmentation import Augmentation
 from core.methods.registry import Family
 
@@ -106,7 +106,9 @@ class Recipe:
 
 
 _ADVERSARIAL = Recipe(1000, 32, "sgd", rate=0.01, weight_decay=1e-3, rate_decay=10, batch_norm=True)
-_SELF_TRAINING = Recipe(700, 64, "adamw", rate=1e-3, weight_decay=0.01, source_stage=3 / 7, label_smoothing=0.1)
+_SELF_TRAINING = Recipe(
+    SELF_TRAINING_STEPS, 64, "adamw", rate=1e-3, weight_decay=0.01, source_stage=3 / 7, label_smoothing=0.1
+)
 _FROZEN_HOSTS: dict[Family, Recipe] = {
     "adversarial": _ADVERSARIAL,
     # CDAN's discriminator has an input for each feature of each class, so its width sets the cost of a step.

@@ -1,5 +1,6 @@
 import pytest
 
+from core.config import JobConfig
 from core.errors import AcclimateError
 from core.reliability.checking import labelled_accuracy
 from tasks import jobs, lifecycle, reviews
@@ -74,3 +75,12 @@ def test_children_gather_the_answers_that_were_given_for_the_same_purpose(worksp
     with pytest.raises(Conflict, match="already made a job"):
         reviews.apply(workspace, reviews.browse(workspace, done)[0].id)
     assert [child.id for child in jobs.browse(workspace, parent_id=done).items] == [first]
+
+
+def test_a_settled_job_and_its_children_have_the_settings_that_settling_runs(workspace, done, result_folder):
+    with workspace.transaction() as session:
+        session.get_one(JobRow, done).config = JobConfig(recipe="utep-paper", steps=5000, seed=3)
+    settled, _, _ = child_of(workspace, done, "settle", {12: "green"}, result_folder)
+    improved, _, _ = child_of(workspace, settled, "improve", {0: "red"}, result_folder)
+    parent, *children = (jobs.get(workspace, job_id).config for job_id in (done, settled, improved))
+    assert children == [JobConfig(backbone=parent.backbone, seed=3)] * 2 and parent.depth == "full"
