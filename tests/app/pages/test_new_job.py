@@ -76,7 +76,7 @@ def test_two_folders_become_a_model_that_gives_the_pages_labels(page, server, so
     tiles.first.click()
     expect(page.locator("dialog")).to_contain_text("The rule for that: Its confidence is at least 70%")
     page.goto(f"/compare?a={job['id']}&b={job['id']}")
-    expect(page.locator(".curves > b")).to_have_text(["utep", "utep"])
+    expect(page.locator(".curves > b")).to_have_text(["utep, your settings"] * 2)
 
 
 def test_the_form_offers_every_method_and_names_a_wrong_setting(form):
