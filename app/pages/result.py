@@ -66,6 +66,7 @@ def review_offers(workspace: Workspace, job_id: str) -> str:
         unfinished=reviews.unfinished(workspace, job_id),
         checks=[review for review in reviews.browse(workspace, job_id) if review.accuracy],
         disputed=reviews.disputed(workspace, job_id),
+        depth=results.report(workspace, job_id).config.depth,
         size=reviews.CHECK_SIZE,
     )
 

@@ -67,6 +67,19 @@ def test_settling_checking_and_improving_leave_the_first_job_as_it_was(page, ser
     assert files() == before
 
 
+def test_a_trained_backbone_is_not_settled_away_unawares(page, server, disputed_job):
+    frozen = server.get(f"/jobs/{disputed_job}")
+    ids = {name: frozen[name] for name in ("source_id", "target_id")}
+    trained = server.outcome(server.post("/jobs", json=ids | {"config": QUICK | {"depth": "top"}})["id"])
+    assert frozen["verdict"] == trained["verdict"] == "uncertain"
+    for job, advice, cautions in ((frozen, "Settle it", 0), (trained, "Improve it", 1)):
+        page.goto(f"/job?id={job['id']}")
+        open_tab(page, "Review")
+        expect(page.get_by_role("button", name="Start settling")).to_be_visible()
+        expect(page.get_by_role("button", name=advice, exact=True)).to_be_visible()
+        expect(page.get_by_text("A settled model uses the untrained one")).to_have_count(cautions)
+
+
 def test_one_of_many_classes_is_found_by_typing(page, server, tmp_path, source_folder):
     names = [*(f"class {number}" for number in range(9)), "bobcat", "cat"]
     for number, name in enumerate(names):
