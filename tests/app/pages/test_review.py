@@ -77,7 +77,7 @@ def test_a_trained_backbone_is_not_settled_away_unawares(page, server, disputed_
         open_tab(page, "Review")
         expect(page.get_by_role("button", name="Start settling")).to_be_visible()
         expect(page.get_by_role("button", name=advice, exact=True)).to_be_visible()
-        expect(page.get_by_text("A settled model uses the untrained one")).to_have_count(cautions)
+        expect(page.get_by_text("A settled model uses the original one")).to_have_count(cautions)
 
 
 def test_one_of_many_classes_is_found_by_typing(page, server, tmp_path, source_folder):
