@@ -44,8 +44,8 @@ def job_warnings(standing: Standing, unknown: Flags, distinct_images: int, class
     if standing.agreement < 0.65:
         yield JobWarning(
             code="candidates_disagree",
-            message=f"Only {standing.agreement:.0%} of the candidates' votes go to the joint label. "
-            "Answer the questions of Settle it, which shows whom to believe.",
+            message=f"Only {standing.agreement:.0%} of the candidates' votes go to the joint label. Settle it shows "
+            "whom to believe. If this job is already settled or trained its backbone, use Improve it instead.",
         )
     if unknown.mean() > 0.2:
         yield JobWarning(

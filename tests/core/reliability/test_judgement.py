@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from core.reliability.alerts import class_warnings
+from core.reliability.alerts import class_warnings, job_warnings
 from core.reliability.checking import labelled_accuracy
 from core.reliability.consensus import consensus
 from core.reliability.judgement import Jury
+from core.reliability.standing import Standing
 
 
 def judged(panel, labels=None):
@@ -81,6 +82,18 @@ def test_near_duplicates_do_not_vouch_for_each_other(blobs, make_panel):
     assert len(panel.neighbourhood.representatives) == len(target)
     assert not np.isin(panel.neighbourhood.nearest_images(4)[400:430], [wrong[0], *range(400, 430)]).any()
     assert judged(panel)[1].reliability[400:].mean() == pytest.approx(alone.reliability[wrong].mean(), abs=0.03)
+
+
+def test_split_votes_warn_with_advice_for_jobs_that_settling_would_not_help():
+    def warnings(agreement):
+        standing = Standing(alignment=1, gap=0, agreement=agreement, source_accuracy=1)
+        return list(job_warnings(standing, np.zeros(100, bool), distinct_images=100, classes=5))
+
+    assert warnings(0.65) == []
+    (warning,) = warnings(0.64)
+    assert warning.code == "candidates_disagree"
+    assert "Settle it" in warning.message
+    assert "Improve it" in warning.message
 
 
 @pytest.mark.parametrize(
