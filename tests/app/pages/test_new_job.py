@@ -17,8 +17,16 @@ from tests.samples import QUICK
 def form(page, domains):
     """New job, with both data sets chosen and Advanced open."""
     page.goto("/?source={source_id}&target={target_id}".format(**domains))
-    page.get_by_role("button", name="Advanced").click()
+    unfold(page, "Advanced")
     return page
+
+
+def unfold(page, name):
+    """Gradio resets a section's controls one frame after it first draws them. Only a test types that soon."""
+    heading = page.get_by_role("button", name=name)
+    heading.click()
+    heading.locator("..").locator("input, textarea").first.wait_for(state="attached")
+    page.evaluate("async () => { await new Promise(requestAnimationFrame); await new Promise(requestAnimationFrame) }")
 
 
 def fill(page, **settings):
@@ -39,12 +47,12 @@ def test_two_folders_become_a_model_that_gives_the_pages_labels(page, server, so
     expect(page.locator("#source .classes .chip")).to_have_text(["blue 14", "green 14", "red 14"])
     expect(page.locator("#target .dataset")).to_have_text("field 36 images")
     expect(page.locator("#data-check")).to_contain_text("All is well")
-    page.get_by_role("button", name="Advanced").click()
+    unfold(page, "Advanced")
     fill(page, **QUICK)
     select(page, "Method", "utep")
-    page.get_by_role("button", name="UTEP's").click()
+    unfold(page, "UTEP's")
     select(page, "NCE", "no")
-    page.get_by_role("button", name="Labels that you already have").click()
+    unfold(page, "Labels that you already have")
     (tmp_path / "scoring.csv").write_text("path,label\nred/0.png,red\nblue/0.png,blue\n")
     page.locator("#advanced [type=file]").last.set_input_files(tmp_path / "scoring.csv")
     expect(page.locator("#advanced .file-preview")).to_contain_text("scoring")
