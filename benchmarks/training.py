@@ -13,4 +13,4 @@ def views_of(job: Job, cache: Path) -> Views:
     alone = job.config.model_copy(update={"quality": "quick"})  # no judge is loaded
     run = Run(replace(job, config=alone), cache, lambda _: None)
     embedder, need = run.embedders[run.encoders[0]], Need(is_exact=True, for_methods=True)
-    return embedder.cached_views(need, run.checkpoints) if job.config.depth == "frozen" else embedder.live_views()
+    return embedder.cached_views(need) if job.config.depth == "frozen" else embedder.live_views()

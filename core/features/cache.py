@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from core.contract.shards import Peers
 from core.data.decode import DECODER_VERSION, pixel_batches
 from core.data.decoding import USUAL, Decoding
 from core.data.imageset import ImageRecord
@@ -42,6 +43,8 @@ class FeatureCache:
         *,
         bfloat16: bool = False,
         on_file: Callable[[], None] = lambda: None,
+        peers: Peers | None = None,
+        name: str = "",
     ) -> None:
         """`on_file` is called for each file that is used, since a million of them take long."""
         self._encoder, self._decoding, self._bfloat16, self._on_file = encoder, decoding, bfloat16, on_file
@@ -59,7 +62,7 @@ class FeatureCache:
         distinct = {image.sha256: image for image in images}.values()
         return [image for image in distinct if not all(mark_used(self._file(self._key(image, view))) for view in views)]
 
-    def fill(self, images: Sequence[ImageRecord], views: Sequence[str]) -> Iterator[tuple[float, dict[str, Tensor]]]:
+    def fill(self, images: Sequence[ImageRecord], views: Sequence[str]) -> Iterator[float]:
         """Compute and store what is missing. `views` is one view, or a whole one and its masked one.
 
         After each batch, yield the share that is done and what was stored, as another cache's `store` takes it.
@@ -71,7 +74,7 @@ class FeatureCache:
             embedded = self._embed_in_parts(done, torch.from_numpy(pixels).permute(0, 3, 1, 2), views)
             fresh = {self._key(image, view): embedded[view][at] for view in views for at, image in enumerate(done)}
             self.store(fresh)
-            yield (number * batch + len(done)) / len(missing), fresh
+            yield (number * batch + len(done)) / len(missing)
 
     def read(self, images: Sequence[ImageRecord], view: str) -> Tensor:
         """`[N, ...]`, on the encoder's device."""

@@ -11,6 +11,7 @@ import torch
 from core.contract.config import JobConfig
 from core.contract.encoders import family_of, nearest_size, patch_size, reads_text, shown_name
 from core.contract.methods import METHODS
+from core.contract.shards import Peers
 from core.data.decode import pixel_batches
 from core.data.imageset import ImageRecord
 from core.encoders.arithmetic import has_bfloat16
@@ -25,7 +26,6 @@ from core.features.neighbours import Floats
 from core.features.rows import Rows
 from core.features.views import CachedViews, LiveViews
 from core.pipeline.progress import Tracker
-from core.training.checkpoints import Checkpoints
 from core.training.recipes import recipe_for
 
 PREPARING = "Preparing the images"
@@ -40,7 +40,14 @@ class Need(NamedTuple):
 
 class Embedder:
     def __init__(
-        self, name: str, rows: Rows, config: JobConfig, device: torch.device, cache: Path, tracker: Tracker
+        self,
+        name: str,
+        rows: Rows,
+        config: JobConfig,
+        device: torch.device,
+        cache: Path,
+        tracker: Tracker,
+        peers: Peers | None = None,
     ) -> None:
         self._name, self._rows, self._config, self._folder, self._tracker = name, rows, config, cache, tracker
         size = nearest_size(config.image_size, patch) if (patch := patch_size(name)) else config.image_size
@@ -48,7 +55,13 @@ class Embedder:
         self.seconds_per_image = self._time_forward_pass()
         self.bfloat16 = config.mixed_precision and has_bfloat16(device)
         self._cache = FeatureCache(
-            cache, self.encoder, config.decoding, bfloat16=self.bfloat16, on_file=tracker.keep_alive
+            cache,
+            self.encoder,
+            config.decoding,
+            bfloat16=self.bfloat16,
+            on_file=tracker.keep_alive,
+            peers=peers,
+            name=name,
         )
 
     def plan(self, need: Need, *, is_expected: bool = True) -> None:
@@ -58,19 +71,10 @@ class Embedder:
             passes = is_due and len(self._cache.missing(images, views)) * sum(map(self._passes, views))
             self._tracker.plan(stage, passes * self.seconds_per_image)
 
-    def cached_views(self, need: Need, checkpoints: Checkpoints) -> CachedViews:
-        """`checkpoints` get what is computed, for a job that goes on at a machine with another cache."""
-        cache, rows, parts_saved = self._cache, self._rows, 0
-        while part := checkpoints.load(f"features {parts_saved} of {self._name}"):
-            cache.store(part)
-            parts_saved += 1
+    def cached_views(self, need: Need) -> CachedViews:
+        cache, rows = self._cache, self._rows
         for stage, images, views in self._needed(need):
-            unsaved: dict[str, torch.Tensor] = {}
-            for share, fresh in cache.fill(images, views):
-                unsaved |= fresh if checkpoints.with_features else {}
-                if unsaved and (checkpoints.is_due or share == 1):
-                    checkpoints.save(f"features {parts_saved} of {self._name}", unsaved)
-                    parts_saved, unsaved = parts_saved + 1, {}
+            for share in cache.fill(images, views):
                 self._tracker.advance(stage, share)
         *whole, (_, distorted, _) = needed = self._needed(need)
         clean = torch.cat([cache.read(images, views[0]) for _, images, views in whole if images])

@@ -9,6 +9,7 @@ import torch
 
 from core.contract.job import Job, Listener
 from core.contract.result import BASELINE_FILE, CANDIDATES_FILE
+from core.contract.shards import Peers
 from core.ensemble.answers import learn
 from core.ensemble.candidates import Candidate, Trained, chosen_candidate, fit
 from core.ensemble.class_names import add_class_names, captions
@@ -32,9 +33,16 @@ Features = dict[str, CachedViews]
 """By encoder."""
 
 
-def run_job(job: Job, out: Path, cache: Path, listener: Listener, checkpoints: Checkpoints | None = None) -> None:
+def run_job(
+    job: Job,
+    out: Path,
+    cache: Path,
+    listener: Listener,
+    checkpoints: Checkpoints | None = None,
+    peers: Peers | None = None,
+) -> None:
     """Fill the folder `out` with a result's files. `cache` may be shared, and deleted between jobs."""
-    run = Run(job, cache, listener, checkpoints)
+    run = Run(job, cache, listener, checkpoints, peers)
     features = embed(run)
     candidates = [train(run, candidate, features) for candidate in run.candidates]
     ensemble = gather(run, candidates, features)
@@ -51,7 +59,7 @@ def embed(run: Run) -> Features:
             name: CachedViews(torch.from_numpy(each.values).to(run.device), each.parts, len(run.rows.source))
             for name, each in run.parent.embeddings.items()
         }
-    return {name: run.embedders[name].cached_views(run.need(name), run.checkpoints) for name in run.encoders}
+    return {name: run.embedders[name].cached_views(run.need(name)) for name in run.encoders}
 
 
 def train(run: Run, candidate: Candidate, features: Features, teacher: Floats | None = None) -> Trained:
@@ -91,7 +99,7 @@ def distil(run: Run, teacher: Teacher, ensemble: Ensemble, candidates: list[Trai
     wanted, embedder = chosen_candidate(run.job.config, encoder), run.embedders[encoder]
     known = ensemble.embeddings.get(encoder)
     if wanted.depth == "frozen" and not (known and known.is_exact):
-        features = {encoder: embedder.cached_views(Need(is_exact=True), run.checkpoints)}
+        features = {encoder: embedder.cached_views(Need(is_exact=True))}
         if known:  # so that a child job need not compute them again
             ensemble.embeddings[encoder] = embedder.described(features[encoder], Need(is_exact=True))
     chosen = next((trained for trained in candidates if trained.candidate == wanted), None)

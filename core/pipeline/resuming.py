@@ -24,5 +24,5 @@ def run_or_resume(job: Job, out: Path, cache: Path, listener: Listener) -> None:
         rows.sites[1].tolist(),
     )
     folder = cache / "checkpoints" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-    run_job(job, out, cache, listener, Checkpoints(folder, folder, with_features=False))
+    run_job(job, out, cache, listener, Checkpoints(folder, folder))
     shutil.rmtree(folder, ignore_errors=True)

@@ -10,6 +10,7 @@ from core.contract.config import check_config, shares_of
 from core.contract.job import Job, Listener
 from core.contract.methods import AUTO
 from core.contract.result import CANDIDATES_FILE
+from core.contract.shards import Peers
 from core.encoders.devices import device_for, device_name
 from core.ensemble.candidates import Candidate, candidates_for, chosen_candidate
 from core.ensemble.ensemble import Ensemble
@@ -34,11 +35,19 @@ def training_stage(candidate: Candidate) -> str:
 
 
 class Run:
-    def __init__(self, job: Job, cache: Path, listener: Listener, checkpoints: Checkpoints | None = None) -> None:
+    def __init__(
+        self,
+        job: Job,
+        cache: Path,
+        listener: Listener,
+        checkpoints: Checkpoints | None = None,
+        peers: Peers | None = None,
+    ) -> None:
         sole = job.config.sole_encoder
         if job.kind == "settle":
             job = replace(job, config=job.config.for_settling())
         self.job, self.rows, self.cache, self.checkpoints = job, Rows.of(job), cache, checkpoints or Checkpoints()
+        self._peers = peers
         self.site_names, self.sites = self.rows.sites
         config, self.device = job.config, device_for(job.config)
         self.tracker = Tracker(listener, device_name(self.device), Scorer(self.rows, job.eval_labels).score_epoch)
@@ -69,7 +78,9 @@ class Run:
 
     def _load(self, name: str) -> Embedder:
         if name not in self.embedders:
-            self.embedders[name] = Embedder(name, self.rows, self.job.config, self.device, self.cache, self.tracker)
+            self.embedders[name] = Embedder(
+                name, self.rows, self.job.config, self.device, self.cache, self.tracker, self._peers
+            )
         return self.embedders[name]
 
     def _load_those_at_hand(self) -> list[str]:

@@ -20,12 +20,8 @@ MOST_OF_THE_TIME = 0.05
 class Checkpoints:
     """Named states. A file in `saved` is whole, and the caller may take it away at any time."""
 
-    def __init__(self, restored: Path | None = None, saved: Path | None = None, *, with_features: bool = True) -> None:
-        """`restored` has the latest file of each name that earlier runs saved. With no folders, nothing is kept.
-
-        Features need saving only for a job that may go on at a machine with another cache.
-        """
-        self.with_features = with_features
+    def __init__(self, restored: Path | None = None, saved: Path | None = None) -> None:
+        """`restored` has the latest file of each name that earlier runs saved. With no folders, nothing is kept."""
         self._restored, self._saved = restored, saved
         self._began = self._next = time.monotonic()
 

@@ -9,7 +9,7 @@ from core.errors import AcclimateError
 from tasks.accounts.accounts import normalised, sha256
 from tasks.errors import NotFound
 from tasks.store.columns import now
-from tasks.store.queries import View, find
+from tasks.store.queries import View, changes, find
 from tasks.store.records import AccountRow, CredentialKind, CredentialRow
 from tasks.store.workspace import Workspace
 
@@ -51,7 +51,7 @@ def tokens(workspace: Workspace, account: str) -> list[TokenView]:
 def revoke(workspace: Workspace, account: str, token_id: str) -> None:
     own = delete(CredentialRow).filter_by(id=token_id, account=account, kind="token")
     with workspace.transaction() as session:
-        if not session.scalar(own.returning(CredentialRow.id)):
+        if not changes(session, own):
             raise NotFound("token")
 
 

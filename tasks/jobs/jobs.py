@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Literal
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from core.contract.config import JobConfig, shares_of
@@ -15,8 +15,9 @@ from core.data.example import EXAMPLE_IMAGE_SIZE, write_example
 from core.data.sites import sites_of
 from tasks.datasets import datasets, ingest, snapshots
 from tasks.errors import Conflict, Problem
-from tasks.jobs import backbones, lifecycle, roster
+from tasks.jobs import backbones, lifecycle, queue, roster
 from tasks.store import holdings
+from tasks.store.columns import now
 from tasks.store.queries import PAGE_SIZE, Page, View, find, lock_row, page_of
 from tasks.store.records import EpochRow, JobRow, JobStatus
 from tasks.store.workspace import Workspace
@@ -181,7 +182,7 @@ def run_again(workspace: Workspace, job_id: str) -> JobView:
             raise Conflict(
                 "job_not_stopped", f"Only a failed or cancelled job runs again. This one's status is {status}."
             )
-        lifecycle.move(session, job_id, "queued", crashes=0)
+        lifecycle.move(session, job_id, "queued", crashes=0, queued_at=now())
     return announce(workspace, job_id)
 
 
@@ -198,9 +199,8 @@ def _view(session: Session, job: JobRow) -> JobView:
     seconds_left, is_queued = None, job.status == "queued"
     if job.status == "running" and job.progress >= _ENOUGH_TO_EXTRAPOLATE:
         seconds_left = job.seconds_run * (1 - job.progress) / job.progress
-    rivals = JobRow.status == "queued", JobRow.needs_gpu == job.needs_gpu, JobRow.created_at <= job.created_at
     derived = {
-        "place_in_queue": session.scalar(select(func.count()).where(*rivals)) if is_queued else None,
+        "place_in_queue": queue.place(session, job) if is_queued else None,
         "obstacle": roster.obstacle(session, needs_gpu=job.needs_gpu) if is_queued else None,
         "source_name": job.source.name,
         "target_name": job.target.name,

@@ -22,6 +22,7 @@ from sqlalchemy.orm import Session
 
 from tasks.errors import Problem
 from tasks.store.columns import now
+from tasks.store.queries import changes
 from tasks.store.records import EpochRow, JobRow, JobStatus
 from tasks.store.workspace import Workspace
 
@@ -47,7 +48,7 @@ def move(session: Session, job_id: str, status: JobStatus, **values: Any) -> boo
     origins = [origin for origin, destinations in MOVES.items() if status in destinations]
     values = _ON_ARRIVAL.get(status, {}) | values | {"finished_at": None if status in UNFINISHED else now()}
     change = update(JobRow).where(JobRow.id == job_id, JobRow.status.in_(origins))
-    return session.scalar(change.values(status=status, **values).returning(JobRow.id)) is not None
+    return changes(session, change.values(status=status, **values))
 
 
 class Superseded(Exception):
@@ -71,7 +72,7 @@ class Attempt:
         if self.clock_offset is not None:
             values["seconds_run"] = time.monotonic() + self.clock_offset
         with self.workspace.transaction() as session:
-            if session.scalar(mine.values(heartbeat_at=now(), **values).returning(JobRow.id)) is None:
+            if not changes(session, mine.values(heartbeat_at=now(), **values)):
                 raise Superseded
             yield session
 

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from celery import Celery
+from celery import Celery, group
 from celery.loaders.app import AppLoader
 from kombu.connection import Connection
 
 from tasks.errors import Unreachable
 
 RUN_JOB = "acclimate.run_job"
+EMBED = "acclimate.embed"
 _WEEK = 7 * 24 * 3600
 
 log = logging.getLogger(__name__)
@@ -58,6 +59,16 @@ class Broker:
                 self.celery.send_task(RUN_JOB, [job_id], connection=connection, **options)
         except Exception as error:  # each transport has its own exceptions
             log.warning("job=%s did not reach the broker. An idle worker will send it again. (%s)", job_id, error)
+
+    def call_helpers(self, job_id: str, count: int, *, gpu: bool) -> None:
+        """Ask `count` workers to embed a job's images with it."""
+        try:
+            with self._connection() as connection:
+                calls = group([self.celery.signature(EMBED, [job_id]) for _ in range(count)], app=self.celery)
+                options = {"queue": self.queue(gpu=gpu), "ignore_result": True, "retry": False}
+                calls.apply_async(producer=connection.Producer(), **options)
+        except Exception as error:
+            log.warning("job=%s could not call for help. Idle workers will see that it needs some. (%s)", job_id, error)
 
     def check(self) -> None:
         try:

@@ -1,10 +1,10 @@
 """Fetching one record, or one page of many."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict
-from sqlalchemy import Select, func, select, update
+from sqlalchemy import CursorResult, Delete, Select, Update, func, select, update
 from sqlalchemy.orm import Session
 
 from tasks.errors import NotFound
@@ -31,6 +31,11 @@ def find(session: Session, table: type[T], key: object, what: str) -> T:
     if row is None:
         raise NotFound(what)
     return row
+
+
+def changes(session: Session, statement: Update | Delete) -> bool:
+    """Run it, and say whether it met a row. RETURNING would need SQLite 3.35."""
+    return cast(CursorResult[Any], session.execute(statement)).rowcount > 0
 
 
 def lock_row(session: Session, table: Any, key: str) -> None:

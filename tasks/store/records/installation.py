@@ -1,0 +1,35 @@
+"""The installation, its stored files and its workers."""
+
+from datetime import datetime
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from tasks.store.records.base import ID, SHA256, Base, Entity
+
+
+class InstallationRow(Entity):
+    """The only row. Its id also marks the storage and names the queues."""
+
+    __tablename__ = "installation"
+
+    has_storage: Mapped[bool] = mapped_column(default=False)
+
+
+class HoldingRow(Base):
+    """A stored file stays for as long as a data set, job, table or backbone holds it."""
+
+    __tablename__ = "holdings"
+
+    owner_id: Mapped[str] = mapped_column(ID, primary_key=True)
+    sha256: Mapped[str] = mapped_column(SHA256, primary_key=True, index=True)
+
+
+class WorkerRow(Entity):
+    __tablename__ = "workers"
+
+    name: Mapped[str]
+    device: Mapped[str]
+    has_gpu: Mapped[bool]
+    speed: Mapped[float | None]
+    """Billions of operations a second."""
+    seen_at: Mapped[datetime]
