@@ -111,6 +111,19 @@ def disagreements(
     return Disagreements(items=list(zip(first, second, strict=True)), total=len(differing), shared=len(shared))
 
 
+class Predictions:
+    def __init__(self, workspace: Workspace, job_id: str) -> None:
+        self._workspace, self._job_id = workspace, job_id
+
+    def at(self, positions: list[int]) -> list[PredictionView]:
+        with self._workspace.transaction() as session:
+            return at_positions(session, self._job_id, positions)
+
+    def by_hash(self, hashes: Collection[str]) -> dict[str, PredictionView]:
+        with self._workspace.transaction() as session:
+            return by_hash(session, self._job_id, hashes)
+
+
 def of_job(job_id: str) -> Select[PredictionRow]:
     return select(PredictionRow).filter_by(job_id=job_id)
 
