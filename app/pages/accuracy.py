@@ -19,8 +19,7 @@ def by_class(workspace: Workspace, job_id: PageId, cell: int | None = None) -> s
     mistakes = [each for each in scores.confusion if each.answer != each.label]
     wanted = [name for each in [*mistakes, *scores.confusion] for name in (each.answer, each.label) if name is not None]
     opened = next((each for each in scores.confusion if cell in each.positions), None)
-    with workspace.transaction() as session:
-        images = predictions.at_positions(session, job_id, opened.positions[:PAGE_SIZE]) if opened else []
+    images = predictions.Predictions(workspace, job_id).at(opened.positions[:PAGE_SIZE]) if opened else []
     return render(
         "by_class",
         job=jobs.get(workspace, job_id),
@@ -36,8 +35,7 @@ def target_answers(workspace: Workspace, job_id: PageId, account: str | None) ->
     job = jobs.get(workspace, job_id)
     given = answers.of_target(workspace, job.target_id).values()
     disputes = [each for each in given if each.is_disputed]
-    with workspace.transaction() as session:
-        images = predictions.by_hash(session, job_id, [each.sha256 for each in disputes[:PAGE_SIZE]])
+    images = predictions.Predictions(workspace, job_id).by_hash([each.sha256 for each in disputes[:PAGE_SIZE]])
     return render(
         "answers",
         job=job,

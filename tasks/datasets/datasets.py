@@ -24,9 +24,9 @@ from core.errors import AcclimateError
 from tasks.datasets import label_tables, snapshots
 from tasks.datasets.snapshots import ImageView
 from tasks.errors import Conflict, Problem
-from tasks.store import holdings
+from tasks.store import holdings, viewers
 from tasks.store.queries import PAGE_SIZE, Page, find, page_of
-from tasks.store.records import DatasetKind, DatasetRow, DatasetStatus, ImageRow
+from tasks.store.records import DatasetKind, DatasetRow, DatasetStatus, ImageRow, Owned
 from tasks.store.workspace import Workspace
 
 LONGEST_NAME = 200
@@ -35,6 +35,8 @@ LONGEST_NAME = 200
 class DatasetView(BaseModel):
     id: str
     name: str
+    project_id: str
+    owner: str | None
     kind: DatasetKind
     status: DatasetStatus
     progress: float
@@ -54,9 +56,13 @@ def checked_name(name: str) -> str:
     return name.strip()
 
 
-def add_stored(session: Session, images: ImageSet, name: str, kind: DatasetKind) -> str:
-    """A ready data set of images that other data sets hold. The caller shows, in `session`, that those still exist."""
-    dataset = DatasetRow(name=checked_name(name), kind=kind, status="ready", progress=1)
+def add_stored(session: Session, images: ImageSet, name: str, kind: DatasetKind, *origins: Owned) -> str:
+    """A ready data set of images that `origins` hold, in their project.
+
+    The caller shows, in `session`, that those still exist.
+    """
+    project_id = viewers.project_for(*origins)
+    dataset = DatasetRow(name=checked_name(name), kind=kind, status="ready", progress=1, project_id=project_id)
     dataset.snapshot_id = snapshots.save(session, images)
     session.add(dataset)
     session.flush()

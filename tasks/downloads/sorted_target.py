@@ -33,7 +33,7 @@ def as_source(workspace: Workspace, job_id: str, name: str, min_reliability: flo
             "too_few_classes", "A source needs at least two classes, and these images have one. Lower the reliability."
         )
     with workspace.transaction() as session:
-        dataset_id = datasets.add_stored(session, images, name, "source")
+        dataset_id = datasets.add_stored(session, images, name, "source", jobs.succeeded(session, job_id))
         jobs.succeeded(session, job_id)  # while it exists, so does its target
     return datasets.get(workspace, dataset_id)
 

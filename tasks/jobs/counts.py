@@ -5,6 +5,7 @@ from typing import get_args
 from pydantic import BaseModel
 from sqlalchemy import func, select
 
+from tasks.store import viewers
 from tasks.store.columns import now
 from tasks.store.records import JobRow, JobStatus
 from tasks.store.workspace import Workspace
@@ -16,9 +17,10 @@ class JobCounts(BaseModel):
     oldest_queued_seconds: float
 
 
+@viewers.unrestricted()
 def of_jobs(workspace: Workspace) -> JobCounts:
     with workspace.transaction() as session:
         counts = session.execute(select(JobRow.status, func.count()).group_by(JobRow.status)).all()
         jobs = dict.fromkeys(get_args(JobStatus), 0) | dict(counts)
-        oldest = session.scalar(select(func.min(JobRow.created_at)).filter_by(status="queued"))
+        oldest = session.scalar(select(func.min(JobRow.queued_at)).filter_by(status="queued"))
     return JobCounts(jobs=jobs, oldest_queued_seconds=(now() - oldest).total_seconds() if oldest else 0)

@@ -16,10 +16,10 @@ from core.data.sites import sites_of
 from tasks.datasets import datasets, ingest, snapshots
 from tasks.errors import Conflict, Problem
 from tasks.jobs import backbones, lifecycle, queue, roster
-from tasks.store import holdings
+from tasks.store import holdings, viewers
 from tasks.store.columns import now
 from tasks.store.queries import PAGE_SIZE, Page, View, find, lock_row, page_of
-from tasks.store.records import EpochRow, JobRow, JobStatus
+from tasks.store.records import DatasetRow, EpochRow, JobRow, JobStatus
 from tasks.store.workspace import Workspace
 
 _ENOUGH_TO_EXTRAPOLATE = 0.03
@@ -28,6 +28,8 @@ _ENOUGH_TO_EXTRAPOLATE = 0.03
 class JobView(View):
     id: str
     name: str | None
+    project_id: str
+    owner: str | None
     source_id: str
     source_name: str
     target_id: str
@@ -122,6 +124,7 @@ def add_child(session: Session, parent: JobRow, kind: JobKind, files: dict[str, 
 def _add(session: Session, job: JobRow) -> None:
     wants_gpu = job.config.device == "auto" and job.config.depth != "frozen" and roster.has_gpu(session)
     job.needs_gpu = job.kind in ("adapt", "settle") and (job.config.device == "cuda" or wants_gpu)
+    job.project_id = viewers.project_for(*(session.get_one(DatasetRow, key) for key in (job.source_id, job.target_id)))
     session.add(job)
     session.flush()
     holdings.hold(session, job.id, job.inputs.values())
@@ -166,6 +169,7 @@ def rename(workspace: Workspace, job_id: str, name: str) -> JobView:
 
 def cancel(workspace: Workspace, job_id: str) -> JobView:
     with workspace.transaction() as session:
+        viewers.require_own(find(session, JobRow, job_id, "job").owner)
         lifecycle.move(session, job_id, "cancelled")
     job = get(workspace, job_id)
     if job.status != "cancelled":
@@ -199,8 +203,10 @@ def _view(session: Session, job: JobRow) -> JobView:
     seconds_left, is_queued = None, job.status == "queued"
     if job.status == "running" and job.progress >= _ENOUGH_TO_EXTRAPOLATE:
         seconds_left = job.seconds_run * (1 - job.progress) / job.progress
+    with viewers.unrestricted():  # all projects share the queue
+        place = queue.place(session, job) if is_queued else None
     derived = {
-        "place_in_queue": queue.place(session, job) if is_queued else None,
+        "place_in_queue": place,
         "obstacle": roster.obstacle(session, needs_gpu=job.needs_gpu) if is_queued else None,
         "source_name": job.source.name,
         "target_name": job.target.name,

@@ -15,7 +15,7 @@ from tasks.labelling import answers
 from tasks.labelling.answer_tables import keep, read
 from tasks.labelling.answers import Person, Purpose
 from tasks.store import holdings
-from tasks.store.records import AnswerRow, SnapshotRow
+from tasks.store.records import AnswerRow, DatasetRow, SnapshotRow
 from tasks.store.storage import digest
 from tasks.store.workspace import Workspace
 
@@ -90,7 +90,7 @@ def _with_earlier_answers(workspace: Workspace, target_id: str, job_id: str) -> 
     images, labels = carried(new, snapshots.load(workspace, job.target_snapshot_id), given)
     name = f"{datasets.get(workspace, target_id).name[:150]}, with earlier answers"
     with workspace.transaction() as session:
-        joined_id = datasets.add_stored(session, images, name, "target")
+        joined_id = datasets.add_stored(session, images, name, "target", job, session.get_one(DatasetRow, target_id))
         hashes = {image.sha256 for image in images.images if image.path in labels}
         is_earlier = (AnswerRow.target_id == job.target_id) & AnswerRow.sha256.in_(hashes)
         rows = session.scalars(

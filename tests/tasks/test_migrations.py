@@ -1,5 +1,6 @@
 import tarfile
 
+import pytest
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
@@ -7,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from tasks.labelling import answers
 from tasks.store import database
-from tasks.store.records import JobRow, ReviewRow
+from tasks.store.records import SHARED, AccountRow, BackboneRow, DatasetRow, JobRow, MemberRow, ReviewRow
 from tests.releases.homes import HOMES
 
 
@@ -49,4 +50,21 @@ def test_jobs_get_their_kind_and_the_reviews_answers_become_the_targets(tmp_path
             expected.setdefault(hashes[review.job_id, answer["position"]], (answer["label"], purpose))
         assert {purpose for _, purpose in expected.values()} == {"measure", "train"}
         assert {key: (given[key].label, given[key].purpose) for key in expected} == expected
+    engine.dispose()
+
+
+@pytest.mark.parametrize("others", [[], ["bob"]])
+def test_all_accounts_share_what_was_stored_and_only_a_lone_one_becomes_administrator(tmp_path, database_url, others):
+    engine = database.connect(database_url or database.sqlite_url(tmp_path / "new.db"))
+    as_release_0_1_0_left_it(tmp_path, engine)
+    with engine.begin() as connection:
+        for name in others:
+            connection.execute(sa.text("INSERT INTO accounts VALUES (:name, '')"), {"name": name})
+    database.migrate(engine)
+    with Session(engine) as session:
+        members = session.execute(sa.select(MemberRow.account, MemberRow.project_id))
+        assert dict(members.all()) == dict.fromkeys(["ada", *others], SHARED)
+        assert session.scalars(sa.select(AccountRow.name).filter_by(is_admin=True)).all() == ([] if others else ["ada"])
+        for table in (DatasetRow, JobRow, BackboneRow):
+            assert session.execute(sa.select(table.project_id, table.owner).distinct()).all() == [(SHARED, None)]
     engine.dispose()

@@ -1,6 +1,15 @@
 """The SQL tables. A change here needs a revision in `migrations/versions`."""
 
-from tasks.store.records.accounts import AccountRow, CredentialKind, CredentialRow, LoginAttemptRow
+from tasks.store.records.accounts import (
+    SHARED,
+    AccountRow,
+    CredentialKind,
+    CredentialRow,
+    LoginAttemptRow,
+    MemberRow,
+    Owned,
+    ProjectRow,
+)
 from tasks.store.records.answers import AnswerRow, BatchPurpose, BatchRow, Dealing, Draw, ReviewKind, ReviewRow
 from tasks.store.records.base import Base
 from tasks.store.records.datasets import (
@@ -19,6 +28,7 @@ from tasks.store.records.predictions import PredictionRow
 from tasks.store.records.shards import ShardRow
 
 __all__ = [
+    "SHARED",
     "AccountRow",
     "AnswerRow",
     "BackboneRow",
@@ -39,8 +49,11 @@ __all__ = [
     "JobRow",
     "JobStatus",
     "LoginAttemptRow",
+    "MemberRow",
+    "Owned",
     "PartRow",
     "PredictionRow",
+    "ProjectRow",
     "ReviewKind",
     "ReviewRow",
     "ShardRow",

@@ -1,14 +1,16 @@
-"""Who may log in."""
+"""Who may log in, and the projects that they work in."""
 
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from tasks.store.records.base import SHA256, WORD, Base, Entity
 
 CredentialKind = Literal["session", "token"]
+SHARED = "shared"
+"""The id of the project that every installation has."""
 
 
 class AccountRow(Base):
@@ -16,6 +18,30 @@ class AccountRow(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     password_hash: Mapped[str]
+    is_admin: Mapped[bool] = mapped_column(server_default=false())
+
+
+class ProjectRow(Entity):
+    __tablename__ = "projects"
+
+    name: Mapped[str]
+
+
+class MemberRow(Base):
+    __tablename__ = "members"
+
+    account: Mapped[str] = mapped_column(ForeignKey("accounts.name", ondelete="CASCADE"), primary_key=True)
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True)
+
+
+class Owned(Entity):
+    """Work that only its project's members see. `tasks.store.viewers` fills in both columns, and enforces them."""
+
+    __abstract__ = True
+
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"), nullable=True)  # SQLite adds no other kind
+    owner: Mapped[str | None] = mapped_column(ForeignKey("accounts.name"))
+    """None if it was made with no login or by release 0.1.0, or its account is gone. Then it is every member's."""
 
 
 class CredentialRow(Entity):

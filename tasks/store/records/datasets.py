@@ -9,6 +9,7 @@ from core.data.imageset import Skipped, Traits
 from core.data.reading import Reading
 from tasks.errors import Problem
 from tasks.store.columns import Document
+from tasks.store.records.accounts import Owned
 from tasks.store.records.base import SHA256, WORD, Base, Entity
 
 DatasetKind = Literal["source", "target"]
@@ -39,7 +40,7 @@ class ImageRow(Base):
     label: Mapped[str | None]
 
 
-class TableRow(Entity):
+class TableRow(Owned):
     """An uploaded label table."""
 
     __tablename__ = "label_tables"
@@ -48,7 +49,7 @@ class TableRow(Entity):
     sha256: Mapped[str] = mapped_column(SHA256)
 
 
-class BackboneRow(Entity):
+class BackboneRow(Owned):
     """An uploaded checkpoint."""
 
     __tablename__ = "backbones"
@@ -56,7 +57,7 @@ class BackboneRow(Entity):
     files: Mapped[dict[str, str]] = mapped_column(Document(dict[str, str]))
 
 
-class DatasetRow(Entity):
+class DatasetRow(Owned):
     __tablename__ = "datasets"
 
     name: Mapped[str]

@@ -11,13 +11,14 @@ from core.contract.job import Answers, Epoch, JobKind
 from core.contract.result import Accuracy, JobWarning, Precision, Verdict
 from tasks.errors import Problem
 from tasks.store.columns import Document, now
-from tasks.store.records.base import ID, WORD, Base, Entity
+from tasks.store.records.accounts import Owned
+from tasks.store.records.base import ID, WORD, Base
 from tasks.store.records.datasets import DatasetRow
 
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
-class JobRow(Entity):
+class JobRow(Owned):
     __tablename__ = "jobs"
 
     kind: Mapped[JobKind] = mapped_column(WORD, server_default="adapt")
