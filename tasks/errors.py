@@ -21,6 +21,18 @@ class Unreachable(AcclimateError):
     """A server that Acclimate depends on does not answer. Trying again may help."""
 
 
+class Damaged(AcclimateError):
+    """A stored file is cut, changed or missing. `name` is what users know it as."""
+
+    def __init__(self, sha256: str, name: str | None = None) -> None:
+        super().__init__(
+            "damaged_file",
+            f"{name or 'A file'} is damaged or missing in the storage. Restore it from a backup. Or else upload it "
+            "again, or start a new job if a job made it. `acclimate check-storage` lists all such files.",
+        )
+        self.sha256 = sha256
+
+
 class Problem(BaseModel):
     """An error as it is stored and sent."""
 

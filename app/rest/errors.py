@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from app.validation import describe
 from core.errors import AcclimateError
-from tasks.errors import Conflict, NotFound, Problem, Unreachable, explain, is_past_limit
+from tasks.errors import Conflict, Damaged, NotFound, Problem, Unreachable, explain, is_past_limit
 
 
 def install(api: FastAPI) -> None:
@@ -29,6 +29,8 @@ def _respond(_: Request, error: Exception) -> JSONResponse:
             status = 404
         case Conflict():
             status = 409
+        case Damaged():
+            status = 500
         case Unreachable():
             status = 503
         case _ if problem.code == "disk_full":

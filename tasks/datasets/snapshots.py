@@ -55,5 +55,6 @@ def load(workspace: Workspace, snapshot_id: str) -> ImageSet:
             for path, sha256, label in session.execute(query.order_by(ImageRow.position))
         )
         snapshot = session.get_one(SnapshotRow, snapshot_id)
-        tables = tuple(NamedFile(path, workspace.storage.fetch(sha256)) for path, sha256 in snapshot.tables.items())
-        return ImageSet(images, snapshot.skipped, tables, snapshot.traits or Traits())
+        skipped, stored, traits = snapshot.skipped, snapshot.tables, snapshot.traits or Traits()
+    tables = tuple(NamedFile(path, workspace.storage.fetch(sha256, f"'{path}'")) for path, sha256 in stored.items())
+    return ImageSet(images, skipped, tables, traits)

@@ -7,8 +7,8 @@ from sqlalchemy import select
 
 from core.data.decode import DECODER_VERSION, decode
 from core.data.decoding import USUAL, Decoding
-from core.files import written_aside
 from tasks.errors import NotFound
+from tasks.store.hashes import cached
 from tasks.store.records import ImageRow
 from tasks.store.workspace import Workspace
 
@@ -21,9 +21,10 @@ def thumbnail(workspace: Workspace, sha256: str, size: Size = "small", decoding:
         if session.scalar(select(ImageRow.position).where(ImageRow.sha256 == sha256).limit(1)) is None:
             raise NotFound("image")
     file = workspace.cache / "thumbnails" / sha256[:2] / f"{sha256}-{size}-{DECODER_VERSION}-{decoding.key}.jpg"
-    if not file.exists():
-        image = decode(workspace.storage.fetch(sha256), decoding)
+
+    def write(aside: Path) -> None:
+        image = decode(workspace.storage.fetch(sha256, "The image"), decoding)
         image.thumbnail((_PIXELS[size], _PIXELS[size]))
-        with written_aside(file) as aside:
-            image.save(aside, quality=88)
-    return file
+        image.save(aside, quality=88)
+
+    return cached(file, write)

@@ -1,27 +1,24 @@
 """Files by the SHA-256 of their bytes, on any file system that fsspec knows. `holdings` decides which stay."""
 
-import hashlib
 import shutil
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qsl
+from weakref import WeakValueDictionary
 
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from core.errors import AcclimateError
-from core.features.cache_limit import mark_used
 from core.files import written_aside
-from tasks.errors import Unreachable, explain
+from tasks.errors import Damaged, Unreachable, explain
+from tasks.store.hashes import digest as digest
+from tasks.store.hashes import is_whole
 
 THREADS = 8
 """For moving many files: an object store's round trips would otherwise add up."""
-
-
-def digest(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 class Storage:
@@ -36,27 +33,37 @@ class Storage:
                 raise AcclimateError("bad_setting", f"ACCLIMATE_STORAGE_URL cannot be used: {error}") from None
         self._is_local = isinstance(self._files, LocalFileSystem)
         self._folder = Path(self._root) if self._is_local else downloads
+        self._fetching: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 
     def put(self, file: Path, sha256: str) -> None:
-        with self._explained():
-            if self._files.exists(self._key(sha256)):
-                return
-            if self._is_local:
-                with written_aside(self.place(sha256)) as aside:
-                    shutil.copyfile(file, aside)
-            else:  # an object store shows a file only once it is whole
+        """It mends a damaged file. Checking a remote one would cost as much as sending it."""
+        if not self._is_local:
+            with self._explained():  # an object store shows a file only once it is whole
                 self._files.put_file(str(file), self._key(sha256))
+        elif not is_whole(self.place(sha256), sha256):
+            with written_aside(self.place(sha256)) as aside:
+                shutil.copyfile(file, aside)
 
     def place(self, sha256: str) -> Path:
         """Where `fetch` puts a file. It may not be there yet."""
         return self._folder / sha256[:2] / sha256
 
-    def fetch(self, sha256: str) -> Path:
-        """Return a file on this machine with those bytes. Callers must not change it."""
-        if not self._is_local and not mark_used(self.place(sha256)):
-            with self._explained(), written_aside(self.place(sha256)) as aside:
-                self._files.get_file(self._key(sha256), str(aside))
-        return self.place(sha256)
+    def fetch(self, sha256: str, name: str | None = None) -> Path:
+        """Return a file on this machine with those bytes, or raise `Damaged`. Callers must not change it."""
+        with self._fetching.setdefault(sha256, threading.Lock()):  # so that it is downloaded and hashed once
+            if is_whole(place := self.place(sha256), sha256, is_cached=not self._is_local):
+                return place
+            if not self._is_local:
+                with self._explained(), suppress(FileNotFoundError), written_aside(place) as aside:
+                    self._files.get_file(self._key(sha256), str(aside))
+                if is_whole(place, sha256):
+                    return place
+                place.unlink(missing_ok=True)
+        if self.read_mark() is None:
+            raise AcclimateError(
+                "storage_refused", "The whole storage is gone. Check that its disk is mounted, or its bucket exists."
+            )
+        raise Damaged(sha256, name)
 
     def delete(self, hashes: Sequence[str]) -> None:
         for sha256 in hashes:

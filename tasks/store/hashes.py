@@ -1,0 +1,50 @@
+"""Checking a file against its SHA-256."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from core.features.cache_limit import mark_used
+from core.files import written_aside
+
+_LARGE = 2**20
+"""A smaller file is hashed within milliseconds."""
+_checked: dict[Path, tuple[object, ...]] = {}
+
+
+def digest(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def is_whole(file: Path, sha256: str, *, is_cached: bool = False) -> bool:
+    """A process hashes a large file again only once it has been touched. A cached one is also marked as used."""
+
+    def state() -> tuple[object, ...]:
+        facts = file.stat()
+        return sha256, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+
+    try:
+        seen = state()
+        if _checked.get(file) != seen and digest(file) != sha256:
+            return False
+        if is_cached and mark_used(file):
+            seen = state()
+        if file.stat().st_size >= _LARGE:
+            _checked[file] = seen
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def cached(file: Path, write: Callable[[Path], object]) -> Path:
+    """Return a file of the cache, which `write` makes if it is missing or damaged. Its hash lies beside it."""
+    note = file.with_name(f"{file.name}.sha256")
+    with suppress(FileNotFoundError):
+        if is_whole(file, note.read_text("latin-1"), is_cached=True) and mark_used(note):
+            return file
+    with written_aside(file) as aside:
+        write(aside)
+        note.write_text(digest(aside))
+    return file
