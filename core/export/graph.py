@@ -20,8 +20,7 @@ from core.errors import AcclimateError
 from core.export import ENCODER
 from core.export.exemplars import Exemplars, is_largest, is_positive
 from core.export.novelty import Novelty
-from core.features.cache_limit import mark_used
-from core.files import written_aside
+from core.features.cache_seal import read_sealed, write_sealed
 from core.inference.model import OUTPUTS
 from core.training.head import Head
 
@@ -66,11 +65,10 @@ def encoder_graph(encoder: Encoder, cache: Path | None) -> onnx.ModelProto:
     """Trace the encoder, which is most of an export's time. With `cache`, trace the same weights only once."""
     if cache is None:
         return _trace_encoder(encoder)
-    file = cache / "graphs" / f"{encoder.fingerprint()}-{OPSET}.onnx"
-    if not mark_used(file):
-        with written_aside(file) as scratch:
-            onnx.save(encoder_graph(encoder, None), scratch)
-    return onnx.load(file)
+    file = cache / "graphs" / f"{encoder.fingerprint()}-{OPSET}"
+    if (content := read_sealed(file)) is None:
+        write_sealed(file, content := _trace_encoder(encoder).SerializeToString())
+    return onnx.load_from_string(content)
 
 
 def resize_graph(size: int) -> onnx.ModelProto:

@@ -1,15 +1,16 @@
-"""Frozen features on disk: one small file for each image and view. Deleting any of it loses only time."""
+"""Frozen features on disk: computed here or by other workers. Deleting any of it loses only time."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from core.contract.shards import Peers
+from core.contract.shards import Alone, Order, Peers
 from core.data.decode import DECODER_VERSION, pixel_batches
 from core.data.decoding import USUAL, Decoding
 from core.data.imageset import ImageRecord
@@ -17,9 +18,8 @@ from core.encoders.arithmetic import quick_bfloat16, quick_float32
 from core.encoders.encoder import AttentionEncoder, Encoder
 from core.encoders.masks import KEPT_SHARE, attention_masks, committee_masks
 from core.features.augmentation import perturbation
-from core.features.cache_limit import mark_used
 from core.features.neighbours import Floats
-from core.files import written_aside
+from core.features.shards import Shards
 
 CLEAN = "clean"
 """`[width]`: the whole image, always in float32, as the exported file sees it."""
@@ -45,66 +45,90 @@ class FeatureCache:
         on_file: Callable[[], None] = lambda: None,
         peers: Peers | None = None,
         name: str = "",
+        seconds_per_image: float = 0.1,
     ) -> None:
-        """`on_file` is called for each file that is used, since a million of them take long."""
+        """`on_file` is called for each of the many files that are used. `peers` load the encoder by `name`."""
         self._encoder, self._decoding, self._bfloat16, self._on_file = encoder, decoding, bfloat16, on_file
+        self._root, self._peers, self._name, self._seconds = folder, peers or Alone(), name, seconds_per_image
         self._batch = 8 if encoder.device.type == "cpu" else 64
         key = f"{encoder.fingerprint()} decoder={DECODER_VERSION}-{decoding.key} kept={KEPT_SHARE}"
-        key += " tf32=off" if encoder.device.type == "cuda" else ""  # a cache may have features made with it on
-        self._folder = folder / "features" / hashlib.sha256(key.encode()).hexdigest()[:32]
-
-    def _file(self, key: str) -> Path:
-        self._on_file()
-        return self._folder / key
+        self.key = hashlib.sha256(key.encode()).hexdigest()[:32]
+        self._opened: dict[str, Shards] = {}
 
     def missing(self, images: Sequence[ImageRecord], views: Sequence[str]) -> list[ImageRecord]:
         """The distinct images for which one of `views` is not stored yet. What is stored is marked as in use."""
-        distinct = {image.sha256: image for image in images}.values()
-        return [image for image in distinct if not all(mark_used(self._file(self._key(image, view))) for view in views)]
+        distinct = {image.sha256: image for image in images}
+        stored = np.all([self._shards(view).has(list(distinct)) for view in views], axis=0)
+        return list(compress(distinct.values(), ~stored))
 
     def fill(self, images: Sequence[ImageRecord], views: Sequence[str]) -> Iterator[float]:
-        """Compute and store what is missing. `views` is one view, or a whole one and its masked one.
+        """Get what is missing, and yield the share that is done. `views` is one view, or a whole and its masked one."""
+        if not (missing := {image.sha256: image for image in self.missing(images, views)}):
+            return
+        self._peers.open(self._order(views), list(missing))
+        while handout := self._peers.take():
+            yield handout.done
+            if shard := [missing[sha256] for sha256 in handout.images]:
+                batches = []
+                for batch in self.embed(shard, views):
+                    batches.append(batch)
+                    yield min(1, handout.done + sum(len(each[views[0]]) for each in batches) / len(missing))
+                self._peers.hand_in(self.store(shard, joined(batches)))
 
-        After each batch, yield the share that is done and what was stored, as another cache's `store` takes it.
-        """
-        missing = self.missing(images, views)
-        batch, files = self._batch, [image.file for image in missing]
+    def embed(self, images: Sequence[ImageRecord], views: Sequence[str]) -> Iterator[dict[str, Tensor]]:
+        """Batch by batch."""
+        batch, files = self._batch, [image.file for image in images]
         for number, pixels in enumerate(pixel_batches(files, self._encoder.size, batch, self._decoding)):
-            done = missing[number * batch : (number + 1) * batch]
-            embedded = self._embed_in_parts(done, torch.from_numpy(pixels).permute(0, 3, 1, 2), views)
-            fresh = {self._key(image, view): embedded[view][at] for view in views for at, image in enumerate(done)}
-            self.store(fresh)
-            yield (number * batch + len(done)) / len(missing)
+            done = images[number * batch : (number + 1) * batch]
+            yield self._embed_in_parts(done, torch.from_numpy(pixels).permute(0, 3, 1, 2), views)
+
+    def store(self, images: Sequence[ImageRecord], features: Mapping[str, Tensor | Floats]) -> list[Path]:
+        """Write one shard for each view."""
+        hashes = [image.sha256 for image in images]
+        return [self._shards(view).write(hashes, np.asarray(values)) for view, values in features.items()]
 
     def read(self, images: Sequence[ImageRecord], view: str) -> Tensor:
         """`[N, ...]`, on the encoder's device."""
-        features = np.stack([np.load(self._file(self._key(image, view))) for image in images])
-        return torch.from_numpy(features).to(self._encoder.device)
+        return torch.from_numpy(self._shards(view).read([image.sha256 for image in images])).to(self._encoder.device)
 
     def texts(self, texts: Sequence[str], embed: Callable[[list[str]], Tensor]) -> Floats:
         """`[N, width]` from the encoder's text tower, which `embed` runs on those that are not stored yet."""
-        keys = {text: f"text/{hashlib.sha256(text.encode()).hexdigest()}.npy" for text in texts}
-        if missing := [text for text, key in keys.items() if not mark_used(self._file(key))]:
-            self.store(dict(zip(map(keys.__getitem__, missing), embed(missing), strict=True)))
-        return np.stack([np.load(self._file(keys[text])) for text in texts])
+        shards = Shards(self._root / "features" / self.key / "text")
+        hashes = [hashlib.sha256(text.encode()).hexdigest() for text in texts]
+        if (missing := ~shards.has(hashes)).any():
+            shards.write(list(compress(hashes, missing)), embed(list(compress(texts, missing))).numpy())
+        return shards.read(hashes)
 
-    def store(self, features: dict[str, Tensor]) -> None:
-        for key, feature in features.items():
-            with written_aside(self._file(key)) as scratch:
-                np.save(scratch, feature.numpy())
-
-    def _key(self, image: ImageRecord, view: str) -> str:
+    def _folder(self, view: str) -> str:
         precision = "bfloat16" if self._bfloat16 and view != CLEAN else "float32"
         same = {ROUGH: CLEAN, ROUGH_MASKED: ROUGH_MASKED if self._bfloat16 else MASKED}
-        return f"{same.get(view, view)}-{precision}/{image.sha256[:2]}/{image.sha256}.npy"
+        return f"features/{self.key}/{same.get(view, view)}-{precision}"
+
+    def _shards(self, view: str) -> Shards:
+        if (folder := self._folder(view)) not in self._opened:
+            self._opened[folder] = Shards(self._root / folder, self._on_file)
+        return self._opened[folder]
+
+    def _order(self, views: Sequence[str]) -> Order:
+        return Order(
+            key=self.key,
+            views=tuple(views),
+            folders=tuple(map(self._folder, views)),
+            encoder=self._name,
+            size=self._encoder.size,
+            decoding=self._decoding,
+            bfloat16=self._bfloat16,
+            needs_gpu=self._encoder.device.type != "cpu",
+            batch=self._batch,
+            seconds_per_image=self._seconds * (PERTURBED_VIEWS if PERTURBED in views else len(views)),
+        )
 
     def _embed_in_parts(self, images: Sequence[ImageRecord], pixels: Tensor, views: Sequence[str]) -> dict[str, Tensor]:
         """Whenever a GPU's memory runs out, the batch is halved for good."""
         while True:
             try:
                 cuts = [slice(first, first + self._batch) for first in range(0, len(images), self._batch)]
-                parts = [self._embed(images[cut], pixels[cut], views) for cut in cuts]
-                return {view: torch.cat([part[view] for part in parts]) for view in views}
+                return joined([self._embed(images[cut], pixels[cut], views) for cut in cuts])
             except torch.OutOfMemoryError:
                 if self._batch == 1:
                     raise
@@ -132,6 +156,10 @@ class FeatureCache:
             with whole():
                 features = {views[0]: encoder(pixels.to(device))}
         return {view: values.float().cpu() for view, values in features.items()}
+
+
+def joined(batches: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    return {view: torch.cat([batch[view] for batch in batches]) for view in batches[0]}
 
 
 def _committee(image: ImageRecord, pixels: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from core.files import written_aside
+from core.features.cache_seal import read_sealed, write_sealed
 
 INTERVAL_SECONDS = 15
 MOST_AT_RISK = 0.25
@@ -30,16 +30,16 @@ class Checkpoints:
         return time.monotonic() >= self._next
 
     def load(self, name: str) -> dict[str, Any] | None:
-        if self._restored is None or not (file := self._restored / _file_name(name)).exists():
+        """None for a damaged one too, so that its work is done again."""
+        if self._restored is None or (content := read_sealed(self._restored / _file_name(name))) is None:
             return None
-        return dict(torch.load(file, map_location="cpu", weights_only=True))
+        return dict(torch.load(io.BytesIO(content), map_location="cpu", weights_only=True))
 
     def save(self, name: str, state: dict[str, Any]) -> None:
         start = time.monotonic()
         if self._saved:
             torch.save(state, content := io.BytesIO())  # torch's own error for a full disk does not name the cause
-            with written_aside(self._saved / _file_name(name)) as file:
-                file.write_bytes(content.getbuffer())
+            write_sealed(self._saved / _file_name(name), content.getbuffer())
         interval = min(INTERVAL_SECONDS, MOST_AT_RISK * (start - self._began))
         self._next = start + max(interval, (time.monotonic() - start) / MOST_OF_THE_TIME)
 

@@ -5,7 +5,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from core.data.decode import resize
+from core.encoders.loading import load_encoder
+from core.export import graph
 from core.export.graph import resize_graph
+from tests.samples import TINY_VIT
 
 SESSION = onnxruntime.InferenceSession(resize_graph(32).SerializeToString(), providers=["CPUExecutionProvider"])
 
@@ -25,3 +28,13 @@ def test_the_graph_resizes_as_training_does(height, width, seed):
 def test_an_image_of_the_models_own_size_is_untouched():
     pixels = np.random.default_rng(0).integers(0, 256, (32, 32, 3), dtype=np.uint8)
     assert np.array_equal(resized(pixels), pixels)
+
+
+def test_a_cut_graph_in_the_cache_is_made_again(hub, tmp_path, monkeypatch):
+    encoder, traces = load_encoder(TINY_VIT, 32), []
+    monkeypatch.setattr(graph, "_trace_encoder", lambda _: traces.append(1) or resize_graph(32))
+    for _ in range(2):
+        assert graph.encoder_graph(encoder, tmp_path) == resize_graph(32)
+    [file] = (tmp_path / "graphs").iterdir()
+    file.write_bytes(file.read_bytes()[:100])
+    assert (graph.encoder_graph(encoder, tmp_path), len(traces)) == (resize_graph(32), 2)

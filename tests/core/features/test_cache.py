@@ -29,10 +29,35 @@ def test_a_feature_does_not_depend_on_the_rest_of_its_batch(quick_job, tmp_path)
         assert torch.allclose(together.read(images[3:4], view), alone.read(images[3:4], view), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:-600] + bytes(512) + content[-88:],
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:8] + b"?" + content[9:],
+        lambda content: content.replace(b'"hashes"', b'"hashez"'),
+        lambda content: content[:-256] + bytes(256),
+        lambda content: b"",
+    ],
+    ids=["changed", "cut", "header", "name", "hashes", "empty"],
+)
+def test_a_damaged_shard_alone_is_made_again(quick_job, tmp_path, damage):
+    images, encoder = quick_job.target.images[:24], load_encoder(TINY_VIT, 32)
+    cache = FeatureCache(tmp_path, encoder)
+    list(cache.fill(images, [CLEAN]))
+    expected, (file, *others) = cache.read(images, CLEAN), tmp_path.rglob("*.shard")
+    file.write_bytes(damage(file.read_bytes()))
+
+    cache = FeatureCache(tmp_path, encoder)
+    assert (len(cache.missing(images, [CLEAN])), len(others)) == (8, 2)
+    list(cache.fill(images, [CLEAN]))
+    assert torch.equal(cache.read(images, CLEAN), expected)
+
+
 @pytest.mark.parametrize("fits", [3, 0])
 def test_the_batch_shrinks_until_it_fits_or_the_settings_are_named(quick_job, tmp_path, monkeypatch, fits):
     images, encoder, tried = quick_job.target.images[:11], load_encoder(TINY_VIT, 32), []
-    roomy, tight = FeatureCache(tmp_path / "a", encoder), FeatureCache(tmp_path / "b", encoder)
+    roomy, tight = FeatureCache(tmp_path / "a", encoder), FeatureCache(tmp_path / "b", encoder, seconds_per_image=0.01)
     list(roomy.fill(images, [CLEAN]))
 
     def allocate(_, inputs):
