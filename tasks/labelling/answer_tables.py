@@ -18,8 +18,10 @@ _DRAWS: dict[Purpose, Draw] = {"train": "table", "measure": "scoring"}
 
 def as_csv(workspace: Workspace, target_id: str, purpose: Purpose | None = None) -> bytes:
     """A row for each answered image, with the latest vote for its label."""
-    images = snapshots.load(workspace, datasets.ready_snapshot_id(workspace, target_id, "target")).images
-    given, rows = answers.of_target(workspace, target_id), []
+    datasets.ready_snapshot_id(workspace, target_id, "target")
+    with workspace.transaction() as session:
+        images, given = answers.answered_images(session, target_id), answers.standing(session, target_id)
+    rows = []
     for image in images:
         if (each := given.get(image.sha256)) and purpose in (None, each.purpose):
             vote = next(vote for vote in reversed(each.votes) if vote.label == each.label)

@@ -16,10 +16,10 @@ from sqlalchemy.orm import Session
 
 from core.contract.job import Answers
 from core.errors import AcclimateError
-from tasks.jobs import jobs
+from tasks.results.predictions import Predictions, images_with
 from tasks.store.columns import now
 from tasks.store.queries import PAGE_SIZE, Page, View, find
-from tasks.store.records import AnswerRow, DatasetRow, Draw, ImageRow, JobRow, PredictionRow, SnapshotRow
+from tasks.store.records import AnswerRow, DatasetRow, Draw, JobRow, SnapshotRow
 from tasks.store.workspace import Workspace
 
 Purpose = Literal["train", "measure"]
@@ -93,9 +93,9 @@ def record(
 
 def give(workspace: Workspace, job_id: str, position: int, label: str | None, person: Person) -> ImageAnswer:
     """For an image that the person chose to open."""
+    predictions = Predictions(workspace, job_id)
+    job, sha256 = predictions.job, predictions.whole(position).sha256
     with workspace.transaction() as session:
-        job = jobs.succeeded(session, job_id)
-        sha256 = find(session, PredictionRow, (job_id, position), "image").sha256
         check_class(session, job, label)
         record(session, job.target_id, {sha256: label}, "chosen", person)
         return standing(session, job.target_id)[sha256]
@@ -120,10 +120,12 @@ def for_training(session: Session, target_id: str, source_snapshot_id: str) -> A
     """By path. An answer that names a class of another source is left out."""
     known = {None, *session.get_one(SnapshotRow, source_snapshot_id).classes}
     given = {key: each.label for key, each in standing(session, target_id).items() if each.purpose == "train"}
-    snapshot_id = session.get_one(DatasetRow, target_id).snapshot_id
-    images = select(ImageRow.path, ImageRow.sha256).filter_by(snapshot_id=snapshot_id)
-    rows = session.execute(images.where(ImageRow.sha256.in_(answered(target_id))))
-    return {path: given[sha256] for path, sha256 in rows if sha256 in given and given[sha256] in known}
+    rows = answered_images(session, target_id)
+    return {row.path: given[row.sha256] for row in rows if row.sha256 in given and given[row.sha256] in known}
+
+
+def answered_images(session: Session, target_id: str) -> list[Any]:
+    return images_with(session, session.get_one(DatasetRow, target_id).snapshot_id, answered(target_id))
 
 
 def classes_of(session: Session, job: JobRow) -> list[str]:

@@ -1,7 +1,7 @@
 """Dealing images to the people who label a target. Each has one batch at a time, and nobody else gets its images."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 
 from pydantic import BaseModel
@@ -13,10 +13,10 @@ from tasks.errors import Conflict, NotFound
 from tasks.jobs import jobs
 from tasks.labelling import answers, comparing, learning
 from tasks.labelling.answers import Person
-from tasks.results.predictions import PredictionView, by_hash
+from tasks.results.predictions import Predictions, PredictionView
 from tasks.store.columns import now
 from tasks.store.queries import find, lock_row
-from tasks.store.records import AnswerRow, BatchPurpose, BatchRow, DatasetRow, Dealing, Draw, JobRow, PredictionRow
+from tasks.store.records import AnswerRow, BatchPurpose, BatchRow, DatasetRow, Dealing, Draw, JobRow
 from tasks.store.workspace import Workspace
 
 SIZE = 20  # about a minute's work
@@ -55,43 +55,48 @@ def deal(
         raise AcclimateError(
             "invalid_request", "The purpose compare needs an other_id, and no other purpose takes one."
         )
+    model = _newest(workspace, job_id)
+    differing = comparing.differing(workspace, job_id, other_id) if other_id else {}
     with workspace.transaction() as session:
         job = jobs.succeeded(session, job_id)
         lock_row(session, DatasetRow, job.target_id)
-        skipped: dict[str, Dealing] = {}
-        if own := _own(session, job, person):
-            is_wanted = own.job_id == job_id if other_id else not own.other_id
-            if (
-                is_wanted
-                and purpose in (None, own.purpose)
-                and other_id == own.other_id
-                and _view(session, own).waiting
-            ):
-                own.job_id, own.used_at = job_id, now()
-                return _view(session, own)
-            skipped = {sha256: draw for sha256, draw in own.images.items() if draw == "skipped"}
-            session.delete(own)
-            session.flush()
-        batch = BatchRow(job_id=job_id, other_id=other_id, purpose=purpose or "both", **vars(person))
-        batch.images = skipped | _draw(session, job, batch, skipped)
-        session.add(batch)
-        session.flush()
-        return _view(session, batch)
+        batch = _own(session, job, person)
+        if (
+            batch
+            and other_id == batch.other_id
+            and (batch.job_id == job_id or not other_id)
+            and purpose in (None, batch.purpose)
+            and _is_unfinished(session, batch)
+        ):
+            batch.job_id, batch.used_at = job_id, now()
+        else:
+            skipped: dict[str, Dealing] = {}
+            if batch:
+                skipped = {sha256: draw for sha256, draw in batch.images.items() if draw == "skipped"}
+                session.delete(batch)
+                session.flush()
+            batch = BatchRow(job_id=job_id, other_id=other_id, purpose=purpose or "both", **vars(person))
+            batch.images = skipped | _draw(batch.purpose, model, differing, _taken(session, job), skipped)
+            session.add(batch)
+    return _view(workspace, batch)
 
 
 def current(workspace: Workspace, job_id: str, person: Person) -> BatchView | None:
     with workspace.transaction() as session:
         own = _own(session, jobs.succeeded(session, job_id), person)
-        return _view(session, own) if own else None
+    return _view(workspace, own) if own else None
 
 
 def answer(workspace: Workspace, batch_id: str, images: list[str], label: str | None, person: Person) -> BatchView:
     """`images` are hashes: of the batch's, or of look-alikes. The last picked image's answer starts a new model."""
     with workspace.transaction() as session:
+        job_id = find(session, BatchRow, batch_id, "batch").job_id
+    found = Predictions(workspace, job_id).positions(images)
+    with workspace.transaction() as session:
         batch = _open(session, batch_id, person)
         job = session.get_one(JobRow, batch.job_id)
         answers.check_class(session, job, label)
-        if len(by_hash(session, job.id, images)) < len(set(images)):
+        if len(found) < len(set(images)):
             raise NotFound("image")
         draws: dict[Draw, dict[str, str | None]] = defaultdict(dict)
         for sha256 in images:
@@ -99,7 +104,7 @@ def answer(workspace: Workspace, batch_id: str, images: list[str], label: str | 
             draws["picked" if draw == "skipped" else draw][sha256] = label
         for draw, labels in draws.items():
             answers.record(session, job.target_id, labels, draw, person, batch_id=batch_id)
-        view = _view(session, batch)
+    view = _view(workspace, batch)
     return _learning_if_due(workspace, view, person) if "picked" in draws else view
 
 
@@ -109,7 +114,7 @@ def skip(workspace: Workspace, batch_id: str, sha256: str, person: Person) -> Ba
         if batch.images.get(sha256) != "picked":
             raise Conflict("not_skippable", "Skipping a randomly drawn image would bias the measurement.")
         batch.images = batch.images | {sha256: "skipped"}
-        view = _view(session, batch)
+    view = _view(workspace, batch)
     return _learning_if_due(workspace, view, person)
 
 
@@ -117,38 +122,48 @@ def undo(workspace: Workspace, batch_id: str, person: Person) -> BatchView:
     """Take back the person's last answer. A finished batch stays finished, so there only look-alikes are taken back."""
     with workspace.transaction() as session:
         batch = _open(session, batch_id, person)
-        if _view(session, batch).can_undo and (last := _last_answer(session, batch)):
+        if last := _undoable(session, batch):
             session.execute(delete(AnswerRow).filter_by(batch_id=batch_id, created_at=last.created_at))
-        return _view(session, batch)
+    return _view(workspace, batch)
 
 
 def look_alikes(workspace: Workspace, job_id: str, sha256: str) -> list[PredictionView]:
     """An image's neighbours and theirs, the nearest first, that nobody has answered or been dealt."""
+    predictions, reached = Predictions(workspace, job_id), [sha256]
     with workspace.transaction() as session:
-        job = jobs.succeeded(session, job_id)
-        taken = {*session.scalars(answers.answered(job.target_id)), *_reserved(session, job)}
-        reached = [sha256]
-        for near in reached:  # which grows on the way
-            if len(reached) > 3 * LOOK_ALIKES:
-                break
-            evidence = session.scalar(select(PredictionRow.evidence).filter_by(job_id=job_id, sha256=near).limit(1))
-            reached += [each for each in (evidence or {}).get("target_neighbours", ()) if each not in reached]
-        found = by_hash(session, job_id, reached[1:])
-        return [found[each] for each in reached[1:] if each not in taken][:LOOK_ALIKES]
+        taken = _taken(session, predictions.job)
+    for near in reached:  # which grows on the way
+        if len(reached) > 3 * LOOK_ALIKES:
+            break
+        for at in predictions.positions([near]).values():
+            reached += [each for each in predictions.whole(at).evidence.target_neighbours if each not in reached]
+    return list(predictions.by_hash([each for each in reached[1:] if each not in taken]).values())[:LOOK_ALIKES]
 
 
-def _draw(session: Session, job: JobRow, batch: BatchRow, skipped: Collection[str]) -> dict[str, Dealing]:
-    taken = {*session.scalars(answers.answered(job.target_id)), *_reserved(session, job)}
-    if batch.other_id:
-        open_images = [each for each in comparing.differing(session, job, batch.other_id) if each not in taken]
-        return dict.fromkeys(open_images[:SIZE], "differing")
-    most_helpful = PredictionRow.settle_rank.nulls_last(), PredictionRow.reliability, PredictionRow.position
-    images = select(PredictionRow.sha256).filter_by(job_id=learning.newest(session, job).id, answered=False)
-    ranked = [each for each in dict.fromkeys(session.scalars(images.order_by(*most_helpful))) if each not in taken]
-    size = min(SIZE, len(ranked))
-    random = sorted(ranked)[: {"both": size // 2, "improve": 0, "measure": size}[batch.purpose]]
-    picked = [each for each in ranked if each not in random and each not in skipped][: size - len(random)]
+def _draw(
+    purpose: BatchPurpose, model: Predictions, differing: Iterable[str], taken: set[str], skipped: Collection[str]
+) -> dict[str, Dealing]:
+    if purpose == "compare":
+        return dict.fromkeys(_first(SIZE, differing, taken), "differing")
+    size = len(lowest := _first(SIZE, model.unanswered("by hash"), taken))
+    random = lowest[: {"both": size // 2, "improve": 0, "measure": size}[purpose]]
+    picked = _first(size - len(random), model.unanswered("by helpfulness"), {*taken, *random, *skipped})
     return {each: "random" if each in random else "picked" for each in picked + random}
+
+
+def _first(count: int, hashes: Iterable[str], but: set[str]) -> list[str]:
+    """Each once."""
+    found: list[str] = []
+    fresh = (each for each in hashes if each not in but and each not in found)
+    while len(found) < count and (sha256 := next(fresh, None)):
+        found.append(sha256)
+    return found
+
+
+def _newest(workspace: Workspace, job_id: str) -> Predictions:
+    with workspace.transaction() as session:
+        model = learning.newest(session, jobs.succeeded(session, job_id))
+    return Predictions(workspace, model.id)
 
 
 def _learning_if_due(workspace: Workspace, view: BatchView, person: Person) -> BatchView:
@@ -157,9 +172,11 @@ def _learning_if_due(workspace: Workspace, view: BatchView, person: Person) -> B
     return view
 
 
-def _reserved(session: Session, job: JobRow) -> set[str]:
+def _taken(session: Session, job: JobRow) -> set[str]:
+    """The images that have an answer, or lie in someone's batch."""
     batches = select(BatchRow.images).join(JobRow, JobRow.id == BatchRow.job_id).filter_by(target_id=job.target_id)
-    return {each for images in session.scalars(batches.where(BatchRow.used_at > now() - KEPT_FOR)) for each in images}
+    dealt = session.scalars(batches.where(BatchRow.used_at > now() - KEPT_FOR))
+    return {*(each for images in dealt for each in images), *session.scalars(answers.answered(job.target_id))}
 
 
 def _own(session: Session, job: JobRow, person: Person) -> BatchRow | None:
@@ -176,27 +193,39 @@ def _open(session: Session, batch_id: str, person: Person) -> BatchRow:
     return batch
 
 
-def _last_answer(session: Session, batch: BatchRow) -> AnswerRow | None:
-    return session.scalar(select(AnswerRow).filter_by(batch_id=batch.id).order_by(AnswerRow.id.desc()).limit(1))
+def _labels(session: Session, batch: BatchRow) -> dict[str, str | None]:
+    """The latest answer for each of its images that has one."""
+    given = select(AnswerRow).filter_by(target_id=session.get_one(JobRow, batch.job_id).target_id)
+    rows = session.scalars(given.where(AnswerRow.sha256.in_(batch.images)).order_by(AnswerRow.id))
+    return {row.sha256: row.label for row in rows}
 
 
-def _view(session: Session, batch: BatchRow) -> BatchView:
-    job = session.get_one(JobRow, batch.job_id)
-    images = by_hash(session, learning.newest(session, job).id, list(batch.images))
-    given = select(AnswerRow).filter_by(target_id=job.target_id).where(AnswerRow.sha256.in_(batch.images))
-    labels = {row.sha256: row.label for row in session.scalars(given.order_by(AnswerRow.id))}
+def _is_unfinished(session: Session, batch: BatchRow) -> bool:
+    return bool({sha256 for sha256, draw in batch.images.items() if draw != "skipped"} - _labels(session, batch).keys())
+
+
+def _undoable(session: Session, batch: BatchRow) -> AnswerRow | None:
+    last = session.scalar(select(AnswerRow).filter_by(batch_id=batch.id).order_by(AnswerRow.id.desc()).limit(1))
+    return last if last and (last.draw == "look-alike" or _is_unfinished(session, batch)) else None
+
+
+def _view(workspace: Workspace, batch: BatchRow) -> BatchView:
+    model = _newest(workspace, batch.job_id)
+    images = model.by_hash(batch.images)
+    with workspace.transaction() as session:
+        labels, classes = _labels(session, batch), answers.classes_of(session, model.job)
+        can_undo = _undoable(session, batch) is not None
     dealt = [
         Dealt(image=images[sha256], draw=draw, answered=sha256 in labels, answer=labels.get(sha256))
         for sha256, draw in batch.images.items()
         if draw != "skipped"
     ]
-    last = _last_answer(session, batch)
     return BatchView(
         id=batch.id,
         job_id=batch.job_id,
         other_id=batch.other_id,
         purpose=batch.purpose,
-        classes=answers.classes_of(session, job),
+        classes=classes,
         images=dealt,
-        can_undo=last is not None and (last.draw == "look-alike" or not all(each.answered for each in dealt)),
+        can_undo=can_undo,
     )

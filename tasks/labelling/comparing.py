@@ -4,7 +4,6 @@ from itertools import takewhile
 
 from pydantic import BaseModel
 from sqlalchemy import select
-from sqlalchemy.orm import Session, aliased
 
 from core.contract.result import Accuracy
 from core.inference.measuring import SURE, Contest
@@ -12,7 +11,8 @@ from core.inference.scoring import labelled_accuracy
 from tasks.errors import Conflict
 from tasks.jobs import jobs
 from tasks.labelling import answers, measurements
-from tasks.store.records import JobRow, PredictionRow
+from tasks.results.predictions import Predictions
+from tasks.store.records import JobRow
 from tasks.store.workspace import Workspace
 
 RANKED_JOBS = 20
@@ -40,9 +40,8 @@ class Place(BaseModel):
 
 def contrast(workspace: Workspace, job_id: str, other_id: str) -> Contrast:
     """Answers count if they measure, or if all differing images before them in the order of hashes have one too."""
-    with workspace.transaction() as session:
-        job = jobs.succeeded(session, job_id)
-        given, pairs = answers.standing(session, job.target_id), differing(session, job, other_id)
+    pairs = differing(workspace, job_id, other_id)
+    given = answers.of_target(workspace, jobs.get(workspace, job_id).target_id)
     pairs = {key: pair for key, pair in pairs.items() if not (key in given and given[key].released)}
     drawn = {*takewhile(given.__contains__, pairs), *(k for k in pairs if k in given and given[k].purpose == "measure")}
     ours, theirs = ([pairs[key][side] for key in drawn] for side in (0, 1))
@@ -63,7 +62,7 @@ def ranking(workspace: Workspace, target_id: str) -> list[Place]:
     finished = select(JobRow).filter_by(target_id=target_id, status="succeeded").where(JobRow.kind != "convert")
     with workspace.transaction() as session:
         rows = session.scalars(finished.order_by(JobRow.created_at.desc()).limit(RANKED_JOBS)).all()
-        samples = {job.id: drawn for job in rows if (drawn := measurements.sample(session, job))}
+    samples = {job.id: drawn for job in rows if (drawn := measurements.sample(workspace, Predictions(workspace, job.id)))}
     right = {key: {image.sha256: image.label == image.truth for image in drawn} for key, drawn in samples.items()}
     shared = set.intersection(*map(set, right.values())) if right else set()
     places = [
@@ -78,15 +77,12 @@ def ranking(workspace: Workspace, target_id: str) -> list[Place]:
     return sorted(places, key=lambda place: -place.accuracy.value)
 
 
-def differing(session: Session, job: JobRow, other_id: str) -> dict[str, tuple[str, str]]:
+def differing(workspace: Workspace, job_id: str, other_id: str) -> dict[str, tuple[str, str]]:
     """Both jobs' labels, in the order of the images' hashes."""
-    if jobs.succeeded(session, other_id).target_id != job.target_id:
+    ours, theirs = Predictions(workspace, job_id), Predictions(workspace, other_id)
+    if ours.job.target_id != theirs.job.target_id:
         raise Conflict("other_target", "The two jobs have different targets, so no answers hold for both.")
-    theirs = aliased(PredictionRow)
-    rows = session.execute(
-        select(PredictionRow.sha256, PredictionRow.label, theirs.label)
-        .join(theirs, (theirs.job_id == other_id) & (theirs.position == PredictionRow.position))
-        .where(PredictionRow.job_id == job.id, PredictionRow.label != theirs.label)
-        .where(~PredictionRow.answered, ~theirs.answered)
-    )
-    return {sha256: (one, other) for sha256, one, other in sorted(map(tuple, rows))}
+    differs = (ours["label"] != ours.labels_of(theirs)) & ~ours.answered & ~theirs.answered
+    positions = ours["by hash"][differs[ours["by hash"]]]
+    rows = zip(*(column[positions].tolist() for column in (ours.hashes, ours["label"], theirs["label"])), strict=True)
+    return {sha256.decode(): (ours.names[one], theirs.names[other]) for sha256, one, other in rows}

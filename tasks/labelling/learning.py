@@ -1,16 +1,18 @@
 """New models from a target's answers. Each is a child job, which starts from its parent's candidates."""
 
+import numpy as np
 from pydantic import BaseModel
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from core.contract.job import Answers
 from core.contract.result import CANDIDATES_FILE
 from tasks.jobs import jobs
 from tasks.jobs.lifecycle import UNFINISHED
 from tasks.labelling import answers
+from tasks.results.predictions import Predictions
 from tasks.store.queries import lock_row
-from tasks.store.records import DatasetRow, JobRow, PredictionRow
+from tasks.store.records import DatasetRow, JobRow
 from tasks.store.workspace import Workspace
 
 SPENT_BELOW = 0.01  # a convention
@@ -38,13 +40,12 @@ def lineage(workspace: Workspace, job_id: str) -> Lineage:
         model = newest(session, jobs.succeeded(session, job_id))
         update, taught = _child(session, model), _taught(model)
         unlearnt = answers.for_training(session, model.target_id, model.source_snapshot_id).items() - taught.items()
-        changed = _changed(session, model) if model.kind == "settle" else None
     return Lineage(
         model=jobs.get(workspace, model.id),
         update=jobs.get(workspace, update.id) if update else None,
         learnt=len(taught),
         unlearnt=len(unlearnt),
-        changed=changed,
+        changed=_changed(workspace, model.id, model.parent_id) if model.kind == "settle" and model.parent_id else None,
     )
 
 
@@ -86,14 +87,8 @@ def _taught(job: JobRow) -> Answers:
     return {**job.target_labels, **(job.settle_answers or {})}
 
 
-def _changed(session: Session, job: JobRow) -> float | None:
-    before = aliased(PredictionRow)
-    pairs = (
-        select(func.count().filter(PredictionRow.label != before.label), func.count())
-        .join_from(
-            PredictionRow, before, (before.job_id == job.parent_id) & (before.position == PredictionRow.position)
-        )
-        .where(PredictionRow.job_id == job.id, ~PredictionRow.answered)
-    )
-    changed, total = session.execute(pairs).one()
-    return changed / total if total else None
+def _changed(workspace: Workspace, job_id: str, parent_id: str) -> float | None:
+    after, before = Predictions(workspace, job_id), Predictions(workspace, parent_id)
+    changed = np.count_nonzero((after["label"] != after.labels_of(before)) & ~after.answered)
+    total = np.count_nonzero(~after.answered)
+    return float(changed / total) if total else None

@@ -9,33 +9,30 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel
 from sqlalchemy import func, select
-from sqlalchemy.orm import Session
 
-from core.contract.methods import SOURCE_ONLY
-from core.contract.result import BASELINE, Accuracy, Measurement, Recalibration
+from core.contract.result import Accuracy, Measurement, Recalibration
 from core.inference.measuring import Claim, against_baseline, fit_correction, measure
 from core.inference.scoring import labelled_accuracy
 from tasks.jobs import jobs
 from tasks.labelling import answers
 from tasks.results import results
-from tasks.results.predictions import PredictionView
-from tasks.store.records import AnswerRow, JobRow, PredictionRow
+from tasks.results.predictions import Predictions, PredictionView
+from tasks.store.records import AnswerRow
 from tasks.store.workspace import Workspace
 
 LEAST_ANSWERS = 10  # with fewer, even a perfect score may mean two thirds
 LEAST_IMAGES = LEAST_ANSWERS // 2
 """Of those answers. A near-duplicate of an image that a job learnt from does not measure it."""
 
-_UNADAPTED, _BASELINE = (PredictionRow.evidence["votes"][name].as_string() for name in (SOURCE_ONLY, BASELINE))
-
 
 class Drawn(NamedTuple):
     position: int
     sha256: str
     label: str
-    unadapted: str
+    unadapted: str | None
     baseline: str | None
     reliability: float
     truth: str | None
@@ -95,8 +92,7 @@ def correct(workspace: Workspace, job_id: str, images: list[PredictionView]) -> 
 
 
 def scores(workspace: Workspace, job_id: str) -> Scores:
-    with workspace.transaction() as session:
-        drawn = sample(session, jobs.succeeded(session, job_id))
+    drawn = sample(workspace, Predictions(workspace, job_id))
     cells: dict[tuple[str | None, str], list[int]] = defaultdict(list)
     for image in drawn:
         cells[image.truth, image.label].append(image.position)
@@ -119,35 +115,39 @@ def scores(workspace: Workspace, job_id: str) -> Scores:
     )
 
 
-def sample(session: Session, job: JobRow) -> list[Drawn]:
-    """The images that measure `job`. There are none if most answers name the classes of another source."""
-    given, has_answer = (
-        answers.standing(session, job.target_id),
-        PredictionRow.sha256.in_(answers.answered(job.target_id)),
-    )
-    first_open = select(func.min(PredictionRow.sha256)).filter_by(job_id=job.id, answered=False).where(~has_answer)
+def sample(workspace: Workspace, predictions: Predictions) -> list[Drawn]:
+    """The images that measure a job. There are none if most answers name the classes of another source."""
+    with workspace.transaction() as session:
+        given = answers.standing(session, predictions.job.target_id)
+        known = {None, *answers.classes_of(session, predictions.job)}
     last_drawn = max((key for key, each in given.items() if each.purpose == "measure"), default="")
-    reach = min(session.scalar(first_open) or last_drawn, last_drawn)
-    labels = PredictionRow.label, _UNADAPTED, _BASELINE
-    columns = PredictionRow.position, PredictionRow.sha256, *labels, PredictionRow.reliability
-    rows = session.execute(select(*columns).where(PredictionRow.job_id == job.id, ~PredictionRow.answered, has_answer))
-    drawn = {
-        row.sha256: Drawn._make([*row, each.label])
-        for row in rows
-        if (each := given.get(row.sha256)) and (each.purpose == "measure" or (row.sha256 < reach and not each.released))
-    }
-    known = {None, *answers.classes_of(session, job)}
-    return sorted(drawn.values()) if 2 * sum(image.truth in known for image in drawn.values()) > len(drawn) else []
+    reach = min(next((key for key in predictions.unanswered("by hash") if key not in given), last_drawn), last_drawn)
+    counting = [key for key, each in given.items() if each.purpose == "measure" or (key < reach and not each.released)]
+    labels, reliability = predictions["label"], predictions["reliability"]
+    drawn = [
+        Drawn(
+            position=at,
+            sha256=sha256,
+            label=predictions.names[labels[at]],
+            unadapted=predictions.name("unadapted", at),
+            baseline=predictions.name("baseline", at),
+            reliability=float(reliability[at]),
+            truth=given[sha256].label,
+        )
+        for sha256, at in predictions.positions(counting).items()
+        if not predictions.answered[at]
+    ]
+    return sorted(drawn) if 2 * sum(image.truth in known for image in drawn) > len(drawn) else []
 
 
 @lru_cache(maxsize=1024)
 def _measured(workspace: Workspace, job_id: str, _state_of_answers: object) -> Measurement | None:
-    unlike = (func.count().filter(PredictionRow.label != other) for other in (_UNADAPTED, _BASELINE))
-    counts = select(*unlike, func.count()).where(PredictionRow.job_id == job_id, ~PredictionRow.answered)
-    with workspace.transaction() as session:
-        if len(drawn := sample(session, jobs.succeeded(session, job_id))) < LEAST_IMAGES:
-            return None
-        changed, differing, total = map(int, session.execute(counts).one())
+    predictions = Predictions(workspace, job_id)
+    if len(drawn := sample(workspace, predictions)) < LEAST_IMAGES:
+        return None
+    counted = ~predictions.answered
+    unlike = (counted & (predictions["label"] != predictions[other]) for other in ("unadapted", "baseline"))
+    changed, differing, total = (int(np.count_nonzero(each)) for each in (*unlike, counted))
     report = results.report(workspace, job_id)
     claim = Claim(report.verdict, report.verdict_reason, report.estimated_accuracy)
     if report.label_free_accuracy:  # its verdict came from some of these same answers

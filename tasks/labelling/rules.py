@@ -2,14 +2,14 @@
 
 from functools import lru_cache
 
-from sqlalchemy import select
+import numpy as np
 
 from core.contract.result import CHILD_INPUTS, RULE_FILE, Rule
 from core.trust.accepting import RuleFinder
 from tasks.jobs import jobs
 from tasks.labelling import answers, measurements
+from tasks.results.predictions import Predictions
 from tasks.store import holdings
-from tasks.store.records import PredictionRow
 from tasks.store.workspace import Workspace
 
 
@@ -36,11 +36,11 @@ def choose(
 
 @lru_cache(maxsize=8)
 def _finder(workspace: Workspace, job_id: str, _state_of_answers: object) -> RuleFinder:
-    columns = PredictionRow.position, PredictionRow.label, PredictionRow.evidence["served_reliability"].as_float()
+    predictions = Predictions(workspace, job_id)
     with workspace.transaction() as session:
-        job = jobs.succeeded(session, job_id)
-        rows = session.execute(select(*columns).filter_by(job_id=job_id, answered=False)).all()
-        truths = {image.position: image.truth for image in measurements.sample(session, job)}
-        classes = answers.classes_of(session, job)
-    drawn = {at: truths[row.position] for at, row in enumerate(rows) if row.position in truths}
-    return RuleFinder(classes, [row.label for row in rows], [row[2] for row in rows], drawn)
+        classes = answers.classes_of(session, predictions.job)
+    unseen = np.flatnonzero(~predictions.answered)
+    labels, scores = predictions["label"][unseen], predictions["served_reliability"][unseen]
+    drawn = {int(unseen.searchsorted(each.position)): each.truth for each in measurements.sample(workspace, predictions)}
+    served = [] if np.isnan(scores).any() else scores.tolist()
+    return RuleFinder(classes, [predictions.names[label] for label in labels.tolist()], served, drawn)

@@ -1,24 +1,25 @@
 """A succeeded job's label for each target image, and the evidence behind it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from core.contract.result import Evidence, ShownPrediction
+from core.contract.result import PREDICTIONS_FILE, Prediction, ShownPrediction
 from core.errors import AcclimateError
 from tasks.datasets.snapshots import ImageView
+from tasks.errors import NotFound
 from tasks.jobs import jobs
-from tasks.store.queries import PAGE_SIZE, Page, View, find, page_of
-from tasks.store.records import ImageRow, PredictionRow
+from tasks.results.index import ABSENT, INDEX_FILE, SELECTED, Index
+from tasks.results.index import SORT_COLUMNS as SORT_COLUMNS
+from tasks.results.publishing import add_index
+from tasks.store.queries import PAGE_SIZE, Page, View
+from tasks.store.records import ImageRow
 from tasks.store.workspace import Workspace
-
-SORT_COLUMNS = ("reliability", "confidence", "label", "path")
-"""A selection may also be sorted by any name in the report's `signals`."""
-_SELECTED = "_selected"
-"""After a candidate's name, the signal that says which images it selected."""
 
 
 class Selection(BaseModel):
@@ -42,8 +43,8 @@ class PredictionView(ShownPrediction, View):
     @property
     def selections(self) -> dict[str, bool]:
         """Whether each candidate that has a selection rule selected it."""
-        rules = (name for name in self.signals if name.endswith(_SELECTED))
-        return {name.removesuffix(_SELECTED): bool(self.signals[name]) for name in rules}
+        rules = (name for name in self.signals if name.endswith(SELECTED))
+        return {name.removesuffix(SELECTED): bool(self.signals[name]) for name in rules}
 
 
 class Explanation(BaseModel):
@@ -59,6 +60,54 @@ class Disagreements(Page[tuple[PredictionView, PredictionView]]):
     """The first job's images that the second also labelled."""
 
 
+class Predictions(Index):
+    """Open them outside a transaction, since their files may have to be fetched or made."""
+
+    def __init__(self, workspace: Workspace, job_id: str) -> None:
+        with workspace.transaction() as session:
+            self.job = jobs.succeeded(session, job_id)
+        files = self.job.files if INDEX_FILE in self.job.files else add_index(workspace, job_id)
+        self._lines = workspace.storage.fetch(files[PREDICTIONS_FILE])
+        super().__init__(workspace.storage.fetch(files[INDEX_FILE]))
+
+    def whole(self, position: int) -> Prediction:
+        if not 0 <= position < len(self):
+            raise NotFound("image")
+        with self._lines.open("rb") as lines:
+            lines.seek(self["start"][position])
+            return Prediction.model_validate_json(lines.readline())
+
+    def at(self, positions: Iterable[int]) -> list[PredictionView]:
+        return [PredictionView(position=at, **vars(self.whole(at))) for at in map(int, positions)]
+
+    def by_hash(self, hashes: Collection[str]) -> dict[str, PredictionView]:
+        """Those that occur, in the order of `hashes`."""
+        return {each.sha256: each for each in self.at(self.positions(hashes).values())}
+
+    def chosen(self, selection: Selection) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+        """All positions in the selection's order, and the places in that order of those that pass its filters."""
+        rule = selection.selected_by + SELECTED if selection.selected_by else "selected"
+        if selection.selected_by:
+            self._require_signal(rule)
+        if selection.sort not in SORT_COLUMNS:
+            self._require_signal(selection.sort)
+        passes = np.ones(len(self), bool)
+        if selection.min_reliability:
+            passes &= self["reliability"] >= selection.min_reliability
+        if (label := selection.label) is not None:
+            passes &= self["label"] == (self.names.index(label) if label in self.names else ABSENT)
+        for column, wanted in ((rule, selection.selected), ("unknown", selection.unknown)):
+            if wanted is not None:
+                passes &= self[column] == int(wanted)
+        order = self.order(selection.sort, selection.descending)
+        return order, np.flatnonzero(passes if passes.all() else passes.take(order))
+
+    def _require_signal(self, name: str) -> None:
+        if name not in self.signals:
+            choices = ", ".join([*SORT_COLUMNS, *self.signals])
+            raise AcclimateError("unknown_signal", f"This job has no signal '{name}'. It has: {choices}.")
+
+
 def browse(
     workspace: Workspace,
     job_id: str,
@@ -67,116 +116,53 @@ def browse(
     offset: int = 0,
     limit: int = PAGE_SIZE,
 ) -> Page[PredictionView]:
-    with workspace.transaction() as session:
-        # Sorting positions alone is several times quicker than sorting whole rows.
-        page = page_of(session, _positions(session, job_id, selection or Selection()), int, offset, limit)
-        return Page(items=at_positions(session, job_id, page.items), total=page.total)
+    predictions = Predictions(workspace, job_id)
+    order, places = predictions.chosen(selection or Selection())
+    return Page(items=predictions.at(order[places[offset : offset + limit]]), total=len(places))
 
 
 def adjacent(workspace: Workspace, job_id: str, selection: Selection, position: int) -> tuple[int, int]:
     """The positions before and after one, in a ring. One that is not selected lies between the last and the first."""
-    with workspace.transaction() as session:
-        ring = list(session.scalars(_positions(session, job_id, selection)))
-    ring = ring if position in ring else [position, *ring]
-    at = ring.index(position)
-    return ring[at - 1], ring[(at + 1) % len(ring)]
+    order, places = Predictions(workspace, job_id).chosen(selection)
+    ring = order[places]
+    ring = ring if position in ring else np.r_[position, ring]
+    at = np.argmax(ring == position)
+    return int(ring[at - 1]), int(ring[(at + 1) % len(ring)])
 
 
 def explain(workspace: Workspace, job_id: str, position: int) -> Explanation:
+    predictions = Predictions(workspace, job_id)
+    evidence = predictions.whole(position).evidence
     with workspace.transaction() as session:
-        job = jobs.succeeded(session, job_id)
-        row = find(session, PredictionRow, (job_id, position), "image")
-        evidence = Evidence.model_validate(row.evidence)
-        source = select(ImageRow).filter_by(snapshot_id=job.source_snapshot_id)
-        return Explanation(
-            prediction=PredictionView.model_validate(row),
-            top_classes=evidence.top_classes,
-            votes=evidence.votes,
-            source_neighbours=_in_order(session, source, evidence.source_neighbours),
-            target_neighbours=_in_order(session, of_job(job_id), evidence.target_neighbours),
-        )
+        rows = images_with(session, predictions.job.source_snapshot_id, evidence.source_neighbours)
+    source = {row.sha256: ImageView.model_validate(row) for row in reversed(rows)}
+    target = predictions.by_hash(evidence.target_neighbours)
+    return Explanation(
+        prediction=predictions.at([position])[0],
+        top_classes=evidence.top_classes,
+        votes=evidence.votes,
+        source_neighbours=_in_order(source, evidence.source_neighbours),
+        target_neighbours=_in_order(target, evidence.target_neighbours),
+    )
 
 
 def disagreements(
     workspace: Workspace, job_id: str, other_id: str, *, offset: int = 0, limit: int = PAGE_SIZE
 ) -> Disagreements:
     """The images that two jobs label differently, with both predictions. The same bytes are the same image."""
-    with workspace.transaction() as session:
-        ours, theirs = _labels(session, job_id), {row.sha256: row for row in reversed(_labels(session, other_id))}
-        shared = [(row, theirs[row.sha256]) for row in ours if row.sha256 in theirs]
-        differing = [(a.position, b.position) for a, b in shared if a.label != b.label]
-        page = differing[offset : offset + limit]
-        first = at_positions(session, job_id, [position for position, _ in page])
-        second = at_positions(session, other_id, [position for _, position in page])
-    return Disagreements(items=list(zip(first, second, strict=True)), total=len(differing), shared=len(shared))
+    ours, theirs = Predictions(workspace, job_id), Predictions(workspace, other_id)
+    there = ours.positions_in(theirs)
+    differing = np.flatnonzero((there != ABSENT) & (ours["label"] != ours.labels_of(theirs)[there]))
+    page = differing[offset : offset + limit]
+    pairs = list(zip(ours.at(page), theirs.at(there[page]), strict=True))
+    return Disagreements(items=pairs, total=len(differing), shared=np.count_nonzero(there != ABSENT))
 
 
-class Predictions:
-    def __init__(self, workspace: Workspace, job_id: str) -> None:
-        self._workspace, self._job_id = workspace, job_id
-
-    def at(self, positions: list[int]) -> list[PredictionView]:
-        with self._workspace.transaction() as session:
-            return at_positions(session, self._job_id, positions)
-
-    def by_hash(self, hashes: Collection[str]) -> dict[str, PredictionView]:
-        with self._workspace.transaction() as session:
-            return by_hash(session, self._job_id, hashes)
+def images_with(session: Session, snapshot_id: str | None, hashes: Select[str] | list[str]) -> list[Any]:
+    """A snapshot's rows with those hashes. If the query named the snapshot, SQLite would walk all of its rows."""
+    rows = session.execute(select(ImageRow.__table__).where(ImageRow.sha256.in_(hashes)))
+    return sorted((row for row in rows if row.snapshot_id == snapshot_id), key=lambda row: row.position)
 
 
-def of_job(job_id: str) -> Select[PredictionRow]:
-    return select(PredictionRow).filter_by(job_id=job_id)
-
-
-def at_positions(session: Session, job_id: str, positions: list[int]) -> list[PredictionView]:
-    rows = session.scalars(of_job(job_id).where(PredictionRow.position.in_(positions)))
-    views = {row.position: PredictionView.model_validate(row) for row in rows}
-    return [views[position] for position in positions]
-
-
-def by_hash(session: Session, job_id: str, hashes: Collection[str]) -> dict[str, PredictionView]:
-    rows = session.scalars(of_job(job_id).where(PredictionRow.sha256.in_(hashes)))
-    return {row.sha256: PredictionView.model_validate(row) for row in rows}
-
-
-def _positions(session: Session, job_id: str, selection: Selection) -> Select[int]:
-    jobs.succeeded(session, job_id)
-    filters = selection.model_dump(include={"label", "unknown"}, exclude_none=True)
-    query = of_job(job_id).filter_by(**filters).where(PredictionRow.reliability >= selection.min_reliability)
-    if by := selection.selected_by:
-        _require_signal(session, job_id, by + _SELECTED)
-    if selection.selected is not None:
-        rule = PredictionRow.signals[by + _SELECTED].as_boolean() if by else PredictionRow.selected
-        query = query.where(rule == selection.selected)
-    key = _sort_key(session, job_id, selection.sort)
-    query = query.order_by((key.desc() if selection.descending else key).nulls_last(), PredictionRow.position)
-    return query.with_only_columns(PredictionRow.position)
-
-
-def _labels(session: Session, job_id: str) -> Sequence[Any]:
-    jobs.succeeded(session, job_id)
-    columns = PredictionRow.position, PredictionRow.sha256, PredictionRow.label
-    return session.execute(of_job(job_id).with_only_columns(*columns).order_by(PredictionRow.position)).all()
-
-
-def _in_order(session: Session, query: Select[Any], hashes: list[str]) -> list[Any]:
-    rows = (session.scalar(query.filter_by(sha256=sha256).limit(1)) for sha256 in hashes)
-    return [row for row in rows if row]
-
-
-def _require_signal(session: Session, job_id: str, name: str) -> None:
-    known = session.get_one(PredictionRow, (job_id, 0)).signals
-    if name not in known:
-        choices = ", ".join([*SORT_COLUMNS, *known])
-        raise AcclimateError("unknown_signal", f"This job has no signal '{name}'. It has: {choices}.")
-
-
-def _sort_key(session: Session, job_id: str, name: str) -> ColumnElement[Any]:
-    if name in SORT_COLUMNS:
-        return PredictionRow.__table__.c[name]
-    _require_signal(session, job_id, name)
-    signal = PredictionRow.signals[name]
-    example = session.scalar(of_job(job_id).where(signal.as_string().is_not(None)).limit(1))
-    is_number = example is not None and type(example.signals[name]) in (int, float)
-    key: ColumnElement[Any] = signal.as_float() if is_number else signal.as_string()
-    return key
+def _in_order(found: dict[str, Any], hashes: list[str]) -> list[Any]:
+    return [found[sha256] for sha256 in hashes if sha256 in found]

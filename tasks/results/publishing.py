@@ -1,43 +1,64 @@
 """Recording a result: all of it in one transaction, or none of it."""
 
+import threading
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
-from sqlalchemy import insert, select
-from sqlalchemy.orm import Session
+from sqlalchemy import select
 
-from core.contract.result import read_predictions, read_report
+from core.contract.result import PREDICTIONS_FILE, Prediction, read_report
 from core.errors import AcclimateError
+from tasks.jobs import jobs
 from tasks.jobs.lifecycle import Attempt, move
+from tasks.results.index import INDEX_FILE, write_index
 from tasks.store import holdings
 from tasks.store.records import HoldingRow, JobRow, PredictionRow
+from tasks.store.workspace import Workspace
 
 _ROWS_AT_ONCE = 2000
+_indexing = threading.Lock()
+"""The parts of a page ask for a result at the same time."""
 
 
 def publish(attempt: Attempt, folder: Path) -> None:
     attempt.heartbeat()  # a worker that wakes too late stores nothing
-    # Stored files are invisible until the job's row names them.
+    workspace, summary = attempt.workspace, {}
     made = {file.name: file for file in folder.iterdir()}
-    files = holdings.store_named(attempt.workspace, attempt.job_id, made)
+    with workspace.scratch_folder(f"{attempt.job_id}-") as scratch:
+        if PREDICTIONS_FILE in made:  # a conversion has none
+            made[INDEX_FILE] = scratch / INDEX_FILE
+            write_index(made[PREDICTIONS_FILE], made[INDEX_FILE])
+            report = read_report(folder)
+            summary = {key: getattr(report, key) for key in ("verdict", "estimated_accuracy", "device")}
+        # Stored files are invisible until the job's row names them.
+        files = holdings.store_named(workspace, attempt.job_id, made)
     with attempt.transaction() as session:
         job = session.get_one(JobRow, attempt.job_id)
-        if job.kind != "convert":
-            _record_training(session, job, folder)
         held = set(session.scalars(select(HoldingRow.sha256).filter_by(owner_id=job.id)))
         checkpoints = held - {*files.values(), *job.inputs.values()}
-        move(session, job.id, "succeeded", files=files)
+        move(session, job.id, "succeeded", files=files, **summary)
     with suppress(AcclimateError):  # at the latest, they go with the job
-        holdings.release(attempt.workspace, job.id, checkpoints)
+        holdings.release(workspace, job.id, checkpoints)
 
 
-def _record_training(session: Session, job: JobRow, folder: Path) -> None:
-    rows = (
-        dict(prediction, job_id=job.id, position=position)
-        for position, prediction in enumerate(read_predictions(folder))
-    )
-    while batch := list(islice(rows, _ROWS_AT_ONCE)):
-        session.execute(insert(PredictionRow).execution_options(render_nulls=True), batch)
-    report = read_report(folder)
-    job.verdict, job.estimated_accuracy, job.device = report.verdict, report.estimated_accuracy, report.device
+def add_index(workspace: Workspace, job_id: str) -> dict[str, str]:
+    """For a result of release 0.1.0, which left its predictions in SQL. Returns the job's files."""
+    with _indexing, workspace.scratch_folder() as folder:
+        with workspace.transaction() as session:
+            files = jobs.succeeded(session, job_id).files
+        if INDEX_FILE in files:
+            return files
+        made = {name: folder / name for name in (PREDICTIONS_FILE, INDEX_FILE)}
+        _write_rows(workspace, job_id, made[PREDICTIONS_FILE])
+        write_index(made[PREDICTIONS_FILE], made[INDEX_FILE])
+        files = files | holdings.store_named(workspace, job_id, made)
+        with workspace.transaction() as session:
+            jobs.succeeded(session, job_id).files = files
+    return files
+
+
+def _write_rows(workspace: Workspace, job_id: str, out: Path) -> None:
+    rows = select(PredictionRow.__table__).filter_by(job_id=job_id).order_by(PredictionRow.position)
+    with workspace.transaction() as session, out.open("wb") as lines:
+        for row in session.execute(rows.execution_options(yield_per=_ROWS_AT_ONCE)).mappings():
+            lines.write(Prediction.model_validate(dict(row)).model_dump_json().encode() + b"\n")

@@ -1,4 +1,4 @@
-"""A finished job's label for each target image."""
+"""The predictions of release 0.1.0. Later results have theirs in stored files."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from tasks.store.records.base import SHA256, Base
 
 
 class PredictionRow(Base):
-    """A `core.result.Prediction`."""
+    """A `core.contract.result.Prediction`."""
 
     __tablename__ = "predictions"
     __table_args__ = tuple(Index(None, "job_id", column) for column in ("sha256", "reliability", "settle_rank"))
@@ -26,4 +26,4 @@ class PredictionRow(Base):
     answered: Mapped[bool]
     settle_rank: Mapped[int | None]
     signals: Mapped[dict[str, Any]] = mapped_column(JSON)
-    evidence: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)
+    evidence: Mapped[dict[str, Any]] = mapped_column(JSON)
