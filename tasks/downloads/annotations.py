@@ -1,20 +1,18 @@
 """A job's target with its labels, for Label Studio and for FiftyOne."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import starmap
+from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
-from sqlalchemy import select
-
 from core.data.imageset import ImageRecord
 from core.data.names import member_name
 from tasks.downloads.zipping import Members, zipped
-from tasks.jobs import jobs
 from tasks.labelling import answers
-from tasks.store.records import PredictionRow
+from tasks.results.predictions import Predictions
 from tasks.store.workspace import Workspace
 
 Tool = Literal["label-studio", "fiftyone"]
@@ -27,34 +25,37 @@ class Labelled(NamedTuple):
     unknown: bool
 
 
-def of_job(workspace: Workspace, job_id: str) -> list[Labelled]:
-    """With remote storage, an image's file exists only once it has been fetched."""
-    row = PredictionRow
-    query = select(row.path, row.sha256, row.label, row.reliability, row.unknown).filter_by(job_id=job_id)
-    with workspace.transaction() as session:
-        jobs.succeeded(session, job_id)
-        return [
-            Labelled(ImageRecord(path, sha256, workspace.storage.place(sha256), label), reliability, unknown)
-            for path, sha256, label, reliability, unknown in session.execute(query.order_by(row.position))
-        ]
+class LabelledTarget:
+    """It can be walked many times, and holds one image at a time. A remote file exists once it has been fetched."""
+
+    def __init__(self, workspace: Workspace, job_id: str) -> None:
+        self.predictions, self._place = Predictions(workspace, job_id), workspace.storage.place
+
+    def __iter__(self) -> Iterator[Labelled]:
+        index = self.predictions
+        rows = zip(index.paths(), map(bytes.decode, index.hashes), index["label"], strict=True)
+        images = (ImageRecord(path, sha256, self._place(sha256), index.names[label]) for path, sha256, label in rows)
+        return map(Labelled, images, map(float, index["reliability"]), map(bool, index.unknown))
 
 
 def as_zip(workspace: Workspace, job_id: str, tool: Tool) -> Iterator[bytes]:
+    target = LabelledTarget(workspace, job_id)
     with workspace.transaction() as session:
-        classes = answers.classes_of(session, jobs.succeeded(session, job_id))
-    return zipped(fetched(workspace, FORMATS[tool](of_job(workspace, job_id), classes)))
+        classes = answers.classes_of(session, target.predictions.job)
+    return zipped(fetched(workspace, FORMATS[tool](target, classes)))
 
 
 def fetched(workspace: Workspace, members: Members) -> Members:
     """For members whose files are stored ones, which are named by their hashes."""
-    return ((name, each if isinstance(each, str) else workspace.storage.fetch(each.name)) for name, each in members)
+    for name, each in members:
+        yield name, workspace.storage.fetch(each.name, f"'{name}'") if isinstance(each, Path) else each
 
 
-def _label_studio(images: Sequence[Labelled], classes: Sequence[str]) -> Members:
+def _label_studio(images: Iterable[Labelled], classes: Sequence[str]) -> Members:
     """Tasks with pre-annotations, whose images Label Studio serves as local files."""
-    names, choices = _names(images), "".join(f"    <Choice value={quoteattr(name)}/>\n" for name in classes)
+    choices = "".join(f"    <Choice value={quoteattr(name)}/>\n" for name in classes)
     choice = {"from_name": "label", "to_name": "image", "type": "choices"}
-    tasks = [
+    tasks = (
         {
             "data": {
                 "image": f"/data/local-files/?d={quote(f'images/{name}')}",
@@ -69,34 +70,40 @@ def _label_studio(images: Sequence[Labelled], classes: Sequence[str]) -> Members
                 }
             ],
         }
-        for name, (image, score, unknown) in zip(names, images, strict=True)
-    ]
-    yield "tasks.json", json.dumps(tasks, indent=1)
+        for name, (image, score, unknown) in _named(images)
+    )
+    yield "tasks.json", _listed("[", map(json.dumps, tasks), "]")
     view = f'  <Image name="image" value="$image"/>\n  <Choices name="label" toName="image">\n{choices}  </Choices>\n'
     yield "labelling-interface.xml", f"<View>\n{view}</View>\n"
-    yield from ((f"images/{name}", each.image.file) for name, each in zip(names, images, strict=True))
+    yield from ((f"images/{name}", each.image.file) for name, each in _named(images))
 
 
-def _fiftyone(images: Sequence[Labelled], classes: Sequence[str]) -> Members:
+def _fiftyone(images: Iterable[Labelled], classes: Sequence[str]) -> Members:
     """A `FiftyOneImageClassificationDataset`, which knows an image by its file's name without the ending."""
-    names, numbers = _names(images), {name: number for number, name in enumerate(classes)}
-    labels = {
-        PurePosixPath(name).stem: {
-            "label": numbers[str(image.label)],
-            "confidence": reliability,
-            "attributes": {"path": image.path, "unknown": unknown},
-        }
-        for name, (image, reliability, unknown) in zip(names, images, strict=True)
-    }
-    yield "labels.json", json.dumps({"classes": classes, "labels": labels}, indent=1)
-    yield from ((f"data/{name}", each.image.file) for name, each in zip(names, images, strict=True))
+    numbers = {name: number for number, name in enumerate(classes)}
+
+    def entry(name: str, each: Labelled) -> str:
+        attributes = {"path": each.image.path, "unknown": each.unknown}
+        label = {"label": numbers[str(each.image.label)], "confidence": each.reliability, "attributes": attributes}
+        return f"{json.dumps(PurePosixPath(name).stem)}: {json.dumps(label)}"
+
+    opening = f'{{"classes": {json.dumps(classes)}, "labels": {{'
+    yield "labels.json", _listed(opening, starmap(entry, _named(images)), "}}")
+    yield from ((f"data/{name}", each.image.file) for name, each in _named(images))
 
 
-def _names(images: Sequence[Labelled]) -> list[str]:
-    return [member_name(f"{at:06}-{each.image.path.rpartition('/')[2]}") for at, each in enumerate(images)]
+def _named(images: Iterable[Labelled]) -> Iterator[tuple[str, Labelled]]:
+    return ((member_name(f"{at:06}-{each.image.path.rpartition('/')[2]}"), each) for at, each in enumerate(images))
 
 
-FORMATS: dict[Tool, Callable[[Sequence[Labelled], Sequence[str]], Members]] = {
+def _listed(opening: str, entries: Iterable[str], closing: str) -> Iterator[str]:
+    """JSON with an entry on each line, of which only one is in memory."""
+    yield opening
+    yield from (f"{',' if at else ''}\n{entry}" for at, entry in enumerate(entries))
+    yield f"\n{closing}\n"
+
+
+FORMATS: dict[Tool, Callable[[Iterable[Labelled], Sequence[str]], Members]] = {
     "label-studio": _label_studio,
     "fiftyone": _fiftyone,
 }

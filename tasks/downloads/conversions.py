@@ -41,11 +41,12 @@ def browse(workspace: Workspace, job_id: str) -> list[ConversionView]:
     views = []
     for precision, child in _children(workspace, job_id).items():
         stored = child.files.get(CONVERSION_FILE)
+        facts = workspace.storage.fetch(stored, CONVERSION_FILE).read_bytes() if stored else None
         views.append(
             ConversionView(
                 precision=precision,
                 job=jobs.get(workspace, child.id),
-                result=Conversion.model_validate_json(workspace.storage.fetch(stored).read_bytes()) if stored else None,
+                result=Conversion.model_validate_json(facts) if facts else None,
                 file=name if (name := converted_name(precision)) in child.files else None,
             )
         )
@@ -55,7 +56,7 @@ def browse(workspace: Workspace, job_id: str) -> list[ConversionView]:
 def file(workspace: Workspace, job_id: str, name: str) -> Path:
     for child in _children(workspace, job_id).values():
         if name in child.files:
-            return workspace.storage.fetch(child.files[name])
+            return workspace.storage.fetch(child.files[name], name)
     raise Conflict("not_converted", f"{name} has not been made, or was withheld because it changes too many labels.")
 
 

@@ -1,14 +1,14 @@
 """The single files that users download."""
 
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
 from core.contract.result import PORTABLE_FILE, RESULT_FILES, Precision, converted_name
-from core.features.cache_limit import mark_used
-from core.files import written_aside
 from tasks.downloads import conversions
 from tasks.errors import NotFound
 from tasks.results import results
+from tasks.store.hashes import cached
 from tasks.store.workspace import Workspace
 
 
@@ -26,7 +26,4 @@ def result_file(workspace: Workspace, job_id: str, name: str) -> Path:
 def _portable(workspace: Workspace, model: Path) -> Path:
     from core.export.portable import write_portable  # onnx takes a while to import
 
-    if not mark_used(file := workspace.cache / "graphs" / f"portable-{model.name}.onnx"):
-        with written_aside(file) as aside:
-            write_portable(model, aside)
-    return file
+    return cached(workspace.cache / "graphs" / f"portable-{model.name}.onnx", partial(write_portable, model))

@@ -4,23 +4,32 @@ import stat
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import partial
-from io import SEEK_END, BytesIO
+from itertools import chain
 from pathlib import Path
 
 from stream_zip import ZIP_AUTO, MemberFile, stream_zip
 
 _CHUNK = 2**20
-Members = Iterable[tuple[str, Path | str]]
-"""Each is its name, and its file or its text."""
+Members = Iterable[tuple[str, Path | str | Iterator[str]]]
+"""Each is its name, and its file or its text. A text may come in pieces, and is under 4 GB."""
 
 
 def zipped(members: Members) -> Iterator[bytes]:
-    return iter(stream_zip(_opened(members), chunk_size=_CHUNK))
+    """The first chunk is made at once, so that a fault in it is still an error, not a download that breaks off."""
+    chunks = iter(stream_zip(_opened(members), chunk_size=_CHUNK))
+    return chain([next(chunks)], chunks)
 
 
 def _opened(members: Members) -> Iterator[MemberFile]:
     for name, content in members:
-        with BytesIO(content.encode()) if isinstance(content, str) else content.open("rb") as file:
-            method = ZIP_AUTO(file.seek(0, SEEK_END), level=0)  # images and weights hardly compress
-            file.seek(0)
-            yield name, datetime.now(), stat.S_IFREG | 0o644, method, iter(partial(file.read, _CHUNK), b"")
+        if isinstance(content, Path):
+            size, pieces = content.stat().st_size, _read(content)
+        else:
+            size, pieces = 0, (piece.encode() for piece in ([content] if isinstance(content, str) else content))
+        method = ZIP_AUTO(size, level=0)  # images and weights hardly compress
+        yield name, datetime.now(), stat.S_IFREG | 0o644, method, pieces
+
+
+def _read(file: Path) -> Iterator[bytes]:
+    with file.open("rb") as content:
+        yield from iter(partial(content.read, _CHUNK), b"")

@@ -62,7 +62,9 @@ def ranking(workspace: Workspace, target_id: str) -> list[Place]:
     finished = select(JobRow).filter_by(target_id=target_id, status="succeeded").where(JobRow.kind != "convert")
     with workspace.transaction() as session:
         rows = session.scalars(finished.order_by(JobRow.created_at.desc()).limit(RANKED_JOBS)).all()
-    samples = {job.id: drawn for job in rows if (drawn := measurements.sample(workspace, Predictions(workspace, job.id)))}
+    samples = {
+        job.id: drawn for job in rows if (drawn := measurements.sample(workspace, Predictions(workspace, job.id)))
+    }
     right = {key: {image.sha256: image.label == image.truth for image in drawn} for key, drawn in samples.items()}
     shared = set.intersection(*map(set, right.values())) if right else set()
     places = [

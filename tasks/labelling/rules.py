@@ -41,6 +41,8 @@ def _finder(workspace: Workspace, job_id: str, _state_of_answers: object) -> Rul
         classes = answers.classes_of(session, predictions.job)
     unseen = np.flatnonzero(~predictions.answered)
     labels, scores = predictions["label"][unseen], predictions["served_reliability"][unseen]
-    drawn = {int(unseen.searchsorted(each.position)): each.truth for each in measurements.sample(workspace, predictions)}
+    drawn = {
+        int(unseen.searchsorted(each.position)): each.truth for each in measurements.sample(workspace, predictions)
+    }
     served = [] if np.isnan(scores).any() else scores.tolist()
     return RuleFinder(classes, [predictions.names[label] for label in labels.tolist()], served, drawn)

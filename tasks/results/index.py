@@ -54,8 +54,8 @@ class Index:
     def name(self, column: str, position: int) -> str | None:
         return None if (label := self[column][position]) == ABSENT else self.names[label]
 
-    def path(self, position: int) -> str:
-        return str(self._columns["path"][position])
+    def paths(self) -> Iterator[str]:
+        return (path.as_py() for path in self._columns["path"])
 
     def positions(self, hashes: Collection[str]) -> dict[str, int]:
         """The first of each hash that occurs."""

@@ -14,9 +14,9 @@ from core.errors import AcclimateError
 from tasks.datasets.snapshots import ImageView
 from tasks.errors import NotFound
 from tasks.jobs import jobs
-from tasks.results.index import ABSENT, INDEX_FILE, SELECTED, Index
+from tasks.results.index import ABSENT, SELECTED, Index
 from tasks.results.index import SORT_COLUMNS as SORT_COLUMNS
-from tasks.results.publishing import add_index
+from tasks.results.publishing import index_file
 from tasks.store.queries import PAGE_SIZE, Page, View
 from tasks.store.records import ImageRow
 from tasks.store.workspace import Workspace
@@ -66,9 +66,8 @@ class Predictions(Index):
     def __init__(self, workspace: Workspace, job_id: str) -> None:
         with workspace.transaction() as session:
             self.job = jobs.succeeded(session, job_id)
-        files = self.job.files if INDEX_FILE in self.job.files else add_index(workspace, job_id)
-        self._lines = workspace.storage.fetch(files[PREDICTIONS_FILE])
-        super().__init__(workspace.storage.fetch(files[INDEX_FILE]))
+        super().__init__(index_file(workspace, self.job))
+        self._lines = workspace.storage.fetch(self.job.files[PREDICTIONS_FILE], PREDICTIONS_FILE)
 
     def whole(self, position: int) -> Prediction:
         if not 0 <= position < len(self):

@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from core.contract.result import PREDICTIONS_FILE, Prediction, read_report
 from core.errors import AcclimateError
+from tasks.errors import Damaged
 from tasks.jobs import jobs
 from tasks.jobs.lifecycle import Attempt, move
 from tasks.results.index import INDEX_FILE, write_index
@@ -41,20 +42,26 @@ def publish(attempt: Attempt, folder: Path) -> None:
         holdings.release(workspace, job.id, checkpoints)
 
 
-def add_index(workspace: Workspace, job_id: str) -> dict[str, str]:
-    """For a result of release 0.1.0, which left its predictions in SQL. Returns the job's files."""
+def index_file(workspace: Workspace, job: JobRow) -> Path:
+    """It is made now if it is damaged, or if the result is of release 0.1.0, which left its predictions in SQL."""
+    with suppress(KeyError, Damaged):
+        return workspace.storage.fetch(job.files[INDEX_FILE])
     with _indexing, workspace.scratch_folder() as folder:
         with workspace.transaction() as session:
-            files = jobs.succeeded(session, job_id).files
-        if INDEX_FILE in files:
-            return files
-        made = {name: folder / name for name in (PREDICTIONS_FILE, INDEX_FILE)}
-        _write_rows(workspace, job_id, made[PREDICTIONS_FILE])
-        write_index(made[PREDICTIONS_FILE], made[INDEX_FILE])
-        files = files | holdings.store_named(workspace, job_id, made)
+            job.files = jobs.succeeded(session, job.id).files
+        with suppress(KeyError, Damaged):  # another thread may have made it
+            return workspace.storage.fetch(job.files[INDEX_FILE])
+        made = {INDEX_FILE: folder / INDEX_FILE}
+        if PREDICTIONS_FILE in job.files:
+            lines = workspace.storage.fetch(job.files[PREDICTIONS_FILE], PREDICTIONS_FILE)
+        else:
+            lines = made[PREDICTIONS_FILE] = folder / PREDICTIONS_FILE
+            _write_rows(workspace, job.id, lines)
+        write_index(lines, made[INDEX_FILE])
+        job.files = job.files | holdings.store_named(workspace, job.id, made)
         with workspace.transaction() as session:
-            jobs.succeeded(session, job_id).files = files
-    return files
+            jobs.succeeded(session, job.id).files = job.files
+    return workspace.storage.fetch(job.files[INDEX_FILE], INDEX_FILE)
 
 
 def _write_rows(workspace: Workspace, job_id: str, out: Path) -> None:

@@ -28,7 +28,14 @@ class Trial(BaseModel):
 
 
 def report(workspace: Workspace, job_id: str) -> Report:
-    return Report.model_validate_json(stored_file(workspace, job_id, "report.json").read_bytes())
+    """Callers share it, and must not change it."""
+    return _read_report(stored_file(workspace, job_id, "report.json"))
+
+
+@lru_cache(maxsize=16)
+def _read_report(file: Path) -> Report:
+    """Every page needs it, and it names each skipped file."""
+    return Report.model_validate_json(file.read_bytes())
 
 
 def figures(workspace: Workspace, job_id: str) -> list[Figure]:
@@ -46,4 +53,4 @@ def try_image(workspace: Workspace, job_id: str, image: Path | IO[bytes]) -> Tri
 def stored_file(workspace: Workspace, job_id: str, name: str) -> Path:
     with workspace.transaction() as session:
         sha256 = jobs.succeeded(session, job_id).files[name]
-    return workspace.storage.fetch(sha256)
+    return workspace.storage.fetch(sha256, name)

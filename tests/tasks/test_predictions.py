@@ -1,5 +1,8 @@
 import io
+import json
 import zipfile
+from itertools import product
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -8,14 +11,14 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from core.contract.result import PREDICTIONS_FILE, read_predictions
-from core.data.imageset import ImageRecord, ImageSet
+from core.data.imageset import ImageRecord
 from core.errors import AcclimateError
 from tasks.datasets import datasets, thumbnails
-from tasks.downloads import sorted_target
-from tasks.errors import NotFound
+from tasks.downloads import annotations, sorted_target
+from tasks.errors import Damaged, NotFound
 from tasks.jobs import jobs, lifecycle
-from tasks.results import predictions
-from tasks.results.predictions import Selection
+from tasks.results import index, predictions
+from tasks.results.predictions import Predictions, Selection
 from tasks.results.publishing import publish
 
 
@@ -38,6 +41,51 @@ def test_filters_combine(workspace, done):
     assert [(item.position, item.selections) for item in page.items] == [(at, {"a": True}) for at in range(3)]
     with pytest.raises(AcclimateError, match="μ, votes, r"):
         predictions.browse(workspace, done, Selection(sort='"]; --'))
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """The first has a signal with no value at all."""
+    monkeypatch.setattr(index, "_ROWS_AT_ONCE", 1)
+
+
+def test_every_filter_in_every_order_gives_what_sorting_the_file_gives(small_pieces, workspace, done, result_folder):
+    rows = [vars(each) | each.signals | {"at": at} for at, each in enumerate(read_predictions(result_folder))]
+    stored, sorts = Predictions(workspace, done), (*index.SORT_COLUMNS, "μ", "votes", "r")
+    for sort, descending, label, selected, unknown in product(
+        sorts, (False, True), (None, "red", "no class"), *[(None, False, True)] * 2
+    ):
+        filters = {"label": label, "selected": selected, "unknown": unknown}
+        passing = [row for row in rows if all(value in (None, row[key]) for key, value in filters.items())]
+        ranked = sorted((row for row in passing if row[sort] is not None), key=itemgetter(sort), reverse=descending)
+        order, places = stored.chosen(Selection(sort=sort, descending=descending, **filters))
+        assert order[places].tolist() == [row["at"] for row in ranked + [row for row in passing if row[sort] is None]]
+    assert [predictions.adjacent(workspace, done, Selection(selected=True), at) for at in (0, 7)] == [(34, 2), (34, 0)]
+    assert not stored.by_hash(["", "g" * 64, "é", rows[0]["sha256"] + "0"])
+    with pytest.raises(NotFound):
+        predictions.explain(workspace, done, 36)
+
+
+def test_a_damaged_index_is_made_again_and_damaged_predictions_are_named(workspace, done):
+    before, files = predictions.browse(workspace, done), Predictions(workspace, done).job.files
+    workspace.storage.place(files[index.INDEX_FILE]).write_bytes(b"cut")
+    assert predictions.browse(workspace, done) == before
+    workspace.storage.place(files[PREDICTIONS_FILE]).write_bytes(b"cut")
+    with pytest.raises(Damaged, match=PREDICTIONS_FILE):
+        predictions.browse(workspace, done)
+
+
+def test_other_tools_get_every_label_and_image(workspace, done, target_folder):
+    shown = predictions.browse(workspace, done).items
+    studio, fiftyone = (
+        zipfile.ZipFile(io.BytesIO(b"".join(annotations.as_zip(workspace, done, tool)))) for tool in annotations.FORMATS
+    )
+    tasks, dataset = json.loads(studio.read("tasks.json")), json.loads(fiftyone.read("labels.json"))
+    for image, task, (name, entry) in zip(shown, tasks, dataset["labels"].items(), strict=True):
+        [predicted] = task["predictions"]
+        assert [dataset["classes"][entry["label"]]] == predicted["result"][0]["value"]["choices"] == [image.label]
+        assert entry["confidence"] == predicted["score"] == image.reliability
+        assert fiftyone.read(f"data/{name}.png") == (target_folder / image.path).read_bytes()
 
 
 def test_evidence_names_the_neighbours_nearest_first(workspace, done):
@@ -71,7 +119,7 @@ def test_the_sorted_target_holds_the_reliable_known_images(workspace, done, targ
 
 @given(st.lists(st.tuples(st.sampled_from(["..", "a/b", "Cat"]), st.sampled_from(["x/A.png", "a.png", "a (2).png"]))))
 def test_members_stay_apart_and_in_their_class_folder(names):
-    images = ImageSet(tuple(ImageRecord(path, "", Path(), label) for label, path in names))
-    members = list(sorted_target.member_paths(images))
+    images = [ImageRecord(path, "", Path(), label) for label, path in names]
+    members = [name for name, _ in sorted_target.members(images)]
     assert len({member.lower() for member in members}) == len(names)
     assert all(member.count("/") == 1 and not member.startswith(".") for member in members)
