@@ -113,7 +113,7 @@ def _order(sort: str, descending: bool) -> str:
 def _tables(predictions: Path) -> Iterator[Any]:
     rows = _rows(predictions)
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
-        yield pa.Table.from_pylist(batch)
+        yield pa.Table.from_struct_array(pa.array(batch))  # from_pylist would miss a signal that the first row lacks
 
 
 def _rows(predictions: Path) -> Iterator[dict[str, Any]]:

@@ -77,7 +77,11 @@ class Predictions(Index):
             return Prediction.model_validate_json(lines.readline())
 
     def at(self, positions: Iterable[int]) -> list[PredictionView]:
-        return [PredictionView(position=at, **vars(self.whole(at))) for at in map(int, positions)]
+        """Each has all of the job's signals, with None for those that it lacks."""
+        views = [PredictionView(position=at, **vars(self.whole(at))) for at in map(int, positions)]
+        for view in views:
+            view.signals = dict.fromkeys(self.signals) | view.signals
+        return views
 
     def by_hash(self, hashes: Collection[str]) -> dict[str, PredictionView]:
         """Those that occur, in the order of `hashes`."""

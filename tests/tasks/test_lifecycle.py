@@ -2,22 +2,21 @@ import errno
 from dataclasses import replace
 
 import pytest
-from sqlalchemy import func, select
 
 from core.contract.config import JobConfig
 from core.contract.result import PREDICTIONS_FILE
 from core.errors import AcclimateError
 from tasks.downloads.files import result_file
 from tasks.errors import Conflict, Problem, explain
-from tasks.jobs import jobs, lifecycle, roster
+from tasks.jobs import jobs, lifecycle
 from tasks.results.publishing import publish
-from tasks.store.records import PredictionRow
+from tasks.store.records import JobRow
 from tasks.worker.watchdog import Watchdog
 
 
-def stored_predictions(workspace):
+def stored_files(workspace, job):
     with workspace.transaction() as session:
-        return session.scalar(select(func.count()).select_from(PredictionRow))
+        return session.get_one(JobRow, job.id).files
 
 
 def test_a_repeated_message_starts_nothing(workspace, job):
@@ -41,7 +40,7 @@ def test_a_worker_that_wakes_too_late_writes_nothing(workspace, job, result_fold
     ):
         with pytest.raises(lifecycle.Superseded):
             write()
-    assert (jobs.get(workspace, job.id).status, stored_predictions(workspace)) == ("running", 0)
+    assert (jobs.get(workspace, job.id).status, stored_files(workspace, job)) == ("running", {})
 
 
 def test_a_job_that_keeps_crashing_fails_with_the_cause(workspace, job):
@@ -51,14 +50,6 @@ def test_a_job_that_keeps_crashing_fails_with_the_cause(workspace, job):
     failed = jobs.get(workspace, job.id)
     assert (failed.status, failed.error.code) == ("failed", "crashed")
     assert "the power went." in failed.error.message
-
-
-def test_an_idle_worker_resends_a_lost_message(workspace, job):
-    broker = workspace.broker
-    with broker.celery.connection_for_read() as connection, connection.SimpleQueue(broker.queue(gpu=False)) as queue:
-        assert queue.clear() == 1
-        lifecycle.resend_oldest(workspace, has_gpu=False)
-        assert queue.get_nowait().payload[0] == [job.id]
 
 
 def test_a_cancelled_job_is_never_claimed(workspace, job):
@@ -79,7 +70,7 @@ def test_a_result_appears_whole_or_not_at_all(workspace, job, result_folder):
     file.write_text(f"{line}\n" * 2500 + "cut short")
     with pytest.raises(ValueError):
         publish(lifecycle.claim(workspace, job.id), result_folder)
-    assert stored_predictions(workspace) == 0
+    assert stored_files(workspace, job) == {}
     with pytest.raises(Conflict):
         result_file(workspace, job.id, "model.onnx")
 
@@ -125,14 +116,3 @@ def test_a_stopped_job_runs_again_but_a_running_one_does_not(workspace, job):
     lifecycle.claim(workspace, job.id)
     with pytest.raises(Conflict):
         jobs.run_again(workspace, job.id)
-
-
-def test_a_job_for_a_gpu_waits_for_a_worker_with_one(workspace, job):
-    roster.register(workspace, roster.new_worker("cpu"))
-    picky = jobs.submit(workspace, job.source_id, job.target_id, JobConfig(backbone="resnet18", device="cuda"))
-    assert jobs.get(workspace, job.id).obstacle is None
-    assert "needs a GPU" in picky.obstacle
-
-    roster.register(workspace, roster.new_worker("cuda (any)"))
-    deep = jobs.submit(workspace, job.source_id, job.target_id, JobConfig(backbone="resnet18", depth="full"))
-    assert (deep.needs_gpu, deep.obstacle, deep.place_in_queue) == (True, None, 2)

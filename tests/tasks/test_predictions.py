@@ -66,6 +66,16 @@ def test_every_filter_in_every_order_gives_what_sorting_the_file_gives(small_pie
         predictions.explain(workspace, done, 36)
 
 
+def test_an_image_that_did_not_train_has_no_signals_and_comes_last(workspace, job, result_folder):
+    first, *rest = read_predictions(result_folder)
+    lines = [f"{each.model_dump_json()}\n" for each in (first.model_copy(update={"signals": {}}), *rest)]
+    (result_folder / PREDICTIONS_FILE).write_text("".join(lines))
+    publish(lifecycle.claim(workspace, job.id), result_folder)
+    last = predictions.browse(workspace, job.id, Selection(sort="votes")).items[-1]
+    assert (last.position, last.signals) == (0, dict.fromkeys(rest[0].signals))
+    assert predictions.browse(workspace, job.id, Selection(selected=False, selected_by="a")).total == 33
+
+
 def test_a_damaged_index_is_made_again_and_damaged_predictions_are_named(workspace, done):
     before, files = predictions.browse(workspace, done), Predictions(workspace, done).job.files
     workspace.storage.place(files[index.INDEX_FILE]).write_bytes(b"cut")
