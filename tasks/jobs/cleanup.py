@@ -8,10 +8,12 @@ from core.data.names import counted, quoted
 from tasks.datasets import uploads
 from tasks.errors import Conflict
 from tasks.jobs.lifecycle import UNFINISHED
-from tasks.store import holdings
+from tasks.store import holdings, viewers
 from tasks.store.queries import find, lock_row
-from tasks.store.records import BackboneRow, DatasetRow, HoldingRow, JobRow, SnapshotRow, TableRow
+from tasks.store.records import BackboneRow, DatasetRow, HoldingRow, ImageRow, JobRow, ShardRow, SnapshotRow, TableRow
 from tasks.store.workspace import Workspace
+
+_ROWS_AT_ONCE = 10_000
 
 
 def delete_job(workspace: Workspace, job_id: str) -> None:
@@ -42,18 +44,30 @@ def delete_dataset(workspace: Workspace, dataset_id: str) -> None:
     collect(workspace)
 
 
+@viewers.unrestricted()
 def collect(workspace: Workspace) -> None:
     """Remove what no record needs any more. Whatever a crash leaves of that, the next call finds."""
-    owners = union(*(select(table.id) for table in (DatasetRow, JobRow, TableRow, BackboneRow)))
+    owners = union(*(select(table.id) for table in (DatasetRow, JobRow, TableRow, BackboneRow, ShardRow)))
     references = (DatasetRow.scanned_id, DatasetRow.snapshot_id, JobRow.source_snapshot_id, JobRow.target_snapshot_id)
     used = union(*(select(column).where(column.is_not(None)) for column in references))
     folders = list(workspace.scratch.glob("*-*"))  # before the query, so that none belongs to a later attempt
     with workspace.transaction() as session:
-        session.execute(delete(SnapshotRow).where(SnapshotRow.id.not_in(used)))
+        unused = session.execute(select(SnapshotRow.id, SnapshotRow.images).where(SnapshotRow.id.not_in(used))).all()
         gone = session.scalars(select(HoldingRow.owner_id).distinct().where(HoldingRow.owner_id.not_in(owners))).all()
         running = set(session.scalars(select(JobRow.id).filter_by(status="running")))
+    for snapshot_id, images in unused:
+        _delete_snapshot(workspace, snapshot_id, images)
     for owner_id in gone:
         holdings.release(workspace, owner_id)
     for folder in folders:
         if folder.name.partition("-")[0] not in running:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _delete_snapshot(workspace: Workspace, snapshot_id: str, images: int) -> None:
+    """In parts, since a million rows at once would lock SQLite for longer than others wait."""
+    for first in reversed(range(_ROWS_AT_ONCE, images, _ROWS_AT_ONCE)):
+        with workspace.transaction() as session:
+            session.execute(delete(ImageRow).filter_by(snapshot_id=snapshot_id).where(ImageRow.position >= first))
+    with workspace.transaction() as session:
+        session.execute(delete(SnapshotRow).filter_by(id=snapshot_id))

@@ -5,7 +5,7 @@
     running → succeeded   its files and predictions are recorded in the same transaction
     running → failed      an error, or too many crashes
     running → cancelled
-    running → queued      its worker stopped, or it or its process crashed
+    running → queued      it gave way to a smaller job, its worker stopped, or it or its process crashed
     failed or cancelled → queued    a user runs it again
 
 A succeeded job never changes. Each move is one conditional UPDATE, so of two rivals only one wins.
@@ -17,10 +17,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, update
 from sqlalchemy.orm import Session
 
 from tasks.errors import Problem
+from tasks.jobs import queue
 from tasks.store.columns import now
 from tasks.store.queries import changes
 from tasks.store.records import EpochRow, JobRow, JobStatus
@@ -70,7 +71,8 @@ class Attempt:
         """Renew the heartbeat, set `values` and lock the job's row; or raise `Superseded`. All writes pass here."""
         mine = update(JobRow).where(JobRow.id == self.job_id, JobRow.status == "running", JobRow.attempt == self.number)
         if self.clock_offset is not None:
-            values["seconds_run"] = time.monotonic() + self.clock_offset
+            seconds = time.monotonic() + self.clock_offset
+            values |= {"seconds_run": seconds, "turns": queue.turns_in(seconds, self.workspace.allowances.turn_seconds)}
         with self.workspace.transaction() as session:
             if not changes(session, mine.values(heartbeat_at=now(), **values)):
                 raise Superseded
@@ -100,7 +102,7 @@ class Attempt:
 
 
 def claim(workspace: Workspace, job_id: str, worker_id: str | None = None) -> Attempt | None:
-    """Start an attempt, unless the job is no longer queued, as when its message came twice."""
+    """Start an attempt, unless the job is no longer queued, as when another worker was quicker."""
     values = {"attempt": JobRow.attempt + 1, "worker_id": worker_id, "heartbeat_at": now()}
     with workspace.transaction() as session:
         if not move(session, job_id, "running", **values):
@@ -109,12 +111,3 @@ def claim(workspace: Workspace, job_id: str, worker_id: str | None = None) -> At
         job.started_at = job.started_at or now()
         session.execute(delete(EpochRow).where(EpochRow.job_id == job_id))  # a checkpoint tells them again
         return Attempt(workspace, job_id, job.attempt, job.seconds_run - time.monotonic())
-
-
-def resend_oldest(workspace: Workspace, *, has_gpu: bool) -> None:
-    """Send the job that has waited longest for such a worker, in case its message was lost."""
-    waiting = select(JobRow).filter_by(status="queued").where(JobRow.needs_gpu.in_({False, has_gpu}))
-    with workspace.transaction() as session:
-        job = session.scalar(waiting.order_by(JobRow.created_at).limit(1))
-    if job:
-        workspace.broker.send(job.id, gpu=job.needs_gpu)

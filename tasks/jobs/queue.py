@@ -1,15 +1,49 @@
-"""The order in which waiting jobs get a worker."""
+"""The order in which waiting jobs get a worker: those that have had the fewest turns, then those that came first.
 
-from sqlalchemy import func, select, tuple_
+Each turn is four times as long as all before it. So a job waits about as long as it needs, not as long as others do,
+and two large jobs change places only a few times.
+"""
+
+import math
+
+from sqlalchemy import Select, func, select, tuple_
 from sqlalchemy.orm import Session
 
-from tasks.store.records import JobRow
+from tasks.jobs import roster
+from tasks.store.records import JobRow, WorkerRow
+from tasks.store.workspace import Workspace
 
 _ORDER = (JobRow.turns, JobRow.queued_at, JobRow.id)
+_GROWTH = 5
+
+
+def turns_in(seconds_run: float, turn_seconds: float) -> int:
+    return 0 if seconds_run < turn_seconds else 1 + int(math.log(seconds_run / turn_seconds, _GROWTH))
 
 
 def place(session: Session, job: JobRow) -> int:
-    """From 1, among the jobs that wait for the same kind of worker."""
-    rivals = JobRow.status == "queued", JobRow.needs_gpu == job.needs_gpu
-    before = tuple_(*_ORDER) < (job.turns, job.queued_at, job.id)
-    return session.scalars(select(func.count()).where(*rivals, before)).one() + 1
+    """From 1. A job that needs a GPU is in no other's way while no worker has one."""
+    before = _waiting(has_gpu=job.needs_gpu or not roster.obstacle(session, needs_gpu=True))
+    before = before.where(tuple_(*_ORDER) < (job.turns, job.queued_at, job.id))
+    return session.scalars(select(func.count()).select_from(before.subquery())).one() + 1
+
+
+def first(workspace: Workspace, *, has_gpu: bool) -> JobRow | None:
+    """Of those that such a worker can take."""
+    with workspace.transaction() as session:
+        return session.scalar(_waiting(has_gpu=has_gpu).order_by(*_ORDER).limit(1))
+
+
+def should_give_way(workspace: Workspace, job_id: str, worker: WorkerRow) -> bool:
+    """Whether a job that has had fewer turns needs the worker of this running one, since no other is free."""
+    waiting = first(workspace, has_gpu=worker.has_gpu)
+    with workspace.transaction() as session:
+        return (
+            waiting is not None
+            and waiting.turns < session.get_one(JobRow, job_id).turns
+            and not roster.count_free(session, needs_gpu=waiting.needs_gpu)
+        )
+
+
+def _waiting(*, has_gpu: bool) -> Select[JobRow]:
+    return select(JobRow).filter_by(status="queued").where(JobRow.needs_gpu.in_({False, has_gpu}))

@@ -6,12 +6,13 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import BaseModel
-from sqlalchemy import delete, func, select
+from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session
 
 from core.errors import AcclimateError
+from tasks.store import viewers
 from tasks.store.columns import new_id, now
-from tasks.store.records import JobRow, WorkerRow
+from tasks.store.records import JobRow, ShardRow, WorkerRow
 from tasks.store.workspace import Workspace
 
 SILENT_AFTER = timedelta(seconds=60)
@@ -45,11 +46,15 @@ def unregister(workspace: Workspace, worker: WorkerRow) -> None:
 
 
 def browse(workspace: Workspace) -> list[WorkerView]:
+    """A worker that is busy for another project shows no job."""
+    own = select(JobRow.worker_id, JobRow.id).filter_by(status="running")
+    helped = select(ShardRow.worker_id, JobRow.id).join(JobRow).where(JobRow.status == "running")
     with workspace.transaction() as session:
-        running = session.execute(select(JobRow.worker_id, JobRow.id).filter_by(status="running"))
-        jobs = dict(running.all())
+        jobs = dict([*session.execute(helped), *session.execute(own)])
+        with viewers.unrestricted():
+            busy = {*session.scalars(helped), *session.scalars(own)}
         return [
-            WorkerView(**vars(row), job_id=jobs.get(row.id), state=_state(row, is_busy=row.id in jobs))
+            WorkerView(**vars(row), job_id=jobs.get(row.id), state=_state(row, is_busy=row.id in busy))
             for row in session.scalars(select(WorkerRow).order_by(WorkerRow.name))
         ]
 
@@ -76,12 +81,20 @@ def slowest_speed(workspace: Workspace, *, on_gpu: bool = False) -> float | None
         return session.scalar(select(func.min(WorkerRow.speed)).where(WorkerRow.seen_at >= now() - SILENT_AFTER, able))
 
 
+def _able(*, needs_gpu: bool) -> Select[str]:
+    is_alive = WorkerRow.seen_at >= now() - SILENT_AFTER
+    return select(WorkerRow.id).where(is_alive, WorkerRow.has_gpu.in_({True, needs_gpu}))
+
+
+def count_free(session: Session, *, needs_gpu: bool) -> int:
+    """The workers that could take such a job, and have none of their own."""
+    busy = session.scalars(select(JobRow.worker_id).filter_by(status="running")).all()
+    return len(set(session.scalars(_able(needs_gpu=needs_gpu))).difference(busy))
+
+
 def obstacle(session: Session, *, needs_gpu: bool) -> str | None:
     """Why no worker can take such a job, if none can."""
-    able = select(WorkerRow.id).where(
-        WorkerRow.seen_at >= now() - SILENT_AFTER, WorkerRow.has_gpu.in_({True, needs_gpu})
-    )
-    if session.scalar(able.limit(1)):
+    if session.scalar(_able(needs_gpu=needs_gpu).limit(1)):
         return None
     if needs_gpu:
         return "It needs a GPU, and no worker with one is running. Start one, or make a new job with the device cpu."

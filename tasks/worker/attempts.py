@@ -6,11 +6,12 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from sqlalchemy import case
@@ -20,10 +21,13 @@ from core.contract.job import Epoch, Job, Progress
 from core.errors import AcclimateError
 from core.features.cache_limit import cache_in_use
 from tasks.errors import Problem, Unreachable, explain
+from tasks.jobs import queue
 from tasks.jobs.lifecycle import Attempt, Superseded
 from tasks.results.publishing import publish
-from tasks.store.records import EpochRow, JobRow
+from tasks.store.records import EpochRow, JobRow, WorkerRow
 from tasks.worker import job_folder, training_process
+from tasks.worker.sharing import Sharing
+from tasks.worker.training_process import Call
 
 POLL_SECONDS = 0.5
 HEARTBEAT_SECONDS = 1
@@ -32,17 +36,20 @@ log = logging.getLogger(__name__)
 
 
 class _Stopping(Exception):
-    """The worker was told to stop."""
+    """The worker was told to stop, or a smaller job needs it."""
 
 
 class Runner:
-    def __init__(self, attempt: Attempt, stopping: threading.Event) -> None:
+    def __init__(self, attempt: Attempt, me: WorkerRow, stopping: threading.Event) -> None:
         """Setting `stopping` puts the job back in the queue."""
-        self._attempt, self._stopping = attempt, stopping
+        self._attempt, self._me, self._stopping = attempt, me, stopping
         self._over = threading.Event()
         self._process: BaseProcess | None = None
         self._events: deque[Progress | Epoch | Problem] = deque()
+        self._calls: SimpleQueue[Call | None] = SimpleQueue()
+        """None once the process has ended."""
         self._heard_at = time.monotonic()
+        self._keeps_worker_until = time.monotonic() + attempt.workspace.allowances.turn_seconds
         self._epochs = 0
 
     def execute(self) -> None:
@@ -76,7 +83,7 @@ class Runner:
         except Superseded:
             raise
         except (_Stopping, Unreachable):
-            attempt.release()
+            self._retrying(attempt.release)
         except Exception as error:  # by now its folder is gone, which leaves a full disk room for the record
             log.error("job=%s failed: %s", attempt.job_id, error, exc_info=not isinstance(error, AcclimateError))
             self._retrying(attempt.fail, explain(error))
@@ -97,48 +104,78 @@ class Runner:
                 if self._process:
                     self._process.kill()
 
-    def _raise_if_stopped(self) -> None:
+    def _raise_if_stopped(self, has_saved: bool) -> None:
+        """It gives way only just after its work was saved, so that even a job that does so often comes to an end."""
         if self._over.is_set():
             raise Superseded
         if self._stopping.is_set():
             raise _Stopping
+        if has_saved and time.monotonic() > self._keeps_worker_until:
+            if self._retrying(queue.should_give_way, self._attempt.workspace, self._attempt.job_id, self._me):
+                log.info("job=%s gives way", self._attempt.job_id)
+                raise _Stopping
+            self._keeps_worker_until = time.monotonic() + POLL_SECONDS
 
     def _watch(self, job: Job, folder: Path) -> str | None:
         """Run the job's process. Return the cause if it crashed."""
-        workspace = self._attempt.workspace
-        try:
-            process, events = training_process.start(self._attempt.job_id, job, folder, workspace.cache)
-        except (EOFError, ConnectionError):  # the fork server died
-            return "its process did not start. The worker's log has the cause."
-        self._process, self._heard_at = process, time.monotonic()
-        listener = threading.Thread(target=self._listen, args=[events], daemon=True)
-        listener.start()
-        try:
-            while listener.is_alive():
-                listener.join(POLL_SECONDS)
-                self._retrying(job_folder.keep_checkpoints, self._attempt, folder)
-                self._raise_if_stopped()
-                self._retrying(self._record)
-                if time.monotonic() - self._heard_at > workspace.allowances.stall_seconds:
+        attempt, allowances = self._attempt, self._attempt.workspace.allowances
+        started = training_process.running(training_process.train, attempt.job_id, folder, attempt.workspace.cache, job)
+        with ExitStack() as stack:
+            try:
+                process, pipe = stack.enter_context(started)
+            except (EOFError, ConnectionError):  # the fork server died
+                return "its process did not start. The worker's log has the cause."
+            sharing, listener = Sharing(attempt, job, self._me.id), threading.Thread(target=self._listen, args=[pipe])
+            self._process, self._heard_at = process, time.monotonic()
+            self._keeps_worker_until = time.monotonic() + allowances.turn_seconds
+            listener.start()
+            stack.callback(listener.join)
+            stack.callback(process.kill)
+            for call in self._calls_and_pauses():
+                if call:
+                    answer = self._retrying(getattr(sharing, call.method), *call.arguments)
+                    self._heard_at = time.monotonic()
+                    with suppress(ConnectionError):  # it was killed
+                        pipe.send(answer)
+                has_saved = self._retrying(job_folder.keep_checkpoints, attempt, folder)
+                self._raise_if_stopped(has_saved or (call is not None and call.method == "hand_in"))
+                if not call:
+                    self._retrying(self._record)
+                if time.monotonic() - self._heard_at > allowances.stall_seconds:
                     return (
-                        f"it made no progress for {workspace.allowances.stall_seconds:.0f} seconds. If one step "
+                        f"it made no progress for {allowances.stall_seconds:.0f} seconds. If one step "
                         "really takes that long, lower the batch size or raise ACCLIMATE_STALL_SECONDS."
                     )
             process.join()
-        finally:
-            process.kill()
-            listener.join()
+        self._retrying(job_folder.keep_checkpoints, attempt, folder)
+        self._raise_if_stopped(has_saved=False)
         code = process.exitcode or 0
         self._retrying(self._record)
         how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
         advice = "The usual cause is a lack of memory: lower the batch size or image size, or take a smaller backbone."
         return f"its process ended without a result ({how}). {advice}" if code else None
 
-    def _listen(self, events: Connection) -> None:
-        with events, suppress(EOFError, OSError):  # a kill may cut the last one short
-            while True:
-                self._events.append(events.recv())
-                self._heard_at = time.monotonic()
+    def _calls_and_pauses(self) -> Iterator[Call | None]:
+        """The process's calls as they come, and None at every poll, until it ends."""
+        poll_at = time.monotonic() + POLL_SECONDS
+        while True:
+            with suppress(Empty):
+                if not (call := self._calls.get(timeout=max(0, poll_at - time.monotonic()))):
+                    return
+                yield call
+            if time.monotonic() >= poll_at:
+                yield None
+                poll_at = time.monotonic() + POLL_SECONDS
+
+    def _listen(self, pipe: Connection) -> None:
+        try:
+            with suppress(EOFError, OSError):  # a kill may cut the last one short
+                while True:
+                    message = pipe.recv()
+                    self._heard_at = time.monotonic()
+                    (self._calls.put if isinstance(message, Call) else self._events.append)(message)
+        finally:
+            self._calls.put(None)
 
     def _record(self) -> None:
         """Write the events so far; repeating it after a lost answer does no harm. A `Problem` is raised."""

@@ -1,4 +1,4 @@
-"""The fresh process that does one job, in the job's folder.
+"""The fresh process that does one job, or embeds shards of one, in a folder of its own.
 
 It sees neither the database nor the storage, so only its worker can record anything. It tells its events through a
 pipe, which still carries the news of a full disk.
@@ -11,12 +11,16 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from core.contract.job import Job, Listener
+from core.contract.job import Job
 from core.contract.result import RULE_FILE, Rule
+from core.contract.shards import Handout, Order
 from tasks.errors import explain
 from tasks.worker.job_folder import OUT_FOLDER, RESTORED_FOLDER, SAVED_FOLDER
 from tasks.worker.logs import start_logging
@@ -25,40 +29,36 @@ log = logging.getLogger(__name__)
 gc.set_threshold(10_000)  # before the fork server imports torch, whose objects all last
 
 
-def start(job_id: str, job: Job, folder: Path, cache: Path) -> tuple[BaseProcess, Connection]:
+class Call(NamedTuple):
+    """Of a method of `Peers`. The process waits for the worker to send what it returns."""
+
+    method: str
+    arguments: tuple[Any, ...]
+
+
+@contextmanager
+def running(
+    work: Callable[..., None], job_id: str, folder: Path, *arguments: object
+) -> Iterator[tuple[BaseProcess, Connection]]:
     """On Linux it is forked from a server that has imported torch, but not started CUDA. That saves seconds a job."""
     os.environ["PYTHONSAFEPATH"] = "1"  # keeps a user's own app.py, tasks.py or core/ off the import path
     context = (
         multiprocessing.get_context("forkserver") if sys.platform == "linux" else multiprocessing.get_context("spawn")
     )
     context.set_forkserver_preload([__name__, "core.pipeline.job"])
-    events, sender = context.Pipe(duplex=False)
-    with sender:
-        process = context.Process(target=_main, args=(job_id, job, folder, cache, sender))
-        process.start()
-    return process, events
+    ours, theirs = context.Pipe()
+    with ours:
+        with theirs:
+            process = context.Process(target=_main, args=(work, job_id, folder, theirs, *arguments))
+            process.start()
+        try:
+            yield process, ours
+        finally:
+            process.kill()
+            process.join()
 
 
-def _main(job_id: str, job: Job, folder: Path, cache: Path, events: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # after Ctrl-C, the worker decides what becomes of the job
-    threading.Thread(target=_exit_with_the_worker, daemon=True).start()
-    start_logging(f"job={job_id} ")
-    os.chdir(folder)
-    try:
-        _run(job, cache, events.send)
-    except Exception as error:
-        log.exception("failed")
-        events.send(explain(error))
-
-
-def _exit_with_the_worker() -> None:
-    worker = multiprocessing.parent_process()
-    assert worker
-    worker.join()
-    os._exit(1)
-
-
-def _run(job: Job, cache: Path, tell: Listener) -> None:
+def train(pipe: Connection, cache: Path, job: Job) -> None:
     """It imports here, so that the worker needs no torch, and a broken one is reported like any other failure."""
     from core.export.conversion import convert
     from core.pipeline.job import run_job
@@ -68,6 +68,56 @@ def _run(job: Job, cache: Path, tell: Listener) -> None:
     if job.kind == "rule":
         apply_rule(job.parent, Rule.model_validate_json((job.parent / RULE_FILE).read_bytes()), Path(OUT_FOLDER))
     elif job.kind == "convert" and job.precision:
-        convert(job.parent / "model.onnx", job.precision, job.target, Path(OUT_FOLDER), tell)
+        convert(job.parent / "model.onnx", job.precision, job.target, Path(OUT_FOLDER), pipe.send)
     else:
-        run_job(job, Path(OUT_FOLDER), cache, tell, Checkpoints(Path(RESTORED_FOLDER), Path(SAVED_FOLDER)))
+        checkpoints = Checkpoints(Path(RESTORED_FOLDER), Path(SAVED_FOLDER))
+        run_job(job, Path(OUT_FOLDER), cache, pipe.send, checkpoints, _Worker(pipe))
+
+
+def embed(pipe: Connection, cache: Path) -> None:
+    """Answers each order and its images with their shards."""
+    from core.features.shard_orders import Orders
+
+    orders = Orders(cache)
+    while True:
+        pipe.send(orders.fill(*pipe.recv()))
+
+
+class _Worker:
+    """The process's `Peers`."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe = pipe
+
+    def open(self, order: Order, images: Sequence[str]) -> None:
+        self._call("open", order, images)
+
+    def take(self) -> Handout | None:
+        return self._call("take")
+
+    def hand_in(self, files: Sequence[Path]) -> None:
+        self._call("hand_in", files)
+
+    def _call(self, method: str, *arguments: object) -> Handout | None:
+        self._pipe.send(Call(method, arguments))
+        answer: Handout | None = self._pipe.recv()
+        return answer
+
+
+def _main(work: Callable[..., None], job_id: str, folder: Path, pipe: Connection, *arguments: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # after Ctrl-C, the worker decides what becomes of the job
+    threading.Thread(target=_exit_with_the_worker, daemon=True).start()
+    start_logging(f"job={job_id} ")
+    os.chdir(folder)
+    try:
+        work(pipe, *arguments)
+    except Exception as error:
+        log.exception("failed")
+        pipe.send(explain(error))
+
+
+def _exit_with_the_worker() -> None:
+    worker = multiprocessing.parent_process()
+    assert worker
+    worker.join()
+    os._exit(1)

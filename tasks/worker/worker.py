@@ -1,17 +1,18 @@
-"""The Celery worker. It takes one job at a time, and finds the jobs that other workers or the broker lost."""
+"""The Celery worker. It takes one job at a time or helps with another, and finds the work that was lost."""
 
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from celery.signals import setup_logging, worker_shutting_down
 
 from core.errors import AcclimateError
-from tasks.jobs import cleanup, lifecycle, roster
+from tasks.jobs import cleanup, lifecycle, queue, roster
 from tasks.store import broker
 from tasks.store.workspace import Workspace
 from tasks.worker.attempts import Runner
+from tasks.worker.helping import Helper
 from tasks.worker.logs import start_logging
 from tasks.worker.machine import find_device
 from tasks.worker.watchdog import Watchdog
@@ -30,23 +31,41 @@ def work(workspace: Workspace, *, needs_gpu: bool = False) -> None:
     if needs_gpu and not me.has_gpu:
         raise AcclimateError("no_gpu", "PyTorch cannot use a GPU of that number. See what nvidia-smi lists.")
 
-    @workspace.broker.celery.task(name=broker.RUN_JOB, shared=False)
-    def run_job(job_id: str) -> None:
+    helper = Helper(workspace, me, stopping)
+
+    @contextmanager
+    def working() -> Iterator[None]:
         busy.set()
         try:
-            if not stopping.is_set() and (attempt := lifecycle.claim(workspace, job_id, me.id)):
-                Runner(attempt, stopping).execute()
+            yield
         except AcclimateError as error:
-            log.warning("job=%s will be taken up again. %s", job_id, error)
+            log.warning("The work will be taken up again. %s", error)
         finally:
             busy.clear()
+
+    @workspace.broker.celery.task(name=broker.RUN_JOB, shared=False)
+    def run_jobs(_: str) -> None:
+        """A message only wakes the worker. Which job is next is the queue's to say."""
+        with working():
+            while not stopping.is_set() and (job := queue.first(workspace, has_gpu=me.has_gpu)):
+                if attempt := lifecycle.claim(workspace, job.id, me.id):
+                    Runner(attempt, me, stopping).execute()
+
+    @workspace.broker.celery.task(name=broker.EMBED, shared=False)
+    def embed(job_id: str) -> None:
+        with working():
+            helper.help(job_id)
 
     def sweep() -> None:
         watchdog.look()
         roster.register(workspace, me)
-        # Only an idle worker resends, or a long queue would fill the broker with copies.
-        if not busy.is_set():
-            lifecycle.resend_oldest(workspace, has_gpu=me.has_gpu)
+        # A message may have been lost. Only an idle worker resends, or a long queue would fill the broker with copies.
+        if busy.is_set():
+            return
+        if job := queue.first(workspace, has_gpu=me.has_gpu):
+            workspace.broker.send(job.id, gpu=job.needs_gpu)
+        elif (shard := helper.first_offered()) and shard.job_id:
+            workspace.broker.call_helpers(shard.job_id, 1, gpu=shard.needs_gpu)
 
     worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     setup_logging.connect(lambda **_: None, weak=False)  # so that Celery leaves the log's form alone

@@ -50,22 +50,32 @@ def test_cancel_frees_the_worker_and_a_failure_says_why(server, domains):
 
 def stored(home, columns):
     with closing(sqlite3.connect(home / "records.db")) as records:
-        return records.execute(f"SELECT {columns} FROM jobs").fetchone()
+        return records.execute(f"SELECT {columns} FROM jobs ORDER BY created_at").fetchone()
 
 
-def test_a_job_goes_on_after_its_whole_server_is_killed_and_after_a_hang(hub, tmp_path, users_folder, archives):
+def test_a_job_goes_on_after_its_server_is_killed_after_a_hang_and_after_giving_way(
+    hub, tmp_path, users_folder, archives
+):
     with Server(tmp_path, users_folder) as server:
-        server.post("/jobs", json=server.add_domains(archives) | {"config": ENDLESS})["id"]
+        domains = server.add_domains(archives)
+        server.post("/jobs", json=domains | {"config": ENDLESS})["id"]
         until(lambda: json.loads(stored(tmp_path, "checkpoints")[0]))
         kill_tree(server.process)
     assert stored(tmp_path, "status, attempt") == ("running", 1)
 
     (tmp_path / "queue.db").unlink()
-    with Server(tmp_path, users_folder, ACCLIMATE_SILENCE_SECONDS="5", ACCLIMATE_STALL_SECONDS="10") as server:
+    limits = {"ACCLIMATE_SILENCE_SECONDS": "5", "ACCLIMATE_STALL_SECONDS": "10", "ACCLIMATE_TURN_SECONDS": "1"}
+    with Server(tmp_path, users_folder, **limits) as server:
         until(lambda: stored(tmp_path, "attempt") == (2,))
         [training] = until(lambda: trainings(server))
         assert until(lambda: list(tmp_path.glob("scratch/*/restored/*")))
         training.suspend()
+        for sha256 in json.loads(stored(tmp_path, "checkpoints")[0]).values():
+            (tmp_path / "storage" / sha256[:2] / sha256).write_bytes(b"cut")
         until(lambda: stored(tmp_path, "attempt") == (3,))
         assert not training.is_running()
+
+        small = server.post("/jobs", json=domains | {"config": {"backbone": "resnet10t"}})["id"]
+        assert server.outcome(small)["error"]["code"] == "backbone_not_found", "it had its turn"
+        until(lambda: stored(tmp_path, "status, attempt") == ("running", 4))
     assert stored(tmp_path, "status") == ("queued",)
