@@ -1,5 +1,7 @@
-"""Writing a file so that readers see all of it or none."""
+"""Writing a file so that readers see all of it or none, and telling when the disk is at fault."""
 
+import errno
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,3 +18,11 @@ def written_aside(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def unwritable(error: BaseException) -> int | None:
+    """The system's number for why a disk takes no file. safetensors and others give only its words."""
+    causes = errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EACCES
+    return next(
+        (each for each in causes if getattr(error, "errno", 0) == each or os.strerror(each) in str(error)), None
+    )

@@ -1,16 +1,22 @@
 """Kinds of refusal, and failures put into words that a user can act on."""
 
 import errno
+import os
 import re
 
 from pydantic import BaseModel
 
 from core.errors import AcclimateError
+from core.files import unwritable
 
 
 class NotFound(AcclimateError):
     def __init__(self, what: str) -> None:
         super().__init__("not_found", f"There is no such {what}.")
+
+
+class Forbidden(AcclimateError):
+    """The caller may see it, but not do that."""
 
 
 class Conflict(AcclimateError):
@@ -40,10 +46,9 @@ class Problem(BaseModel):
     message: str
 
 
-def disk_full() -> AcclimateError:
-    return AcclimateError(
-        "disk_full", "The disk is full. Delete old jobs or data sets, or move ACCLIMATE_HOME to a larger disk."
-    )
+def disk_full(where: str = "") -> AcclimateError:
+    advice = "Make room, as by deleting old jobs or data sets, or use a larger disk. Then try again."
+    return AcclimateError("disk_full", f"The disk is full{where}, or its quota is used up. {advice}")
 
 
 def is_past_limit(error: Exception) -> bool:
@@ -51,7 +56,8 @@ def is_past_limit(error: Exception) -> bool:
     return isinstance(error, AcclimateError) and error.code in codes
 
 
-def explain(error: Exception) -> Problem:
+def explain(error: Exception, *, with_path: bool = False) -> Problem:
+    """Only someone at this machine's command line is told a path."""
     if isinstance(error, AcclimateError):
         return Problem(code=error.code, message=error.message)
     # torch reports a lack of memory as a RuntimeError, in different words on each device.
@@ -61,11 +67,14 @@ def explain(error: Exception) -> Problem:
             message="Memory ran out. At depth top or full, set images_per_pass below the batch size, such as to 8. "
             "Otherwise lower image_size, or choose a smaller backbone.",
         )
-    # safetensors and others give the system's words, but no number.
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left on device" in str(error):
-        return explain(disk_full())
-    if isinstance(error, OSError) and error.filename:
-        return Problem(code="file_error", message=f"Could not use {error.filename}: {error.strerror}.")
+    path, cause = getattr(error, "filename", None), unwritable(error)
+    if cause in (errno.ENOSPC, errno.EDQUOT):
+        return explain(disk_full(f" at {path}" if path and with_path else ""))
+    if cause or (isinstance(error, OSError) and path):
+        name = path if path and with_path else "a file" if with_path else "a file on the server"
+        words = os.strerror(cause) if cause else getattr(error, "strerror", None)
+        advice = " Check the folder's permissions and its disk, and then try again." if cause else ""
+        return Problem(code="file_error", message=f"Could not use {name}: {words}.{advice}")
     return Problem(
         code="internal_error",
         message=f"Acclimate met an unexpected error ({type(error).__name__}: {error}). Its log has the details.",

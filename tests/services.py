@@ -1,12 +1,16 @@
 """Real servers on loopback ports of their own, which a test may kill and start again."""
 
+import math
 import os
+import re
 import shutil
 import socket
 import subprocess
 import tempfile
+import threading
+import time
 import uuid
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -55,6 +59,22 @@ class Service:
 
     def kill(self):
         kill_tree(self.process)
+
+    @contextmanager
+    def frozen(self):
+        """Its kernel still accepts connections and takes bytes, but nothing answers."""
+        server = psutil.Process(self.process.pid)
+        server.suspend()
+        family = [server, *server.children(recursive=True)]
+        try:
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.suspend()
+            yield
+        finally:
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.resume()
 
     def _is_up(self):
         if not self.process or self.process.poll() is not None:  # a killed one's children may not have gone yet
@@ -138,10 +158,55 @@ class SeaweedFS(Service):
     def ping(self):
         socket.create_connection(("127.0.0.1", self.port)).close()
         self.files().makedirs("acclimate", exist_ok=True)
-        self.files().pipe_file("acclimate/ping", b"ping")
+        for _ in range(2):  # a new server holds its second write back until it is 15 seconds old
+            self.files().pipe_file("acclimate/ping", b"ping")
 
     def files(self):
         return s3fs.S3FileSystem(**self.access, use_listings_cache=False)
 
     def new_url(self):
         return f"s3://acclimate/{uuid.uuid4().hex}?{urlencode(self.access)}"
+
+
+class Relay:
+    """Passes connections on to a service, slowly if `pause` says so. It stalls those that it has when told to."""
+
+    def __init__(self, service):
+        self._service, self._sockets, self._stalled = service, [], set()
+        self.pause, self.stall_after = 0, math.inf
+        """Seconds after each 64 KiB; the bytes after which any connection stalls."""
+
+    def __enter__(self):
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        for each in (self._listener, *self._sockets):
+            with each, suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    def new_url(self):
+        port = self._listener.getsockname()[1]
+        return re.sub(rf"(:|%3A){self._service.port}\b", rf"\g<1>{port}", self._service.new_url())
+
+    def stall(self):
+        self._stalled.update(self._sockets)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                ends = self._listener.accept()[0], socket.create_connection(("127.0.0.1", self._service.port))
+                self._sockets += ends
+                for pair in (ends, ends[::-1]):
+                    threading.Thread(target=self._pass_on, args=pair, daemon=True).start()
+
+    def _pass_on(self, origin, destination):
+        passed = 0
+        with suppress(OSError):
+            while content := origin.recv(2**16):
+                if origin in self._stalled or (passed := passed + len(content)) > self.stall_after:
+                    return
+                destination.sendall(content)
+                time.sleep(self.pause * len(content) / 2**16)
+            destination.shutdown(socket.SHUT_WR)

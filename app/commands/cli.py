@@ -196,7 +196,7 @@ def main() -> None:
     except Exception as error:
         from tasks.errors import explain
 
-        problem = explain(error)
+        problem = explain(error, with_path=True)
         if problem.code == "internal_error":
             raise
         typer.echo(f"Error: {problem.message}", err=True)

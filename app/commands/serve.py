@@ -1,5 +1,7 @@
 """`acclimate serve`."""
 
+import tempfile
+
 from app.access.listening import is_loopback, listen
 from app.local.terminal import say
 from app.settings import load_settings
@@ -17,6 +19,11 @@ def run(host: str, port: int, *, with_worker: bool) -> None:
             "Make an account first: acclimate user add NAME",
         )
     listener, url = listen(host, port)  # before serving, so that a second server on the same port disturbs nothing
+
+    (spool := settings.home / "tmp").mkdir(exist_ok=True)
+    tempfile.tempdir = str(
+        spool
+    )  # Starlette and Gradio spool uploads there, and the system's may be small or in memory
 
     from app.server import serve  # Gradio takes seconds to import
 

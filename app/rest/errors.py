@@ -1,5 +1,6 @@
 """Every error leaves the API as `{"code": …, "message": …}`."""
 
+import logging
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request
@@ -10,11 +11,14 @@ from starlette.types import Receive, Scope, Send
 
 from app.validation import describe
 from core.errors import AcclimateError
-from tasks.errors import Conflict, Damaged, NotFound, Problem, Unreachable, explain, is_past_limit
+from core.files import unwritable
+from tasks.errors import Conflict, Forbidden, NotFound, Problem, Unreachable, explain, is_past_limit
+
+log = logging.getLogger(__name__)
 
 
 def install(api: FastAPI) -> None:
-    for kind in (AcclimateError, RequestValidationError, HTTPException, Exception):
+    for kind in (AcclimateError, OSError, RequestValidationError, HTTPException, Exception):
         api.add_exception_handler(kind, _respond)
 
 
@@ -23,17 +27,23 @@ async def no_such_route(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 def _respond(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, HTTPException) and isinstance(error.__cause__, OSError):
+        error = error.__cause__  # FastAPI blames the request for an upload that it could not spool
+    if isinstance(error, OSError):
+        log.error("A request failed.", exc_info=error)
     problem, headers = explain(error), None
     match error:
         case NotFound():
             status = 404
+        case Forbidden():
+            status = 403
         case Conflict():
             status = 409
-        case Damaged():
+        case _ if problem.code in ("damaged_file", "storage_refused"):
             status = 500
         case Unreachable():
             status = 503
-        case _ if problem.code == "disk_full":
+        case _ if problem.code in ("disk_full", "storage_full") or (isinstance(error, OSError) and unwritable(error)):
             status = 507
         case AcclimateError():
             status = 413 if is_past_limit(error) else 422

@@ -1,5 +1,9 @@
 """Health, readiness and Prometheus metrics."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
@@ -26,13 +30,16 @@ def ready(workspace: Here) -> JSONResponse:
         "broker": workspace.broker.check,
         "storage": workspace.storage.read_mark,
     }
-    answers = dict.fromkeys(probes, True)
-    for name, probe in probes.items():
-        try:
-            probe()
-        except (AcclimateError, OSError):
-            answers[name] = False
+    with ThreadPoolExecutor() as pool:  # or their waits would add up
+        answers = dict(zip(probes, pool.map(_answers, probes.values()), strict=True))
     return JSONResponse(answers, 200 if all(answers.values()) else 503)
+
+
+def _answers(probe: Callable[[], object]) -> bool:
+    with suppress(AcclimateError, OSError):
+        probe()
+        return True
+    return False
 
 
 @router.get("/metrics", response_class=Response)

@@ -22,6 +22,7 @@ from core.data.imageset import NamedFile, Skipped
 from core.data.listing import Listing, Tally, disk_name
 from core.data.names import clean_path, decode_name, suffix
 from core.errors import AcclimateError
+from core.files import unwritable
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
 _COMPRESSED_TAR = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
@@ -96,6 +97,8 @@ def copy_member(path: str, member: Member, destination: IO[bytes]) -> Skipped | 
     except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise AcclimateError("disk_full", "The disk is too full to unpack the archive. Free some space.") from error
+        if isinstance(error, OSError) and unwritable(error):
+            raise
         return Skipped(path, "The file is damaged inside the archive.")
     return None
 

@@ -1,15 +1,18 @@
 """Reading what was uploaded into a data set: scan it, find its classes, store it."""
 
+import contextvars
 import logging
+import operator
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 
 from sqlalchemy import select, update
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from core.data.names import clean_path, quoted
 from core.data.reading import Layout, Reading, Unclear
@@ -17,7 +20,7 @@ from core.data.scan import scan_files
 from core.errors import AcclimateError
 from tasks.datasets import datasets, snapshots, uploads
 from tasks.datasets.datasets import DatasetView
-from tasks.errors import Conflict, Problem, explain, is_past_limit
+from tasks.errors import Conflict, Problem, Unreachable, explain, is_past_limit
 from tasks.store import holdings
 from tasks.store.queries import find
 from tasks.store.records import DatasetKind, DatasetRow, TableRow
@@ -26,6 +29,9 @@ from tasks.store.workspace import Workspace
 
 _SCAN_SHARE = 0.85
 """Of the progress. Storing takes the rest."""
+
+_UNTIL_BACK = Retrying(retry=retry_if_exception_type(Unreachable), wait=wait_fixed(1), reraise=True)
+_FOR_A_WHILE = _UNTIL_BACK.copy(stop=stop_after_delay(120))
 
 log = logging.getLogger(__name__)
 
@@ -43,17 +49,18 @@ def finish(
 
     def read() -> None:
         try:
-            _read(workspace, dataset_id, files, encoding, layout, table_id, may_be_ambiguous=True)
+            _read(workspace, dataset_id, files, encoding, layout, table_id, in_background=True)
         except Exception as error:
             if not isinstance(error, AcclimateError):
                 log.exception("Could not read data set %s.", dataset_id)
             if is_past_limit(error):
-                uploads.clear(workspace, dataset_id)
-            _set(workspace, dataset_id, status="receiving", progress=0, error=explain(error))
+                _UNTIL_BACK(uploads.clear, workspace, dataset_id)
+            _UNTIL_BACK(_set, workspace, dataset_id, status="receiving", progress=0, error=explain(error))
 
-    closed = datasets.get(workspace, dataset_id)
-    threading.Thread(target=read, daemon=True).start()
-    return closed
+    try:
+        return datasets.get(workspace, dataset_id)
+    finally:
+        _start(read)
 
 
 def add_archive(
@@ -94,9 +101,17 @@ def _all_or_nothing(workspace: Workspace, name: str, kind: DatasetKind) -> Itera
     dataset_id = uploads.begin(workspace, name, kind).id
     try:
         yield dataset_id
+    except Unreachable:  # the request must not wait a second time
+        _start(_UNTIL_BACK, uploads.remove, workspace, dataset_id)
+        raise
     except Exception:
         uploads.remove(workspace, dataset_id)
         raise
+
+
+def _start(action: Callable[..., object], *arguments: object) -> None:
+    """In the background, as the request's viewer."""
+    threading.Thread(target=contextvars.copy_context().run, args=[action, *arguments], daemon=True).start()
 
 
 def _close(
@@ -109,8 +124,8 @@ def _close(
             with workspace.transaction() as session:
                 find(session, TableRow, table_id, "label table")
         parts = uploads.arrived(workspace, dataset_id)
-        if partial := [part.path for part in parts if part.received < part.size]:
-            raise Conflict("upload_incomplete", f"Not all of {quoted(partial)} has arrived. Send the rest.")
+        if cut := [part.path for part in parts if part.received < part.size]:
+            raise Conflict("upload_incomplete", f"Not all of {quoted(cut)} has arrived. Send the rest.")
         _set(workspace, dataset_id, status="reading", error=None)
     return [(part.path, uploads.place(workspace, dataset_id, part.path)) for part in parts]
 
@@ -123,10 +138,12 @@ def _read(
     layout: Layout | None,
     table_id: str | None,
     *,
-    may_be_ambiguous: bool = False,
+    in_background: bool = False,
 ) -> None:
-    is_source = datasets.get(workspace, dataset_id).kind == "source"
-    show = _progress(workspace, dataset_id)
+    """In the background it sits out an outage, and a source whose classes are unclear is kept for a correction."""
+    attempt: Callable[..., Any] = _FOR_A_WHILE if in_background else operator.call
+    is_source = attempt(datasets.get, workspace, dataset_id).kind == "source"
+    show = _progress(partial(attempt, _set, workspace, dataset_id))
     with workspace.scratch_folder() as scratch:
         scanned = scan_files(
             files,
@@ -141,29 +158,35 @@ def _read(
         usable, reading, problem = scanned, None, None
         try:
             if is_source:
-                usable, reading = datasets.label(workspace, scanned, layout, table_id)
+                usable, reading = attempt(datasets.label, workspace, scanned, layout, table_id)
         except AcclimateError as error:
-            if is_past_limit(error) or not may_be_ambiguous:
+            if is_past_limit(error) or isinstance(error, Unreachable) or not in_background:
                 raise
             problem = explain(error)
             if isinstance(error, Unclear):
                 reading = Reading(layout=layout, description=error.message, notes=[], alternatives=error.alternatives)
         stored = {image.sha256: image.file for image in scanned.images}
         stored |= {digest(table.file): table.file for table in scanned.tables}
-        holdings.store(workspace, dataset_id, stored, lambda done: show(_SCAN_SHARE + (1 - _SCAN_SHARE) * done))
-        with workspace.transaction() as session:
-            dataset = session.get_one(DatasetRow, dataset_id)
-            dataset.scanned_id = snapshots.save(session, scanned) if is_source else None
-            dataset.snapshot_id = None if problem else snapshots.save(session, usable)
-            dataset.status, dataset.error = "ambiguous" if problem else "ready", problem
-            dataset.progress, dataset.reading, dataset.table_id = 1, reading, table_id
-    uploads.clear(workspace, dataset_id)
+        holdings.store(
+            workspace, dataset_id, stored, lambda done: show(_SCAN_SHARE + (1 - _SCAN_SHARE) * done), attempt
+        )
+
+        def record() -> None:
+            with workspace.transaction() as session:
+                dataset = session.get_one(DatasetRow, dataset_id)
+                dataset.scanned_id = snapshots.save(session, scanned) if is_source else None
+                dataset.snapshot_id = None if problem else snapshots.save(session, usable)
+                dataset.status, dataset.error = "ambiguous" if problem else "ready", problem
+                dataset.progress, dataset.reading, dataset.table_id = 1, reading, table_id
+
+        attempt(record)
+    attempt(uploads.clear, workspace, dataset_id)
 
 
-def _progress(workspace: Workspace, dataset_id: str) -> Callable[[float], None]:
+def _progress(change: Callable[..., None]) -> Callable[[float], None]:
     @lru_cache(maxsize=1)  # so each per cent is written once
     def write(fraction: float) -> None:
-        _set(workspace, dataset_id, progress=fraction)
+        change(progress=fraction)
 
     return lambda fraction: write(round(fraction, 2))
 

@@ -17,7 +17,7 @@ from core.data.names import clean_path, is_junk
 from core.errors import AcclimateError
 from tasks.datasets import datasets
 from tasks.errors import Conflict
-from tasks.store import holdings
+from tasks.store import holdings, viewers
 from tasks.store.queries import View, find
 from tasks.store.records import DatasetKind, DatasetRow, DatasetStatus, PartRow
 from tasks.store.workspace import Workspace
@@ -102,6 +102,7 @@ def locked_in(workspace: Workspace, dataset_id: str, *statuses: DatasetStatus) -
     """Let nothing else change the upload. The database's own lock would stall the workers while files are copied."""
     with locked(workspace):
         dataset = datasets.get(workspace, dataset_id)
+        viewers.require_own(dataset.owner)
         if dataset.status not in statuses:
             raise Conflict("upload_finished", f"The upload of '{dataset.name}' has already been finished.")
         yield

@@ -11,10 +11,13 @@ from celery.loaders.app import AppLoader
 from kombu.connection import Connection
 
 from tasks.errors import Unreachable
+from tasks.store.outage import Outage
 
 RUN_JOB = "acclimate.run_job"
 EMBED = "acclimate.embed"
 _WEEK = 7 * 24 * 3600
+_SILENCE_SECONDS = 3
+_UNREACHABLE = "broker_unreachable"
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +34,10 @@ class _Loader(AppLoader):
 class Broker:
     def __init__(self, url: str, installation_id: str) -> None:
         self._name = f"acclimate-{installation_id}"
+        self._outage = Outage(_UNREACHABLE)
         # Redis hands a message out again after `visibility_timeout`, even while its job runs.
-        redis_options = {"visibility_timeout": _WEEK, "socket_connect_timeout": 2, "socket_keepalive": True}
+        redis_options = {"visibility_timeout": _WEEK, "socket_keepalive": True}
+        redis_options |= dict.fromkeys(("socket_connect_timeout", "socket_timeout"), _SILENCE_SECONDS)
         self.celery = Celery("acclimate", loader=_Loader, set_as_current=False, fixups=[])
         self.celery.conf.update(
             # Unlike broker_url, these two are not overridden by another project's CELERY_BROKER_URL.
@@ -57,7 +62,7 @@ class Broker:
             with self._connection() as connection:
                 options = {"queue": self.queue(gpu=gpu), "ignore_result": True, "retry": False}
                 self.celery.send_task(RUN_JOB, [job_id], connection=connection, **options)
-        except Exception as error:  # each transport has its own exceptions
+        except Unreachable as error:
             log.warning("job=%s did not reach the broker. An idle worker will send it again. (%s)", job_id, error)
 
     def call_helpers(self, job_id: str, count: int, *, gpu: bool) -> None:
@@ -67,18 +72,19 @@ class Broker:
                 calls = group([self.celery.signature(EMBED, [job_id]) for _ in range(count)], app=self.celery)
                 options = {"queue": self.queue(gpu=gpu), "ignore_result": True, "retry": False}
                 calls.apply_async(producer=connection.Producer(), **options)
-        except Exception as error:
+        except Unreachable as error:
             log.warning("job=%s could not call for help. Idle workers will see that it needs some. (%s)", job_id, error)
 
     def check(self) -> None:
-        try:
-            with self._connection():
-                pass
-        except Exception as error:
-            raise Unreachable("broker_unreachable", f"The broker does not answer: {error}") from error
+        with self._connection():
+            pass
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
         """A fresh one, which fails at once where Celery's own would keep trying."""
-        with self.celery.connection_for_write() as connection:
-            yield connection.ensure_connection(max_retries=0)
+        with self._outage.remembered():
+            try:
+                with self.celery.connection_for_write() as connection:
+                    yield connection.ensure_connection(max_retries=0)
+            except Exception as error:  # each transport has its own exceptions
+                raise Unreachable(_UNREACHABLE, f"The broker does not answer: {error}") from error

@@ -3,10 +3,12 @@
 A file is held before it is copied in, and deleted under the same lock, so deleting never undoes a fresh copy.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
@@ -22,9 +24,12 @@ _AT_ONCE = 500
 def hold(session: Session, owner_id: str, hashes: Iterable[str]) -> None:
     """Within the transaction that shows them still to be stored."""
     lock(session)
-    held = session.scalars(select(HoldingRow.sha256).filter_by(owner_id=owner_id))
-    if new := set(hashes) - set(held):
-        session.execute(insert(HoldingRow), [{"owner_id": owner_id, "sha256": sha256} for sha256 in new])
+    for batch in _batches(hashes):
+        held = session.scalars(
+            select(HoldingRow.sha256).filter_by(owner_id=owner_id).where(HoldingRow.sha256.in_(batch))
+        )
+        if new := batch - set(held):
+            session.execute(insert(HoldingRow), [{"owner_id": owner_id, "sha256": sha256} for sha256 in new])
 
 
 def store(
@@ -32,13 +37,23 @@ def store(
     owner_id: str,
     files: Mapping[str, Path],
     on_progress: Callable[[float], None] = lambda _: None,
+    attempt: Callable[..., Any] = operator.call,
 ) -> None:
-    """Keep `files`, given by their hashes, for an owner whose row exists."""
-    with workspace.transaction() as session:
-        hold(session, owner_id, files)
+    """Keep `files`, given by their hashes, for an owner whose row exists. `attempt` may repeat each step."""
+
+    def record(hashes: Iterable[str]) -> None:
+        with workspace.transaction() as session:
+            hold(session, owner_id, hashes)
+
+    def put(sha256: str) -> None:
+        attempt(workspace.storage.put, files[sha256], sha256)
+
+    done = 0
     with ThreadPoolExecutor(THREADS) as pool:
-        for done, _ in enumerate(pool.map(workspace.storage.put, files.values(), files), start=1):
-            on_progress(done / len(files))
+        for batch in _batches(files):  # so that no transaction keeps the lock for long
+            attempt(record, batch)
+            for _ in pool.map(put, batch):
+                on_progress((done := done + 1) / len(files))
 
 
 def store_named(workspace: Workspace, owner_id: str, files: Mapping[str, Path]) -> dict[str, str]:
@@ -53,10 +68,16 @@ def release(workspace: Workspace, owner_id: str, hashes: Iterable[str] | None = 
     if hashes is None:
         with workspace.transaction() as session:
             hashes = session.scalars(select(HoldingRow.sha256).filter_by(owner_id=owner_id)).all()
-    remaining = iter(hashes)
-    while batch := set(islice(remaining, _AT_ONCE)):
+    for batch in _batches(hashes):
+        workspace.storage.read_mark()  # so that a storage which hangs is met before the lock, not under it
         with workspace.transaction() as session:
             lock(session)
             session.execute(delete(HoldingRow).filter_by(owner_id=owner_id).where(HoldingRow.sha256.in_(batch)))
             shared = session.scalars(select(HoldingRow.sha256).where(HoldingRow.sha256.in_(batch)))
             workspace.storage.delete(list(batch - set(shared)))
+
+
+def _batches(hashes: Iterable[str]) -> Iterator[set[str]]:
+    remaining = iter(hashes)
+    while batch := set(islice(remaining, _AT_ONCE)):
+        yield batch

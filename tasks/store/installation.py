@@ -15,7 +15,8 @@ def lock(session: Session) -> None:
 
 def identify(session: Session, storage: Storage) -> str:
     """Return the installation's id. A new database marks an empty storage as its own."""
-    lock(session)
+    if not session.scalar(select(InstallationRow.has_storage)):  # no later start makes others wait for the storage
+        lock(session)
     installation, mark = session.scalars(select(InstallationRow)).one(), storage.read_mark()
     if mark is None and not installation.has_storage:
         storage.write_mark(installation.id)

@@ -2,43 +2,41 @@
 
 import shutil
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import parse_qsl
 from weakref import WeakValueDictionary
 
-from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from core.errors import AcclimateError
-from core.files import written_aside
-from tasks.errors import Damaged, Unreachable, explain
+from core.files import unwritable, written_aside
+from tasks.errors import Damaged
+from tasks.store import remote
 from tasks.store.hashes import digest as digest
 from tasks.store.hashes import is_whole
+from tasks.store.outage import Outage
 
 THREADS = 8
 """For moving many files: an object store's round trips would otherwise add up."""
+_FAILING_SECONDS = 120
 
 
 class Storage:
     def __init__(self, where: str | Path, downloads: Path) -> None:
         """`where` is a folder, or a URL with any options as its query. Remote files are fetched into `downloads`."""
-        self._files, self._root = LocalFileSystem(), str(where)
-        if isinstance(where, str):
-            url, _, query = where.partition("?")
-            try:
-                self._files, self._root = url_to_fs(url.rstrip("/"), use_listings_cache=False, **dict(parse_qsl(query)))
-            except (ImportError, ValueError) as error:
-                raise AcclimateError("bad_setting", f"ACCLIMATE_STORAGE_URL cannot be used: {error}") from None
+        self._files, self._root = remote.open_url(where) if isinstance(where, str) else (LocalFileSystem(), str(where))
         self._is_local = isinstance(self._files, LocalFileSystem)
         self._folder = Path(self._root) if self._is_local else downloads
         self._fetching: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._outage = Outage(remote.UNREACHABLE)
+        self._failing_since: float | None = None
 
     def put(self, file: Path, sha256: str) -> None:
         """It mends a damaged file. Checking a remote one would cost as much as sending it."""
         if not self._is_local:
-            with self._explained():  # an object store shows a file only once it is whole
+            with self._explained(), self._writing():  # an object store shows a file only once it is whole
                 self._files.put_file(str(file), self._key(sha256))
         elif not is_whole(self.place(sha256), sha256):
             with written_aside(self.place(sha256)) as aside:
@@ -91,12 +89,23 @@ class Storage:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        with self._outage.remembered():
+            try:
+                yield
+            except Exception as error:  # each file system has its own exceptions
+                is_from_this_disk = unwritable(error) and not remote.status_of(error)
+                if self._is_local or is_from_this_disk or isinstance(error, AcclimateError):
+                    raise
+                raise remote.explained(error) from error
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Some servers with a full disk only say 500, as they do for a while after a start."""
         try:
             yield
-        except Exception as error:  # each file system has its own exceptions
-            if self._is_local or explain(error).code == "disk_full":
-                raise
-            if isinstance(error, FileNotFoundError | PermissionError):
-                message = f"The storage refused: {error}. Check that its bucket exists, and check the keys."
-                raise AcclimateError("storage_refused", message) from error
-            raise Unreachable("storage_unreachable", f"The storage does not answer: {error}") from error
+        except Exception as error:
+            self._failing_since = (self._failing_since or time.monotonic()) if remote.status_of(error) == 500 else None
+            if self._failing_since and time.monotonic() - self._failing_since > _FAILING_SECONDS:
+                raise remote.full(str(error)) from error
+            raise
+        self._failing_since = None

@@ -13,6 +13,7 @@ from tasks import CACHE_FOLDER
 from tasks.store import database, installation
 from tasks.store.allowances import Allowances
 from tasks.store.broker import Broker
+from tasks.store.outage import Outage
 from tasks.store.storage import Storage
 
 
@@ -36,6 +37,7 @@ class Workspace:
         self.limits, self.allowances = limits or Limits(), allowances or Allowances()
         self.storage = Storage(storage_url or self.home / "storage", self.cache / "downloads")
         self.engine = database.connect(database_url or database.sqlite_url(self.home / "records.db"))
+        self._outage = Outage(database.UNREACHABLE)
         with FileLock(self.home / "migration.lock"):  # SQLite does not wait for a rival when it turns on WAL
             database.migrate(self.engine)
         with self.transaction() as session:
@@ -44,7 +46,8 @@ class Workspace:
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
-        with database.explained(), Session(self.engine, expire_on_commit=False) as session, session.begin():
+        session = Session(self.engine, expire_on_commit=False)
+        with self._outage.remembered(), database.explained(), session, session.begin():
             yield session
 
     @contextmanager

@@ -1,0 +1,30 @@
+"""Sparing calls the wait for a server that has just kept another one waiting in vain."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tasks.errors import Unreachable
+
+_REMEMBERED_SECONDS = 2
+_SLOW_SECONDS = 1
+"""A quicker failure, such as a refused connection, costs the next call nothing."""
+
+
+class Outage:
+    """Without it, a request would wait once for each of its calls, and behind others for a thread or a lock."""
+
+    def __init__(self, code: str) -> None:
+        self._code, self._message, self._until = code, "", 0.0
+
+    @contextmanager
+    def remembered(self) -> Iterator[None]:
+        if (start := time.monotonic()) < self._until:
+            raise Unreachable(self._code, self._message)
+        try:
+            yield
+        except Unreachable as error:
+            if error.code == self._code and time.monotonic() - start > _SLOW_SECONDS:
+                self._message, self._until = error.message, time.monotonic() + _REMEMBERED_SECONDS
+            raise
+        self._until = 0
