@@ -1,6 +1,6 @@
 """Runs jobs on two workers through random kills, and checks that each ends as if nothing had happened.
 
-python -m tests.faults {sqlite,cluster} [--jobs 20] [--kills 30] [--seed 0]
+python -m tests.faults {sqlite,cluster} [--jobs 20] [--kills 30] [--shared-kills 7] [--seed 0]
 """
 
 import argparse
@@ -14,9 +14,11 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
+from sqlalchemy import select
 
 from core.contract.config import JobConfig
 from core.contract.job import Job
@@ -26,6 +28,7 @@ from tasks.datasets.datasets import ready_snapshot_id
 from tasks.downloads.files import result_file
 from tasks.jobs import backbones, jobs
 from tasks.results import predictions
+from tasks.store.records import JobRow, ShardRow, WorkerRow
 from tasks.store.workspace import Workspace
 from tests import samples
 from tests.app.running import ACCLIMATE, environment
@@ -39,6 +42,9 @@ SETTINGS = (
     {"method": "auto", "steps": 300},
     {"method": "transpar+utep", "steps": 1000},
 )
+SHARED_KINDS = ("helper", "owner's process", "helper's process", "broker", "storage", "database", "owner")
+"""While two workers embed for one job. Its owner is the worker that claimed it."""
+SLOW_TO_EMBED = {"method": "source-only", "steps": 20, "image_size": 384}
 _tables = []
 """What an undisturbed job predicts with each of `SETTINGS`. Every run has the same images and weights."""
 
@@ -47,7 +53,7 @@ class Installation:
     """A server and two workers. With `servers`, they share no disk."""
 
     def __init__(self, folder, servers):
-        self.folder, self._servers, self._processes = folder, servers, {}
+        self.folder, self._servers, self._processes, self._held = folder, servers, {}, []
         self._urls = {f"{role}_url": server.new_url() for role, server in servers.items()}
         self.workspace = Workspace(self._home("server"), **self._urls)
 
@@ -61,10 +67,48 @@ class Installation:
             kill_tree(process)
         self.workspace.engine.dispose()
 
-    def trainings(self):
+    def trainings(self, names=("first", "second")):
         with suppress(psutil.NoSuchProcess):
-            workers = (psutil.Process(self._processes[name].pid) for name in ("first", "second"))
+            workers = (psutil.Process(self._processes[name].pid) for name in names)
             return [training for worker in workers for server in worker.children() for training in server.children()]
+
+    def sharing(self, job_id):
+        """The workers' names by role, whether a shard is on offer, and those that the helper has stored."""
+        names = {str(process.pid): name for name, process in self._processes.items()}
+        with self.workspace.transaction() as session:
+            job, shards = session.get_one(JobRow, job_id), session.scalars(select(ShardRow)).all()
+            alive = {row.id: names.get(row.name.rpartition(":")[2]) for row in session.scalars(select(WorkerRow))}
+        assert not job.finished_at, job.error or "The job ended before its kills did."
+        owner = alive.get(job.worker_id) if job.status == "running" else None
+        roles = {"owner": owner, "helper": "second" if owner == "first" else "first"}
+        helped = {shard.id for shard in shards if shard.files and alive.get(shard.worker_id) == roles["helper"]}
+        return roles if owner else {}, any(shard.job_id and not shard.worker_id for shard in shards), helped
+
+    def strike_while_sharing(self, kind, job_id, draw):
+        """Once the helper has stored another shard. The owner is held meanwhile, or it might do them all alone."""
+        before = self.sharing(job_id)[2]
+
+        def has_helped():
+            self.revive()
+            roles, is_on_offer, helped = self.sharing(job_id)
+            self._hold(roles.get("owner") if is_on_offer else None)
+            return is_on_offer and helped - before and roles
+
+        roles, (role, _, process) = until(has_helped, 900), kind.partition("'s ")
+        if process:
+            self.strike("training", draw, self.trainings([roles[role]]))
+        elif role in roles:
+            self._restart(roles[role])
+        elif self._servers or role != "storage":
+            self.strike(role, draw, [])
+        self._hold(None)
+
+    def _hold(self, name):
+        held = (self.trainings([name]) or []) if name else []
+        for process in {*self._held, *held}:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend() if process in held else process.resume()
+        self._held = held
 
     def strike(self, kind, draw, trainings):
         if kind == "training":
@@ -119,16 +163,23 @@ def undisturbed(workspace, domains, config, folder):
     return (out / "predictions.csv").read_text()
 
 
-def submit(workspace, folder, count):
-    """Return each job's id with the table that it must end in, confidences and signals included."""
-    domains = {
-        kind: ingest.add_folder(workspace, samples.write_domain(folder / kind, 12, seed, haze), kind, kind).id
-        for kind, seed, haze in (("source", 1, 0), ("target", 2, 60))
+def add_domains(workspace, folder, per_class):
+    return {
+        kind: ingest.add_folder(workspace, samples.write_domain(folder / kind, count, seed, haze), kind, kind).id
+        for kind, count, seed, haze in (("source", 12, 1, 0), ("target", per_class, 2, 60))
     }
+
+
+def add_backbone(workspace, folder):
     samples.write_transformer(folder / "vit")
     with ExitStack() as stack:
         files = {file.name: stack.enter_context(file.open("rb")) for file in (folder / "vit").iterdir()}
-        backbone = backbones.add(workspace, files).backbone
+        return backbones.add(workspace, files).backbone
+
+
+def submit(workspace, folder, backbone, count):
+    """Return each job's id with the table that it must end in, confidences and signals included."""
+    domains = add_domains(workspace, folder, 12)
     configs = [JobConfig(backbone=backbone, image_size=32, device="cpu", **each) for each in SETTINGS[:count]]
     _tables.extend(undisturbed(workspace, domains, config, folder) for config in configs[len(_tables) :])
     return {
@@ -137,12 +188,22 @@ def submit(workspace, folder, count):
     }
 
 
-def run(folder, servers, job_count, kills, seed):
+def share_through(kinds, installation, backbone, draw):
+    """Strike while the workers embed one job together. Return it as `submit` does."""
+    workspace, folder = installation.workspace, installation.folder
+    domains = add_domains(workspace, folder / "shared", 15 * len(kinds) ** 2)
+    config = JobConfig(backbone=backbone, device="cpu", **SLOW_TO_EMBED)
+    table, job = undisturbed(workspace, domains, config, folder), jobs.submit(workspace, *domains.values(), config)
+    for kind in kinds:
+        installation.strike_while_sharing(kind, job.id, draw)
+    return {job.id: table}
+
+
+def run(folder, servers, job_count, kills, seed, shared_kills=0):
     """Return the kills by kind. Each falls when the jobs have come a random part of their way."""
     draw, installation = random.Random(seed), Installation(folder, servers)
-    workspace = installation.workspace
-    expected = submit(workspace, folder, job_count)
-    kinds = [KINDS[at % len(KINDS)] for at in range(kills)]
+    workspace, shared_kinds = installation.workspace, list(islice(cycle(SHARED_KINDS), shared_kills))
+    backbone, kinds = add_backbone(workspace, folder), list(islice(cycle(KINDS), kills))
     draw.shuffle(kinds)
 
     def progress():
@@ -161,6 +222,8 @@ def run(folder, servers, job_count, kills, seed):
         return moment <= done < 1 and installation.trainings()
 
     with installation:
+        shared = share_through(shared_kinds, installation, backbone, draw) if shared_kinds else {}
+        expected = submit(workspace, folder, backbone, job_count) | shared
         for kind, moment in zip(kinds, sorted(draw.uniform(0.02, 0.6) for _ in kinds), strict=True):
             installation.strike(kind, draw, until(partial(is_busy_past, moment), 900))
         until(lambda: progress() == 1, 600 + 120 * job_count)
@@ -169,13 +232,13 @@ def run(folder, servers, job_count, kills, seed):
         for job_id, table in expected.items():
             assert result_file(workspace, job_id, "predictions.csv").read_text() == table
             assert predictions.browse(workspace, job_id).total == len(table.splitlines()) - 1
-    return Counter(kinds)
+    return Counter(kinds + [f"{kind} while sharing" for kind in shared_kinds])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("setup", choices=["sqlite", "cluster"], help="cluster is PostgreSQL, Redis and SeaweedFS")
-    for name, default in (("--jobs", 20), ("--kills", 30), ("--seed", 0)):
+    for name, default in (("--jobs", 20), ("--kills", 30), ("--shared-kills", len(SHARED_KINDS)), ("--seed", 0)):
         parser.add_argument(name, type=int, default=default)
     options = parser.parse_args()
     os.environ |= {"OMP_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -184,7 +247,7 @@ def main():
     kinds = {"database": PostgreSQL, "broker": Redis, "storage": SeaweedFS} if options.setup == "cluster" else {}
     with ExitStack() as stack:
         servers = {role: stack.enter_context(kind()) for role, kind in kinds.items()}
-        kills = run(folder, servers, options.jobs, options.kills, options.seed)
+        kills = run(folder, servers, options.jobs, options.kills, options.seed, options.shared_kills)
     attempts = len(re.findall(r"attempt \d+ starts", (folder / "log").read_text()))
     print(f"All jobs ended as undisturbed ones do, in {attempts} attempts, through {dict(kills)}")
 

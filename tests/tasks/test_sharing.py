@@ -81,7 +81,8 @@ def test_a_damaged_shard_is_made_again_and_all_go_with_their_data_set(hub, works
 
     jobs.cancel(workspace, job.id)
     cleanup.delete_job(workspace, job.id)
-    assert Embedding(workspace, (job := jobs.submit(workspace, job.source_id, job.target_id)).id).finish(tmp_path) == 0
+    job = jobs.submit(workspace, job.source_id, job.target_id)
+    assert Embedding(workspace, job.id).finish(tmp_path) == 0
     jobs.cancel(workspace, job.id)
     cleanup.delete_job(workspace, job.id)
     cleanup.delete_dataset(workspace, job.target_id)
