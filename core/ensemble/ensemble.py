@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
@@ -13,7 +14,7 @@ from core.contract.methods import METHODS, SOURCE_ONLY
 from core.contract.result import Column
 from core.ensemble.candidates import DEFAULT_METHODS, Trained, method_of
 from core.features.embeddings import Embeddings, join
-from core.features.neighbours import Floats, Integers, Neighbourhood
+from core.features.neighbours import NEIGHBOURS, Floats, Integers, Neighbourhood, directions, nearest
 from core.methods.utep import Utep
 
 Given = Mapping[int, int | None]
@@ -21,6 +22,8 @@ Given = Mapping[int, int | None]
 
 JOINED = "joined features"
 """Stands for the encoder of a candidate that reads all of them."""
+
+NO_VOTE = -1
 
 _SIGNALS = TypeAdapter(dict[str, Column])
 
@@ -32,6 +35,18 @@ class _Contents(BaseModel):
     """The fields of `Embeddings` after its values."""
     reads: dict[str, str] = {}
     merits: dict[str, float] = {}
+    student: str = ""
+
+
+class Sampled(NamedTuple):
+    """What a child job needs to know of a target that is larger than its ensemble."""
+
+    positions: Integers
+    """Those of the ensemble's images in it."""
+    votes: dict[str, Integers]
+    """Each candidate's label for every image of it, or `NO_VOTE`."""
+    student: str
+    """The encoder that labelled the rest, whose features the cache is likely to have."""
 
 
 @dataclass
@@ -51,6 +66,7 @@ class Ensemble:
     """The trained candidates' weights, as `candidate/parameter`."""
     uncertainty: Floats = field(default_factory=lambda: np.empty(0))
     """UTEP's u for every row, from the last candidate that has it."""
+    sampled: Sampled | None = None
 
     @property
     def classes(self) -> int:
@@ -58,7 +74,17 @@ class Ensemble:
 
     @property
     def targets(self) -> int:
-        return len(self.joined.values) - len(self.source_labels)
+        return len(next(iter(self.embeddings.values())).values) - len(self.source_labels)
+
+    @property
+    def positions(self) -> Integers:
+        """Of its target images in the whole target."""
+        return self.sampled.positions if self.sampled else np.arange(self.targets)
+
+    @property
+    def votes(self) -> dict[str, Integers]:
+        """Each candidate's labels for the whole target."""
+        return self.sampled.votes if self.sampled else {name: p.argmax(1) for name, p in self.probabilities.items()}
 
     @property
     def unadapted(self) -> Integers:
@@ -126,6 +152,15 @@ class Ensemble:
             probabilities = {name: values[positions] for name, values in self.probabilities.items()}
             yield positions, replace(self, embeddings=embeddings, probabilities=probabilities)
 
+    def extended(self, features: Mapping[str, Floats]) -> "Ensemble":
+        """With more target images, given by encoder. A candidate thinks of each what it does of its neighbours."""
+        embeddings = {n: replace(e, values=np.vstack([e.values, features[n]])) for n, e in self.embeddings.items()}
+        larger = replace(self, embeddings=embeddings)
+        old, new = np.split(directions(self.split(larger.tokens)[1]), [self.targets])
+        near = nearest(old, NEIGHBOURS, new)[1]
+        larger.probabilities = {name: np.vstack([p, p[near].mean(1)]) for name, p in self.probabilities.items()}
+        return larger
+
     def add(self, trained: Trained) -> None:
         name, method = trained.candidate.name, trained.method
         self.probabilities[name] = trained.probabilities()
@@ -143,6 +178,11 @@ class Ensemble:
             reads={candidate: shown_name(name) for candidate, name in self.reads.items()},
             merits=self.merits,
         )
+        sampled = {}
+        if self.sampled:
+            contents.student = shown_name(self.sampled.student)
+            sampled = {f"votes/{name}": votes for name, votes in self.sampled.votes.items()}
+            sampled["positions"] = self.sampled.positions
         np.savez(
             file,
             allow_pickle=False,
@@ -153,6 +193,7 @@ class Ensemble:
             **{_features_key(number): each.values for number, each in enumerate(self.embeddings.values())},
             **{f"probabilities/{name}": values for name, values in self.probabilities.items()},
             **{f"heads/{name}": values for name, values in self.heads.items()},
+            **sampled,
         )
 
     @classmethod
@@ -160,9 +201,9 @@ class Ensemble:
         """`encoder` is the job's first, which a file of release 0.1.0 does not name."""
         names = {shown_name(encoder): encoder}
         with np.load(file) as stored:
-            probabilities, heads = (
+            probabilities, heads, votes = (
                 {key.removeprefix(prefix): stored[key] for key in stored.files if key.startswith(prefix)}
-                for prefix in ("probabilities/", "heads/")
+                for prefix in ("probabilities/", "heads/", "votes/")
             )
             contents = (
                 _Contents.model_validate_json(stored["contents"].tobytes())
@@ -175,7 +216,19 @@ class Ensemble:
             }
             signals, labels = _SIGNALS.validate_json(stored["signals"].tobytes()), stored["source_labels"]
             reads = {candidate: names.get(name, name) for candidate, name in contents.reads.items()}
-            return cls(embeddings, labels, probabilities, reads, contents.merits, signals, heads, stored["uncertainty"])
+            student = names.get(contents.student, contents.student)
+            sampled = Sampled(stored["positions"], votes, student) if student else None
+            return cls(
+                embeddings,
+                labels,
+                probabilities,
+                reads,
+                contents.merits,
+                signals,
+                heads,
+                stored["uncertainty"],
+                sampled,
+            )
 
 
 def _features_key(number: int) -> str:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from core.export.novelty import EXEMPLARS, are_one
+from core.features.neighbours import Floats
 from core.trust.calibration import SMOOTHING
 
 TEMPERATURE = 0.05  # of the cosines; the only value that was tried
@@ -75,6 +76,13 @@ class Exemplars(nn.Module):
         weights = _weights(cosines)
         departure = (direction - weights @ self.directions) @ self.projection / (weights @ self.facts[:, 2:])
         return *self._assess(cosines, probabilities), departure
+
+    @torch.no_grad()
+    def of_later(self, tokens: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
+        """`[N]`: the reliability that the file gives those images, and the same with 0 where it says unknown."""
+        cosines = self._direction(torch.from_numpy(tokens)) @ self.directions.T
+        reliability, unknown = (each[:, 0].numpy() for each in self._assess(cosines, torch.from_numpy(probabilities)))
+        return reliability, reliability * (1 - unknown)
 
     def _direction(self, tokens: Tensor) -> Tensor:
         offset = tokens - self.centre

@@ -15,8 +15,9 @@ from core.export import parity
 from core.export.exemplars import Exemplars, Judged
 from core.export.graph import Outputs, write_model
 from core.export.novelty import Novelty
-from core.features.neighbours import duplicate_groups
-from core.features.rows import Rows, digest
+from core.features.neighbours import Integers, duplicate_groups
+from core.features.rows import digest
+from core.features.sample import Sample
 from core.trust.judging import Trust
 
 
@@ -31,9 +32,17 @@ def outputs_of(student: Student, trust: Trust) -> Outputs:
 
 
 def export_student(
-    file: Path, student: Student, outputs: Outputs, trust: Trust, config: JobConfig, rows: Rows, cache: Path
+    file: Path,
+    student: Student,
+    outputs: Outputs,
+    trust: Trust,
+    labels: Integers,
+    config: JobConfig,
+    sample: Sample,
+    cache: Path,
 ) -> Parity:
-    trained, device = student.trained, student.encoder.device
+    """`labels` are of the whole target."""
+    trained, device, rows = student.trained, student.encoder.device, sample.whole
     names = config.named_encoders | {"backbone": trained.candidate.encoder}
     provenance = {
         "format_version": FORMAT_VERSION,
@@ -44,9 +53,9 @@ def export_student(
         "verdict": trust.verdict,
         "estimated_accuracy": trust.estimate.model_dump(),
     }
-    counts = np.bincount(student.labels, minlength=len(rows.classes)).tolist()
+    counts = np.bincount(labels, minlength=len(rows.classes)).tolist()
     metadata = {"classes": rows.classes, "provenance": provenance, "target_counts": counts}
     is_pretrained = trained.candidate.depth == "frozen"
     write_model(file, student.encoder.cpu(), outputs, config.decoding, metadata, cache if is_pretrained else None)
     student.encoder.to(device)
-    return parity.check_parity(file, rows.images[-parity.IMAGES :], student.probabilities[-parity.IMAGES :])
+    return parity.check_parity(file, sample.rows.images[-parity.IMAGES :], student.probabilities[-parity.IMAGES :])

@@ -1,11 +1,13 @@
 """Which target images look alike, and what an image's neighbours say about it."""
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
+from usearch import index as usearch
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.integer]
@@ -19,11 +21,13 @@ ONE_SIDED = 0.1  # 0.05 to 0.2 score alike on the suite
 LINK_POWER = 3  # of the cosine; 1 to 6 score alike on the suite
 OWN_SHARE = 0.4  # 0.2 scores alike on the suite, and 0.8 two points lower
 SPREAD_ROUNDS = 15  # enough to converge: 7 and 30 give the same accuracy
+EXACT_UP_TO = 10_000  # points, about where an index becomes quicker than comparing every pair
+EFFORT = 64  # usearch's default for a search: the candidates that it keeps on its way
 
 
-def directions(features: Floats) -> Floats:
-    """Centre `[N, D]` on its mean, and scale each row to unit length."""
-    return np.asarray(normalize(features - features.mean(0)))
+def directions(features: Floats, centre: Floats | None = None) -> Floats:
+    """Centre `[N, D]`, by default on its mean, and scale each row to unit length."""
+    return np.asarray(normalize(features - (features.mean(0) if centre is None else centre)))
 
 
 def class_means(values: Floats, labels: Integers, classes: int) -> Floats:
@@ -31,18 +35,46 @@ def class_means(values: Floats, labels: Integers, classes: int) -> Floats:
     return np.asarray(_averaging(labels, classes) @ values)
 
 
+class Index:
+    """Approximate search among unit points, in a graph of small worlds (HNSW; Malkov and Yashunin 2018)."""
+
+    def __init__(self, points: Floats, effort: int = EFFORT) -> None:
+        halves = points.astype(np.float16, order="C")
+        # A search gets lost among many exact copies, so the first stands for them all.
+        distinct = np.sort(np.unique(halves.view(f"V{halves[0].nbytes}"), return_index=True)[1])
+        kept = distinct if len(distinct) > NEIGHBOURS else np.arange(len(points))
+        self._graph = usearch.Index(
+            ndim=points.shape[1], metric="ip", dtype="f16", expansion_add=EFFORT, expansion_search=effort
+        )
+        self._graph.add(kept, halves[kept], threads=1)  # more threads would build another graph each time
+
+    def nearest(self, queries: Floats, count: int) -> tuple[Floats, Integers]:
+        found = self._graph.search(queries.astype(np.float16, order="C"), count, threads=torch.get_num_threads())
+        cosines = np.nan_to_num(1 - found.distances, nan=-1)  # where it found too few
+        return cosines.reshape(len(queries), -1), found.keys.astype(int).reshape(len(queries), -1)
+
+
 def nearest(points: Floats, count: int, queries: Floats | None = None) -> tuple[Floats, Integers]:
     """The cosines and positions of each query's nearest unit `points`; without queries, each point's others."""
     count = min(count, len(points) - (queries is None))
     if count == 0:
         return np.zeros((len(points), 0)), np.zeros((len(points), 0), dtype=int)
-    distances, positions = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points).kneighbors(queries)
-    return 1 - distances**2 / 2, positions
+    if len(points) <= EXACT_UP_TO:
+        distances, positions = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points).kneighbors(queries)
+        return 1 - distances**2 / 2, positions
+    if queries is not None:
+        return Index(points).nearest(queries, count)
+    cosines, positions = Index(points).nearest(points, count + 1)
+    others = np.argsort(positions == np.arange(len(points))[:, None], kind="stable")[:, :count]
+    return np.take_along_axis(cosines, others, 1), np.take_along_axis(positions, others, 1)
 
 
 def duplicate_groups(features: Floats) -> Integers:
     """Number the images from 0 so that near-duplicates, and chains of them such as video frames, share a number."""
-    cosines, positions = nearest(directions(features), NEIGHBOURS)
+    return _groups(*nearest(directions(features), NEIGHBOURS))
+
+
+def _groups(cosines: Floats, positions: Integers) -> Integers:
     return np.asarray(connected_components(_links(positions, cosines > NEAR_DUPLICATE), directed=False)[1])
 
 
@@ -65,11 +97,13 @@ class Neighbourhood:
     """A nearest-neighbour graph in which each group of near-duplicates is one node, so it cannot vouch for itself."""
 
     def __init__(self, features: Floats) -> None:
-        self.groups = duplicate_groups(features)
+        cosines, self._nearest = nearest(directions(features), NEIGHBOURS)
+        self.groups = _groups(cosines, self._nearest)
         self.representatives = np.unique(self.groups, return_index=True)[1]
         """One image of each group."""
         self._pool = _averaging(self.groups, len(self.representatives))
-        cosines, self._nearest = nearest(directions(self.pool(features)), NEIGHBOURS)
+        if len(self.representatives) < len(features):
+            cosines, self._nearest = nearest(directions(self.pool(features)), NEIGHBOURS)
         links = _links(self._nearest, cosines.clip(0) ** LINK_POWER)
         self._graph = normalize(links.minimum(links.T) + ONE_SIDED * links.maximum(links.T), "l1")
         self._alone = (self._graph.sum(axis=1) == 0)[self.groups]

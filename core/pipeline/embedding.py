@@ -15,7 +15,7 @@ from core.contract.shards import Peers
 from core.data.decode import pixel_batches
 from core.data.imageset import ImageRecord
 from core.encoders.arithmetic import has_bfloat16
-from core.encoders.encoder import AttentionEncoder
+from core.encoders.encoder import AttentionEncoder, Encoder
 from core.encoders.loading import load_decoder, load_encoder
 from core.encoders.siglip import TextTower
 from core.errors import AcclimateError
@@ -54,7 +54,7 @@ class Embedder:
         self.encoder = load_encoder(name, size).to(device)
         self.seconds_per_image = self._time_forward_pass()
         self.bfloat16 = config.mixed_precision and has_bfloat16(device)
-        self._cache = FeatureCache(
+        self.cache = FeatureCache(
             cache,
             self.encoder,
             config.decoding,
@@ -62,17 +62,18 @@ class Embedder:
             on_file=tracker.keep_alive,
             peers=peers,
             name=name,
+            seconds_per_image=self.seconds_per_image,
         )
 
     def plan(self, need: Need, *, is_expected: bool = True) -> None:
         """Tell the tracker how long `cached_views` should take."""
         for stage, images, views in self._needed(need):
             is_due = is_expected and (views != [ROUGH] or need != Need(is_exact=True))  # or it is planned already
-            passes = is_due and len(self._cache.missing(images, views)) * sum(map(self._passes, views))
+            passes = is_due and len(self.cache.missing(images, views)) * sum(map(self._passes, views))
             self._tracker.plan(stage, passes * self.seconds_per_image)
 
     def cached_views(self, need: Need) -> CachedViews:
-        cache, rows = self._cache, self._rows
+        cache, rows = self.cache, self._rows
         for stage, images, views in self._needed(need):
             for share in cache.fill(images, views):
                 self._tracker.advance(stage, share)
@@ -81,6 +82,18 @@ class Embedder:
         masked = next((cache.read(images, views[1]) for _, images, views in needed if len(views) == 2), None)
         perturbed = cache.read(distorted, PERTURBED) if distorted else None
         return CachedViews(clean, self.encoder.parts, len(rows.source), masked, perturbed)
+
+    def features(self, images: list[ImageRecord], *, is_exact: bool) -> Floats:
+        """Of a few images beside the job's rows."""
+        view = CLEAN if is_exact else ROUGH
+        for _ in self.cache.fill(images, [view]):
+            self._tracker.keep_alive()
+        return self.cache.read(images, view).cpu().numpy()
+
+    def cache_for(self, trained: Encoder) -> FeatureCache:
+        """No other worker has its weights."""
+        on_file, seconds = self._tracker.keep_alive, self.seconds_per_image
+        return FeatureCache(self._folder, trained, self._config.decoding, on_file=on_file, seconds_per_image=seconds)
 
     def described(self, views: CachedViews, need: Need) -> Embeddings:
         """`views` are what `need` gave."""
@@ -100,7 +113,7 @@ class Embedder:
             return torch.cat(embedded)
 
         try:
-            return self._cache.texts(texts, embed)
+            return self.cache.texts(texts, embed)
         except AcclimateError:
             return None
 

@@ -8,22 +8,25 @@ import numpy as np
 import torch
 
 from core.contract.job import Job, Listener
-from core.contract.result import BASELINE_FILE, CANDIDATES_FILE
+from core.contract.result import BASELINE_FILE, CANDIDATES_FILE, Parity
 from core.contract.shards import Peers
 from core.ensemble.answers import learn
 from core.ensemble.candidates import Candidate, Trained, chosen_candidate, fit
 from core.ensemble.class_names import add_class_names, captions
-from core.ensemble.ensemble import Ensemble
+from core.ensemble.ensemble import Ensemble, Sampled
 from core.ensemble.rebias import add_rebias
 from core.ensemble.shares import with_shares
 from core.ensemble.student import Student, best_learner
 from core.ensemble.teacher import Teacher, combine_sites
 from core.export.exporting import export_student, outputs_of
+from core.export.graph import Outputs
 from core.features.neighbours import Floats
 from core.features.views import CachedViews, LiveViews
 from core.pipeline.embedding import Need
+from core.pipeline.rest import all_votes, label_rest
 from core.pipeline.run import COMBINING, EXPORTING, JUDGING, WRITING, Run, training_stage
-from core.report.describing import Description, Export
+from core.report.describing import Description
+from core.report.findings import Findings, merged, of_sample
 from core.report.writing import write_reports
 from core.training.checkpoints import Checkpoints
 from core.trust.judging import Trust, label_free_against
@@ -49,12 +52,24 @@ def run_job(
     teacher = teach(run, ensemble)
     student = distil(run, teacher, ensemble, candidates, features)
     trust = judge(run, student, ensemble)
-    exported = export(run, student, trust, out)
-    report(run, ensemble, teacher, student, trust, exported, out)
+    outputs = outputs_of(student, trust)
+    findings = label(run, student, outputs, trust, ensemble, candidates)
+    parity = export(run, student, outputs, trust, findings, out)
+    report(
+        run,
+        Description(run.job, run.sample, ensemble, teacher, student, trust, findings, parity, run.baseline_labels),
+        out,
+    )
+    keep(run, ensemble, out)
 
 
 def embed(run: Run) -> Features:
     if run.parent:
+        if answered := run.rows.target[run.parent.targets :]:  # outside the parent's sample
+            known = run.parent.embeddings.items()
+            run.parent = run.parent.extended(
+                {n: run.embedder(n).features(answered, is_exact=e.is_exact) for n, e in known}
+            )
         return {
             name: CachedViews(torch.from_numpy(each.values).to(run.device), each.parts, len(run.rows.source))
             for name, each in run.parent.embeddings.items()
@@ -111,28 +126,44 @@ def judge(run: Run, student: Student, ensemble: Ensemble) -> Trust:
     """All encoders judge, and no method votes on itself."""
     run.tracker.advance(JUDGING, 0)
     judges = ensemble.without(run.job.config.method)
-    compared_with = partial(judge_sites, student.labels, judges=judges, teacher=_combined(run, judges), rows=run.rows)
+    compared_with = partial(
+        judge_sites, student.labels, judges=judges, teacher=_combined(run, judges), sample=run.sample
+    )
     trust = compared_with(ensemble.unadapted)
     if run.baseline_labels is None:
         return trust
-    differing = float(np.mean(run.baseline_labels != student.labels))
-    return replace(trust, baseline=label_free_against(compared_with(run.baseline_labels), differing))
+    baseline = run.baseline_labels[run.sample.positions]
+    differing = float(np.mean(baseline != student.labels))
+    return replace(trust, baseline=label_free_against(compared_with(baseline), differing))
 
 
-def export(run: Run, student: Student, trust: Trust, out: Path) -> Export:
+def label(
+    run: Run, student: Student, outputs: Outputs, trust: Trust, ensemble: Ensemble, candidates: list[Trained]
+) -> Findings:
+    """For the whole target. If that is more than the sample, the ensemble gets the candidates' votes on it."""
+    known = of_sample(ensemble, student, trust, outputs.exemplars.held_out, run.rows.given)
+    rest = label_rest(run, student, outputs.exemplars, ensemble, known) if run.rest else []
+    if ensemble.sampled or run.rest:
+        votes = ensemble.sampled.votes if ensemble.sampled else all_votes(run, student, ensemble, candidates)
+        ensemble.sampled = Sampled(run.sample.positions, votes, student.trained.candidate.encoder)
+    return merged([known, *rest], np.r_[run.sample.positions, run.sample.rest])
+
+
+def export(run: Run, student: Student, outputs: Outputs, trust: Trust, findings: Findings, out: Path) -> Parity:
     run.tracker.advance(EXPORTING, 0)
-    outputs = outputs_of(student, trust)
-    parity = export_student(out / "model.onnx", student, outputs, trust, run.job.config, run.rows, run.cache)
-    return Export(parity, outputs.exemplars.held_out)
+    file = out / "model.onnx"
+    return export_student(file, student, outputs, trust, findings.labels, run.job.config, run.sample, run.cache)
 
 
-def report(
-    run: Run, ensemble: Ensemble, teacher: Teacher, student: Student, trust: Trust, exported: Export, out: Path
-) -> None:
+def report(run: Run, described: Description, out: Path) -> None:
     run.tracker.advance(WRITING, 0)
-    described = Description(run.job, run.rows, ensemble, teacher, student, trust, exported, run.baseline_labels)
-    summary = described.report(run.tracker.device)
-    write_reports(out, summary, described.predictions(), run.tracker.epochs, run.job.target)
+    summary, reliability = described.report(run.tracker.device), described.findings.reliability
+    predictions = described.predictions(partial(run.tracker.advance, WRITING))
+    write_reports(out, summary, predictions, reliability, run.tracker.epochs, run.job.target)
+
+
+def keep(run: Run, ensemble: Ensemble, out: Path) -> None:
+    """What a child job starts from."""
     ensemble.save(out / CANDIDATES_FILE)
     if run.baseline:
         (out / BASELINE_FILE).write_text(run.baseline.model_dump_json(), encoding="utf-8")

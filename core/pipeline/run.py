@@ -17,7 +17,9 @@ from core.ensemble.ensemble import Ensemble
 from core.errors import AcclimateError
 from core.export import parity
 from core.export.graph import check_exportable
+from core.features.cache import CLEAN, ROUGH
 from core.features.rows import Rows
+from core.features.sample import Sample
 from core.inference.baseline import is_model, load_baseline
 from core.pipeline.embedding import PREPARING, Embedder, Need
 from core.pipeline.progress import Tracker
@@ -27,6 +29,8 @@ from core.trust.scoring import Scorer
 COMBINING, JUDGING = "Combining the candidates", "Judging the labels"
 EXPORTING, WRITING = "Exporting and checking the model", "Writing the report"
 BASELINE = "Labelling the target with your model"
+LOOKING_AT_REST, VOTING_ON_REST = "Looking at the rest of the target", "Asking the candidates about the rest"
+LOOKING_CLOSELY_AT_REST, LABELLING_REST = "Looking closely at the rest of the target", "Labelling the rest"
 HEAD_STEP_SECONDS = 0.005
 
 
@@ -46,37 +50,39 @@ class Run:
         sole = job.config.sole_encoder
         if job.kind == "settle":
             job = replace(job, config=job.config.for_settling())
-        self.job, self.rows, self.cache, self.checkpoints = job, Rows.of(job), cache, checkpoints or Checkpoints()
-        self._peers = peers
+        self.job, self.cache, self.checkpoints, self._peers = job, cache, checkpoints or Checkpoints(), peers
+        config, self.device, whole = job.config, device_for(job.config), Rows.of(job)
+        self.parent = Ensemble.load(job.parent / CANDIDATES_FILE, config.encoders[0]) if job.kind == "settle" else None
+        self.sample = Sample.after(self.parent.positions, whole) if self.parent else Sample.of(whole)
+        self.rows, self.rest = self.sample.rows, [whole.target[position] for position in self.sample.rest]
         self.site_names, self.sites = self.rows.sites
-        config, self.device = job.config, device_for(job.config)
-        self.tracker = Tracker(listener, device_name(self.device), Scorer(self.rows, job.eval_labels).score_epoch)
+        self.tracker = Tracker(listener, device_name(self.device), Scorer(self.sample, job.eval_labels).score_epoch)
         check_config(config)
         self.shares = shares_of(config, self.rows.classes)
 
-        self.parent = Ensemble.load(job.parent / CANDIDATES_FILE, config.encoders[0]) if job.kind == "settle" else None
         self.embedders: dict[str, Embedder] = {}
         self.encoders = list(self.parent.embeddings) if self.parent else self._load_those_at_hand()
         """Those that give an opinion of the target. The methods train on the first."""
         self.students = [config.student] if config.student != AUTO else [sole] if sole else self._cheapest_students()
         """The encoders of which one is exported."""
         for name in self.students:
-            check_exportable(self._load(name).encoder)
+            check_exportable(self.embedder(name).encoder)
         self.candidates = [] if self.parent else candidates_for(config, self.encoders[0])
         self._plan()
         self.baseline, self.baseline_labels = None, None
         if job.baseline:
             on_progress = partial(self.tracker.advance, BASELINE)
             self.baseline = load_baseline(job.baseline, job.source, job.target, config.decoding, on_progress)
-            named = (self.baseline.labels[image.sha256] for image in self.rows.target)
+            named = (self.baseline.labels[image.sha256] for image in whole.target)
             self.baseline_labels = np.array([self.rows.classes.index(name) for name in named])
+            """For the whole target."""
 
     def need(self, encoder: str) -> Need:
         """What is embedded at first. Until the student is chosen, no encoder's features have to be exact."""
         is_first = encoder == self.encoders[0]
         return Need(is_exact=is_first and self.students == [encoder], for_methods=is_first)
 
-    def _load(self, name: str) -> Embedder:
+    def embedder(self, name: str) -> Embedder:
         if name not in self.embedders:
             self.embedders[name] = Embedder(
                 name, self.rows, self.job.config, self.device, self.cache, self.tracker, self._peers
@@ -88,7 +94,7 @@ class Run:
         config, faults = self.job.config, []
         for name in config.encoders:
             try:
-                self._load(name)
+                self.embedder(name)
             except AcclimateError as fault:
                 if name == config.sole_encoder or fault.code != "backbone_not_found":
                     raise
@@ -99,13 +105,15 @@ class Run:
 
     def _cheapest_students(self) -> list[str]:
         """A child job keeps to the encoders whose exact features its parent left."""
+        if self.parent and self.parent.sampled and self.parent.sampled.student in self.encoders:
+            return [self.parent.sampled.student]
         exact = [name for name, each in self.parent.embeddings.items() if each.is_exact] if self.parent else []
         return exact or self.encoders
 
     def _plan(self) -> None:
         plan, images = self.tracker.plan, len(self.rows.images)
         if self.job.baseline and is_model(self.job.baseline):
-            plan(BASELINE, len(self.rows.target) * self.embedders[self.students[0]].seconds_per_image)
+            plan(BASELINE, len(self.job.target.images) * self.embedders[self.students[0]].seconds_per_image)
         for name in [] if self.parent else self.encoders:
             self.embedders[name].plan(self.need(name))
         for candidate in self.candidates:
@@ -117,8 +125,23 @@ class Run:
         if self.job.config.method == AUTO:
             self._plan_training(chosen_candidate(self.job.config, likeliest))
         plan(JUDGING, 4 + images / 2000)
+        if self.rest:
+            self._plan_rest(likeliest)
         plan(EXPORTING, 8 + parity.IMAGES * self.embedders[likeliest].seconds_per_image)
-        plan(WRITING, 4)
+        plan(WRITING, 4 + len(self.rest) / 10_000)
+
+    def _plan_rest(self, student: str) -> None:
+        def seconds(encoder: str, view: str) -> float:
+            return (
+                len(self.embedders[encoder].cache.missing(self.rest, [view]))
+                * self.embedders[encoder].seconds_per_image
+            )
+
+        self.tracker.plan(LOOKING_CLOSELY_AT_REST, seconds(student, CLEAN))
+        self.tracker.plan(LABELLING_REST, len(self.rest) / 4000)
+        if not self.parent:
+            self.tracker.plan(LOOKING_AT_REST, 0 if student == self.encoders[0] else seconds(self.encoders[0], ROUGH))
+            self.tracker.plan(VOTING_ON_REST, len(self.rest) / 50_000)
 
     def _embeds_again(self, student: str) -> bool:
         is_exact = student in self.encoders and (self.need(student).is_exact or not self.embedders[student].bfloat16)

@@ -1,7 +1,6 @@
 """Describes a student: a prediction for each target image, and the job's report."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from core.contract.result import (
     SAFE,
     Candidate,
     ClassShare,
-    Column,
     Evidence,
     Exported,
     JobWarning,
@@ -27,83 +25,61 @@ from core.data.names import counted, quoted
 from core.encoders.devices import gpu_too_old
 from core.encoders.licence import licence_of
 from core.ensemble.answers import questions
-from core.ensemble.ensemble import Ensemble
+from core.ensemble.ensemble import NO_VOTE, Ensemble
 from core.ensemble.student import Student
 from core.ensemble.teacher import Teacher
-from core.features.neighbours import Floats, Integers, directions, nearest
-from core.features.rows import Rows
+from core.features.neighbours import Flags, Integers
+from core.features.sample import Sample
 from core.inference.measuring import Claim
 from core.report.diagnostics import diagnose
+from core.report.findings import Findings
 from core.trust.judging import Trust
 from core.trust.mislabelled import suspects
 from core.trust.scoring import Scorer
 
-SHOWN_CLASSES, SHOWN_NEIGHBOURS, SHOWN_MISLABELLED = 3, 4, 200
-
-
-class Export(NamedTuple):
-    parity: Parity
-    served_reliability: Floats
-    """`[T]`"""
+SHOWN_MISLABELLED = 200
+_CHUNK = 4096
 
 
 class Description:
     def __init__(
         self,
         job: Job,
-        rows: Rows,
+        sample: Sample,
         ensemble: Ensemble,
         teacher: Teacher,
         student: Student,
         trust: Trust,
-        export: Export,
+        findings: Findings,
+        parity: Parity,
         baseline: Integers | None,
     ) -> None:
-        self._export, self._baseline = export, baseline
-        self._job, self._rows, self._ensemble = job, rows, ensemble
+        """`findings` and `baseline` are of the whole target."""
+        self.findings, self._parity, self._baseline = findings, parity, baseline
+        self._job, self._sample, self._rows, self._ensemble = job, sample, sample.whole, ensemble
         self._teacher, self._student, self._trust = teacher, student, trust
         self._chosen = student.trained.candidate
-        self._votes = {name: p.argmax(1) for name, p in ensemble.probabilities.items()}
-        self._votes |= {} if baseline is None else {BASELINE: baseline}
-        groups = ensemble.neighbourhood.groups
-        self._answered = np.isin(groups, groups[list(rows.given)])
+        self._votes = ensemble.votes | ({} if baseline is None else {BASELINE: baseline})
         self._signals = dict(ensemble.signals if self._chosen.method == AUTO else student.trained.signals)
-        self._selected = self._signals.pop("selected", None)
-        if self._chosen.method == AUTO:
-            meaning = f"Safe to train on: its reliability is at least {SAFE:.0%}, and it is not unknown."
-            self._selected = Column(meaning=meaning, values=((trust.reliability >= SAFE) & ~trust.unknown).tolist())
+        self._selection_rule, self._selected = self._selection()
 
-    def predictions(self) -> list[Prediction]:
-        rows, asked = self._rows, questions(self._teacher, self._ensemble, self._answered)
-        ranks = {at: rank for rank, at in enumerate(asked)}
-        return [
-            Prediction(
-                path=image.path,
-                sha256=image.sha256,
-                label=rows.classes[self._student.labels[at]],
-                confidence=evidence.top_classes[0][1],
-                reliability=_rounded(self._trust.reliability[at]),
-                selected=bool(self._selected.values[at]) if self._selected else None,
-                unknown=self._trust.unknown[at],
-                signals={name: column.values[at] for name, column in self._signals.items()},
-                evidence=evidence,
-                answered=self._answered[at],
-                settle_rank=ranks.get(at),
-            )
-            for at, (image, evidence) in enumerate(zip(rows.target, self._evidence(), strict=True))
-        ]
+    def predictions(self, on_progress: Callable[[float], None]) -> Iterator[Prediction]:
+        """In the order of their paths."""
+        sample, target = self._sample, self._rows.target
+        asked = questions(self._teacher, self._ensemble, self.findings.answered[sample.positions])
+        ranks = {int(sample.positions[place]): rank for rank, place in enumerate(asked)}
+        by_path = sorted(range(len(target)), key=lambda at: target[at].path)
+        for first in range(0, len(target), _CHUNK):
+            on_progress(first / len(target))
+            yield from self._predictions(by_path[first : first + _CHUNK], ranks)
 
     def report(self, device: str) -> Report:
-        rows, trust = self._rows, self._trust
-        counts = [
-            np.bincount(labels, minlength=len(rows.classes))
-            for labels in (rows.source_labels, self._votes[SOURCE_ONLY], self._student.labels)
-        ]
-        scorer, labels, unadapted = Scorer(rows, self._job.eval_labels), self._student.labels, self._votes[SOURCE_ONLY]
-        measured = scorer.measured(
-            labels, unadapted, self._answered, Claim(trust.verdict, trust.reason, trust.estimate)
-        )
-        against = None if self._baseline is None else scorer.against(labels, self._baseline, self._answered)
+        rows, trust, answered = self._rows, self._trust, self.findings.answered
+        scorer, labels = Scorer(self._sample, self._job.eval_labels), self.findings.labels
+        unadapted = self._votes[SOURCE_ONLY]
+        counts = [np.bincount(each, minlength=len(rows.classes)) for each in (rows.source_labels, unadapted, labels)]
+        measured = scorer.measured(labels, unadapted, answered, Claim(trust.verdict, trust.reason, trust.estimate))
+        against = None if self._baseline is None else scorer.against(labels, self._baseline, answered)
         return Report(
             method=self._job.config.method,
             config=self._job.config,
@@ -127,16 +103,38 @@ class Description:
                 *self._overlap(),
                 *self._contradiction(measured),
                 *trust.warnings,
+                *self._sampling(),
                 *self._machine_warnings(),
             ],
             skipped=[*self._job.source.skipped, *self._job.target.skipped],
-            selection_rule=self._selected.meaning if self._selected else None,
+            selection_rule=self._selection_rule,
             signals={name: column.meaning for name, column in self._signals.items()},
-            evaluation=scorer.at_end(labels, unadapted, self._selected, self._answered),
-            parity=self._export.parity,
-            diagnostics=diagnose(self._student, self._ensemble, rows, self._job.config.decoding),
+            evaluation=scorer.at_end(labels, unadapted, self._selected, answered),
+            parity=self._parity,
+            diagnostics=diagnose(self._student, self._ensemble, self._sample.rows, self._job.config.decoding),
             mislabelled=self._mislabelled(),
         )
+
+    def _selection(self) -> tuple[str | None, Flags | None]:
+        """The rule, and whether each image passes it. A method's own passes none that it never saw."""
+        own, findings = self._signals.pop("selected", None), self.findings
+        if self._chosen.method == AUTO:
+            rule = f"Safe to train on: its reliability is at least {SAFE:.0%}, and it is not unknown."
+            return rule, (findings.reliability >= SAFE) & ~findings.unknown
+        if own is None:
+            return None, None
+        selected = np.zeros(len(self._rows.target), dtype=bool)
+        selected[self._sample.positions] = own.values
+        return own.meaning, selected
+
+    def _sampling(self) -> Iterator[JobWarning]:
+        if len(self._sample.rest):
+            yield JobWarning(
+                code="sampled",
+                message=f"The job learnt from {len(self._sample.positions):,} of the target's "
+                f"{len(self._rows.target):,} images, and its model labelled the rest. The estimate, the verdict and "
+                "any counts in other warnings are of that sample.",
+            )
 
     def _overlap(self) -> Iterator[JobWarning]:
         in_source = {image.sha256 for image in self._rows.source}
@@ -174,21 +172,33 @@ class Description:
             for image, other in ((rows.source[at], other) for at, other in found)
         ]
 
-    def _evidence(self) -> list[Evidence]:
-        rows, ensemble = self._rows, self._ensemble
-        source, target = ensemble.split(directions(ensemble.tokens))
-        in_source = nearest(source, SHOWN_NEIGHBOURS, target)[1]
-        in_target = ensemble.neighbourhood.nearest_images(SHOWN_NEIGHBOURS)
-        return [
-            Evidence(
-                top_classes=[(rows.classes[c], _rounded(p[c])) for c in np.argsort(-p, kind="stable")[:SHOWN_CLASSES]],
-                votes={name: rows.classes[votes[at]] for name, votes in self._votes.items()},
-                source_neighbours=[rows.source[other].sha256 for other in in_source[at]],
-                target_neighbours=[rows.target[other].sha256 for other in in_target[at]],
-                served_reliability=_rounded(self._export.served_reliability[at]),
+    def _predictions(self, positions: list[int], ranks: dict[int, int]) -> Iterator[Prediction]:
+        """The sample's own images have signals, but for those that joined it in a child job."""
+        rows, classes = self._sample.rows, self._rows.classes
+        findings = zip(*(column[positions].tolist() for column in self.findings), strict=True)
+        votes = zip(*(each[positions].tolist() for each in self._votes.values()), strict=True)
+        for at, found, voted in zip(positions, findings, votes, strict=True):
+            top_classes, confidences, reliability, served, unknown, answered, in_source, in_target = found
+            image, place = self._rows.target[at], int(self._sample.places[at])
+            yield Prediction(
+                path=image.path,
+                sha256=image.sha256,
+                label=classes[top_classes[0]],
+                confidence=_rounded(confidences[0]),
+                reliability=_rounded(reliability),
+                selected=None if self._selected is None else bool(self._selected[at]),
+                unknown=unknown,
+                signals={name: c.values[place] for name, c in self._signals.items() if 0 <= place < len(c.values)},
+                evidence=Evidence(
+                    top_classes=[(classes[c], _rounded(p)) for c, p in zip(top_classes, confidences, strict=True)],
+                    votes={name: classes[c] for name, c in zip(self._votes, voted, strict=True) if c != NO_VOTE},
+                    source_neighbours=[rows.source[other].sha256 for other in in_source],
+                    target_neighbours=[rows.target[other].sha256 for other in in_target],
+                    served_reliability=_rounded(served),
+                ),
+                answered=answered,
+                settle_rank=ranks.get(at),
             )
-            for at, p in enumerate(ensemble.split(self._student.probabilities)[1])
-        ]
 
     def _candidates(self) -> list[Candidate]:
         weights, reasons, chosen = self._teacher.weights, self._teacher.reasons, self._chosen.name
@@ -201,11 +211,11 @@ class Description:
                 name=name,
                 weight=weights.get(name, 0),
                 reason=reasons.get(name, "A second opinion: it only helps to judge the labels."),
-                agreement=np.mean(votes == self._student.labels),
+                agreement=np.mean((votes == self.findings.labels)[votes != NO_VOTE]),
             )
             for name, votes in self._votes.items()
         ]
 
 
 def _rounded(value: float) -> float:
-    return round(float(value), 4)
+    return round(value, 4)

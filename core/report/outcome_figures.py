@@ -1,20 +1,19 @@
 """Plots of what a job concluded."""
 
-from collections.abc import Sequence
-
 import matplotlib
 import numpy as np
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import ArrayLike
 
-from core.contract.result import Figure, Prediction, Report
+from core.contract.result import Figure, Report
 from core.report.drawing import SOURCE, TARGET, UNADAPTED, finished, new_axes, new_panels
 
 MOST_CLASSES = 40
 
 
-def outcome_figures(report: Report, predictions: Sequence[Prediction]) -> list[Figure]:
-    return [_class_shares(report), _reliability(predictions), _domain_map(report)]
+def outcome_figures(report: Report, reliability: ArrayLike) -> list[Figure]:
+    return [_class_shares(report), _reliability(reliability), _domain_map(report)]
 
 
 def _short(name: str) -> str:
@@ -40,9 +39,9 @@ def _class_shares(report: Report) -> Figure:
     return finished(axes, "Class shares", caption)
 
 
-def _reliability(predictions: Sequence[Prediction]) -> Figure:
+def _reliability(reliability: ArrayLike) -> Figure:
     [axes] = new_panels(1, 3.4)
-    axes.hist([p.reliability for p in predictions], bins=20, range=(0, 1), color=TARGET, rwidth=0.9)
+    axes.hist(np.round(np.asarray(reliability), 4), bins=20, range=(0, 1), color=TARGET, rwidth=0.9)
     axes.set(xlabel="Chance that the label is right", ylabel="Target images")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return finished(axes, "Reliability", "Labels near 100% are the safest. Those on the left are worth a look.")

@@ -1,10 +1,11 @@
 """Writes a result's tables and reports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 
 from core.contract.job import Epoch
@@ -19,16 +20,23 @@ COLUMNS = ("path", "label", "confidence", "reliability", "selected", "unknown")
 
 
 def write_reports(
-    out: Path, report: Report, predictions: Sequence[Prediction], epochs: Sequence[Epoch], target: ImageSet
+    out: Path,
+    report: Report,
+    predictions: Iterable[Prediction],
+    reliability: ArrayLike,
+    epochs: Sequence[Epoch],
+    target: ImageSet,
 ) -> None:
-    predictions = sorted(predictions, key=lambda prediction: prediction.path)
-    rows = ([*(getattr(p, column) for column in COLUMNS), *map(p.signals.get, report.signals)] for p in predictions)
-    write_table(out / "predictions.csv", [*COLUMNS, *report.signals], rows)
-    with (out / PREDICTIONS_FILE).open("w", encoding="utf-8") as lines:
-        lines.writelines(f"{prediction.model_dump_json()}\n" for prediction in predictions)
+    def rows() -> Iterator[list[object]]:
+        """The predictions are made once, for both files."""
+        with (out / PREDICTIONS_FILE).open("w", encoding="utf-8") as lines:
+            for each in predictions:
+                lines.write(f"{each.model_dump_json()}\n")
+                yield [*(getattr(each, column) for column in COLUMNS), *map(each.signals.get, report.signals)]
 
+    write_table(out / "predictions.csv", [*COLUMNS, *report.signals], rows())
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        figures = outcome_figures(report, predictions) + diagnostic_figures(
+        figures = outcome_figures(report, reliability) + diagnostic_figures(
             report.diagnostics, target, report.config.decoding
         )
         curves = training_figures(epochs)

@@ -1,7 +1,6 @@
 """The rule by which a model's label is accepted, or left for a person to review. Imports no torch."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -38,16 +37,22 @@ class RuleFinder:
                 "no_rule",
                 "A rule needs a model of this release, and target images that it did not learn from. Run a new job.",
             )
-        self._classes, self._labels, self._scores = classes, np.array(labels), np.array(scores, dtype=float)
-        self._drawn, self._truths = np.array(list(truths), dtype=int), np.array(list(truths.values()), dtype=object)
-        self._is_wrong = np.asarray(self._labels[self._drawn] != self._truths, dtype=bool)
-        known = self._scores[self._drawn] > 0
+        self._classes, self._numbers = classes, {name: number for number, name in enumerate(dict.fromkeys(labels))}
+        given = np.array(scores, dtype=float)
+        order = np.argsort(-given)
+        self._scores, self._labels = given[order], np.fromiter(map(self._numbers.__getitem__, labels), int)[order]
+        """Both from the highest score down."""
+        self._drawn, self._truths = given[list(truths)], np.array(list(truths.values()), dtype=object)
+        """The score and the answer of each image that was drawn."""
+        self._is_wrong = np.array([labels[at] != truth for at, truth in truths.items()], dtype=bool)
+        known = self._drawn > 0
         self._correction = (
-            fit_correction(self._scores[self._drawn][known].tolist(), (~self._is_wrong[known]).tolist())
+            fit_correction(self._drawn[known].tolist(), (~self._is_wrong[known]).tolist())
             if known.any()
             else Recalibration()
         )
-        self._doubts = 1 - np.array([self._correction.of(score) for score in self._scores])
+        distinct, which = np.unique(self._scores, return_inverse=True)
+        self._doubts = 1 - np.array([self._correction.of(score) for score in distinct])[which]
 
     def rule(self, error: float, class_name: str | None = None) -> Rule:
         """The most generous one that keeps `error`: among the accepted images, or among those of that class."""
@@ -58,15 +63,15 @@ class RuleFinder:
                 choices = quoted(self._classes, 10)
                 raise AcclimateError("unknown_class", f"'{class_name}' is not a class; choose from {choices}.")
             class_name = meant[0]
-        scores = self._scores[self._drawn]
+        scores, is_of_class = self._drawn, self._labels == self._numbers.get(class_name or "", -1)
         counts = scores > 0 if class_name is None else self._truths == class_name
         if is_guaranteed := bool(counts.sum() >= answers_for(error)):
             certify = _tested if class_name is None else _ranked
             threshold = certify(scores[counts], self._is_wrong[counts], error)
         else:
-            threshold = self._estimated(error, class_name)
-        is_exempt = (self._labels == class_name) & (self._scores > 0)
-        share = max(np.mean(self._scores > 0 if class_name is None else self._labels == class_name), 1 / len(is_exempt))
+            threshold = self._estimated(error, None if class_name is None else is_of_class)
+        is_exempt = is_of_class & (self._scores > 0)
+        share = max(np.mean(self._scores > 0 if class_name is None else is_of_class), 1 / len(is_exempt))
         lacking = answers_for(error / 2 if is_guaranteed else error) - counts.sum()
         return Rule(
             error=error,
@@ -79,17 +84,15 @@ class RuleFinder:
             correction=self._correction,
         )
 
-    def _estimated(self, error: float, class_name: str | None) -> float:
+    def _estimated(self, error: float, is_of_class: NDArray[np.bool_] | None) -> float:
         """The lowest threshold at which the reliabilities themselves promise no more than `error`."""
-        order = np.argsort(-self._scores)
-        scores, labels, doubts = self._scores[order], self._labels[order], self._doubts[order]
-        if class_name is None:
-            expected = np.cumsum(doubts) / np.arange(1, len(order) + 1)
+        scores, labels, doubts = self._scores, self._labels, self._doubts
+        if is_of_class is None:
+            expected = np.cumsum(doubts) / np.arange(1, len(scores) + 1)
         else:  # a wrong label is shared among the other classes as the model's labels are
-            counts = Counter(labels)
-            others = len(labels) - np.array([counts[label] for label in labels]) + len(self._classes) - 1
-            missed = np.where(labels == class_name, 0, doubts * (counts[class_name] + 1) / others)
-            expected = np.cumsum(missed) / max(missed.sum() + (1 - doubts)[labels == class_name].sum(), 1e-9)
+            others = len(labels) - np.bincount(labels)[labels] + len(self._classes) - 1
+            missed = np.where(is_of_class, 0, doubts * (is_of_class.sum() + 1) / others)
+            expected = np.cumsum(missed) / max(missed.sum() + (1 - doubts)[is_of_class].sum(), 1e-9)
         kept = scores[(expected <= error) & (scores > np.r_[scores[1:], 0])]  # equal scores go together
         return float(kept.min(initial=NOTHING))
 

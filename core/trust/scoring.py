@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from core.contract.job import Answers
-from core.contract.result import AgainstBaseline, Column, Evaluation, Measurement
+from core.contract.result import AgainstBaseline, Evaluation, Measurement
 from core.features.modes import evaluating
 from core.features.neighbours import Flags, Integers
-from core.features.rows import Rows
+from core.features.sample import Sample
 from core.inference.measuring import Claim, against_baseline, measure
 from core.inference.scoring import labelled_accuracy
 from core.training.loop import Step
@@ -16,30 +16,32 @@ NO_CLASS = -1
 
 
 class Scorer:
-    def __init__(self, rows: Rows, labels: Answers) -> None:
+    def __init__(self, sample: Sample, labels: Answers) -> None:
         """An image whose label trains is never scored."""
+        rows = sample.whole
         truth = {at: label for at, label in rows.positions(labels).items() if at not in rows.given}
         self._positions = np.array(list(truth), dtype=int)
         self._truth = np.array([NO_CLASS if label is None else label for label in truth.values()], dtype=int)
+        self._places = sample.places[self._positions]
 
     def score_epoch(self, step: Step) -> None:
-        """Add the model's accuracy to the epoch that `step` ended, if any. One from a checkpoint has it already."""
-        if step.epoch is None or not len(self._truth) or "accuracy" in step.epoch.shares:
+        """Add the accuracy in the sample to the epoch that `step` ended, if any. One from a checkpoint has it."""
+        if step.epoch is None or not (sampled := self._places >= 0).any() or "accuracy" in step.epoch.shares:
             return
         with torch.random.fork_rng(), evaluating(step.method):
-            logits = step.method.head(step.views.embed(step.method.task.target[self._positions]))
+            logits = step.method.head(step.views.embed(step.method.task.target[self._places[sampled]]))
         labels = logits.argmax(1).cpu().numpy()
-        step.epoch.shares["accuracy"] = float(np.mean(labels == self._truth))
+        step.epoch.shares["accuracy"] = float(np.mean(labels == self._truth[sampled]))
 
     def at_end(
-        self, labels: Integers, unadapted: Integers, selected: Column | None, answered: Flags
+        self, labels: Integers, unadapted: Integers, selected: Flags | None, answered: Flags
     ) -> Evaluation | None:
         """Each argument has a value for every target image."""
         positions, truth = self._unseen(answered)
         if not len(truth):
             return None
         right = labels[positions] == truth
-        among_selected = right[np.array(selected.values, dtype=bool)[positions]] if selected else right[:0]
+        among_selected = right[:0] if selected is None else right[selected[positions]]
         return Evaluation(
             images=len(right),
             accuracy=labelled_accuracy(int(right.sum()), len(right)),

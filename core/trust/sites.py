@@ -7,7 +7,7 @@ from core.data.names import quoted
 from core.ensemble.ensemble import Ensemble
 from core.ensemble.teacher import Teacher
 from core.features.neighbours import Integers
-from core.features.rows import Rows
+from core.features.sample import Sample
 from core.trust.judging import Judge, Trust
 
 _REASONS: dict[Verdict, str] = {
@@ -19,8 +19,9 @@ _REASONS: dict[Verdict, str] = {
 """The first of these verdicts that any site has is the job's."""
 
 
-def judge_sites(labels: Integers, unadapted: Integers, judges: Ensemble, teacher: Teacher, rows: Rows) -> Trust:
-    """`teacher` combines the `judges`."""
+def judge_sites(labels: Integers, unadapted: Integers, judges: Ensemble, teacher: Teacher, sample: Sample) -> Trust:
+    """`teacher` combines the `judges`. A site counts by all of its images, in the sample or not."""
+    rows = sample.rows
     names, numbers = rows.sites
     trusts = []
     for at, site in judges.by_site(numbers):
@@ -28,7 +29,7 @@ def judge_sites(labels: Integers, unadapted: Integers, judges: Ensemble, teacher
         trusts.append(Judge(site, teacher.probabilities[at], given, rows.classes).trust_in(labels[at], unadapted[at]))
     if not names:
         return trusts[0]
-    by_name, sizes = dict(zip(names, trusts, strict=True)), np.bincount(numbers)
+    by_name, sizes = dict(zip(names, trusts, strict=True)), np.bincount(sample.whole.sites[1])
     order = np.argsort(np.argsort(numbers, kind="stable"))
     verdict = next(each for each in _REASONS if any(trust.verdict == each for trust in trusts))
     value, low, high = np.average([[t.estimate.value, t.estimate.low, t.estimate.high] for t in trusts], 0, sizes)

@@ -77,6 +77,15 @@ def test_resuming_changes_nothing(quick_job, tmp_path, settings):
     assert resumed[1:] == expected[1:]
 
 
+def test_a_cut_checkpoint_only_costs_its_work(quick_job, feature_cache, tmp_path):
+    job = replace(quick_job, config=JobConfig(**QUICK | {"method": "dann", "steps": 20}))
+    expected = adapt(job, feature_cache, checkpoints.Checkpoints(tmp_path, tmp_path))
+    [file] = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:1000])
+    resumed = adapt(job, feature_cache, checkpoints.Checkpoints(tmp_path, tmp_path))
+    np.testing.assert_array_equal(resumed[0], expected[0])
+
+
 def test_a_job_with_no_server_goes_on_where_it_stopped(quick_job, tmp_path, monkeypatch):
     job, taken = replace(quick_job, config=JobConfig(**QUICK | {"steps": 5})), []
     share_traces(tmp_path / "cache")

@@ -1,0 +1,54 @@
+"""The target images that a job learns from and judges itself by. Of any but a large target, that is all of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from core.features.neighbours import Integers
+from core.features.rows import Rows
+
+SAMPLE = 30_000  # a frozen candidate draws only 45,000 in all its steps
+LEAST_PER_SITE = 1000  # a convention: enough to judge a site by itself
+
+
+@dataclass(frozen=True)
+class Sample:
+    whole: Rows
+    positions: Integers
+    """In the whole target."""
+
+    @classmethod
+    def of(cls, whole: Rows) -> "Sample":
+        """The first by hash, which are as good as random; more of a small site; and all that the user labelled."""
+        (names, sites), unlabelled = whole.sites, np.delete(np.arange(len(whole.target)), list(whole.given))
+        least = min(LEAST_PER_SITE, SAMPLE // max(1, len(names)))
+        of_sites = (np.flatnonzero(sites == site)[:least] for site in range(len(names)))
+        drawn = unlabelled[: max(SAMPLE, len(whole.given))]  # labels must not crowd out the images that judge
+        return cls(whole, np.unique(np.concatenate([drawn, np.fromiter(whole.given, int), *of_sites])))
+
+    @classmethod
+    def after(cls, parents: Integers, whole: Rows) -> "Sample":
+        """A child job's: its parent's positions, and then those that were answered outside them."""
+        return cls(whole, np.r_[parents, np.setdiff1d(np.fromiter(whole.given, int), parents)])
+
+    @cached_property
+    def places(self) -> Integers:
+        """For each image of the whole target, its position in the sample, or −1."""
+        places = np.full(len(self.whole.target), -1)
+        places[self.positions] = np.arange(len(self.positions))
+        return places
+
+    @cached_property
+    def rest(self) -> Integers:
+        """The positions of all other images."""
+        return np.flatnonzero(self.places < 0)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """As if the sample were the target."""
+        whole, (names, sites) = self.whole, self.whole.sites
+        given = {int(self.places[position]): label for position, label in whole.given.items()}
+        rows = replace(whole, target=[whole.target[position] for position in self.positions], given=given)
+        vars(rows).update(sites=(names, sites[self.positions]))
+        return rows
