@@ -5,6 +5,12 @@ ENV PIP_NO_CACHE_DIR=1 \
     ACCLIMATE_HOME=/data/home \
     HF_HOME=/data/models
 
+# torch.compile builds its kernels with a C and a C++ compiler.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends g++ \
+    && rm -rf /var/lib/apt/lists/*
+
 WORKDIR /opt/acclimate
 COPY requirements.lock ./
 RUN pip install --no-deps -r requirements.lock

@@ -1,11 +1,13 @@
-# docs/operations.md says how to start it.
+# docs/install.md says how to start it.
 name: acclimate
 
 x-acclimate: &acclimate
-  build: {context: .., dockerfile: docker/Dockerfile}
+  build: {context: .., dockerfile: docker/Dockerfile, args: [HTTP_PROXY, HTTPS_PROXY, NO_PROXY]}
   init: true
   restart: unless-stopped
   stop_grace_period: 30s
+  # All that it sets is passed on, and nothing else: to the AWS and hub clients, an empty variable is not an unset one.
+  env_file: .env
   environment:
     ACCLIMATE_DATABASE_URL: postgresql://acclimate:${POSTGRES_PASSWORD:?Set it in docker/.env}@database/acclimate
     ACCLIMATE_BROKER_URL: redis://:${REDIS_PASSWORD:?Set it in docker/.env}@broker/0
@@ -33,7 +35,7 @@ services:
     command: [serve, --host, 0.0.0.0, --no-worker]
     ports: ["${ACCLIMATE_PUBLISH:-127.0.0.1:7860}:7860"]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7860/health/ready')"]
+      test: [CMD, env, no_proxy=*, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7860/health/ready')"]
       interval: 30s
       timeout: 15s
       start_period: 60s
