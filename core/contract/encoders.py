@@ -69,17 +69,9 @@ def checkpoint_file(name: str, filename: str) -> Path:
         if not (Path(name) / filename).is_file():
             raise AcclimateError("backbone_not_found", f"The backbone folder {name} has no {filename}.")
         return Path(name) / filename
-    from huggingface_hub import hf_hub_download  # the install that only serves a model lacks it
+    from core.contract.hub import hub_file  # the install that only serves a model lacks the hub's client
 
-    repository, _, revision = hub_id(name).partition("@")
-    try:
-        return Path(hf_hub_download(repository, filename, revision=revision or None))
-    except (OSError, ValueError) as error:
-        raise AcclimateError(
-            "backbone_not_found",
-            f"Could not get {filename} of the backbone '{name}' from huggingface.co. Check the name and the "
-            "network connection, or download the model elsewhere and give its folder.",
-        ) from error
+    return hub_file(hub_id(name), filename)
 
 
 def checkpoint_config(name: str, filename: str = "config.json") -> dict[str, Any]:

@@ -21,9 +21,8 @@ from core.contract.encoders import (
     activation,
     check_size,
     checkpoint_config,
+    checkpoint_file,
     has_attention,
-    hub_id,
-    is_hub_name,
     reads_text,
     timm_name,
     weight_files,
@@ -69,9 +68,7 @@ def load_encoder(name: str, size: int, drop_path: float = 0.0) -> Encoder:
         return kind(network, size, mean, std)
     except OSError as error:
         raise AcclimateError(
-            "backbone_not_found",
-            f"Could not get the weights of the backbone '{name}'. Check the name and the network connection, "
-            f"or download the model elsewhere and give its folder. ({error})",
+            "backbone_not_found", f"Could not read the files of the backbone '{name}': {error}"
         ) from error
     except (RuntimeError, KeyError, TypeError, AssertionError, SafetensorError) as error:
         raise AcclimateError(
@@ -115,16 +112,16 @@ def _read(files: list[Path]) -> dict[str, Tensor]:
 def _timm_network(name: str, architecture: str, size: int, drop_path: float) -> Any:
     if not timm.is_model(architecture):
         raise AcclimateError("backbone_not_found", f"timm has no model named '{architecture}'. Check the spelling.")
-    source = timm_name(name) or (f"hf-hub:{hub_id(name)}" if is_hub_name(name) else f"local-dir:{name}")
     options: dict[str, Any] = {"drop_path_rate": drop_path} if drop_path else {}
     defaults = timm.get_pretrained_cfg(architecture)
     if defaults is not None and defaults.fixed_input_size:
         options["img_size"] = size
     if checkpoint_config(name).get("state_dict"):
         return _with_state_dict(timm.create_model(architecture, **options), Path(name))
+    # timm is handed its files. It would ask the hub for cached ones, and take one shard or unpickle another file.
+    source = timm_name(name) or f"local-dir:{checkpoint_file(name, 'config.json').parent}"
     files = weight_files(_timm_repository(source) if timm_name(name) else name)
-    if files[0].name != "model.safetensors":  # timm reads no index: it would take one shard, or unpickle another file
-        options["pretrained_cfg_overlay"] = {"source": "", "state_dict": _read(files)}
+    options["pretrained_cfg_overlay"] = {"source": "", "state_dict": _read(files)}
     # Asking for num_classes=0 here would make timm load the weights with strict=False.
     network: Any = timm.create_model(source, pretrained=True, **options)
     network.pretrained_cfg.pop("state_dict", None)  # a second copy of the weights
