@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from core.contract.quality import SAMPLE
 from core.features.neighbours import Integers
 from core.features.rows import Rows
 
-SAMPLE = 30_000  # a frozen candidate draws only 45,000 in all its steps
 LEAST_PER_SITE = 1000  # a convention: enough to judge a site by itself
 
 

@@ -100,7 +100,10 @@ def run(job, out, cache):
     return np.mean([prediction.path.startswith(prediction.label) for prediction in read_predictions(out)])
 
 
-def test_the_default_job_and_its_settling_run_from_start_to_end(quick_job, tiny_stock, feature_cache, tmp_path, gpu):
+def test_the_default_job_and_its_settling_run_from_start_to_end(
+    quick_job, tiny_stock, feature_cache, tmp_path, gpu, monkeypatch
+):
+    monkeypatch.setattr("core.features.sample.SAMPLE", 18)  # so that half of the target is labelled in chunks
     config = JobConfig(image_size=32, steps=40)
     job = replace(quick_job, config=config, target_labels={"red/0.png": "red"}, eval_labels={"red/1.png": "red"})
     assert run(job, tmp_path / "job", feature_cache) == 1
