@@ -81,6 +81,14 @@ def worker(
 
 
 @cli.command()
+def check_storage() -> None:
+    """Check every stored file against its hash, and name the damaged ones."""
+    from app.commands import check_storage
+
+    check_storage.run()
+
+
+@cli.command()
 def adapt(
     context: typer.Context,
     source: Annotated[Path, typer.Argument(help="Labelled images: a folder or archive of class folders.")],

@@ -1,6 +1,7 @@
 """Image sets in SQL."""
 
 from collections import Counter
+from itertools import islice
 
 from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
@@ -10,6 +11,8 @@ from tasks.store.queries import View
 from tasks.store.records import ImageRow, SnapshotRow
 from tasks.store.storage import digest
 from tasks.store.workspace import Workspace
+
+_ROWS_AT_ONCE = 10_000
 
 
 class ImageView(View):
@@ -32,12 +35,12 @@ def save(session: Session, images: ImageSet) -> str:
     )
     session.add(snapshot)
     session.flush()
-    rows = [
+    rows = (
         {"snapshot_id": snapshot.id, "position": at, "path": image.path, "sha256": image.sha256, "label": image.label}
         for at, image in enumerate(images.images)
-    ]
-    if rows:
-        session.execute(insert(ImageRow), rows)
+    )
+    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        session.connection().execute(insert(ImageRow), batch)
     return snapshot.id
 
 

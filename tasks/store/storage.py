@@ -51,17 +51,24 @@ class Storage:
         with self._fetching.setdefault(sha256, threading.Lock()):  # so that it is downloaded and hashed once
             if is_whole(place := self.place(sha256), sha256, is_cached=not self._is_local):
                 return place
-            if not self._is_local:
-                with self._explained(), suppress(FileNotFoundError), written_aside(place) as aside:
-                    self._files.get_file(self._key(sha256), str(aside))
-                if is_whole(place, sha256):
-                    return place
-                place.unlink(missing_ok=True)
+            if not self._is_local and self._download(sha256, place):
+                return place
         if self.read_mark() is None:
             raise AcclimateError(
                 "storage_refused", "The whole storage is gone. Check that its disk is mounted, or its bucket exists."
             )
         raise Damaged(sha256, name)
+
+    def is_intact(self, sha256: str, scratch: Path) -> bool:
+        """Read the stored file itself, whatever is known of it or of a copy."""
+        try:
+            if self._is_local:
+                return digest(self.place(sha256)) == sha256
+            return self._download(sha256, scratch / sha256)
+        except FileNotFoundError:
+            return False
+        finally:
+            (scratch / sha256).unlink(missing_ok=True)
 
     def delete(self, hashes: Sequence[str]) -> None:
         for sha256 in hashes:
@@ -83,6 +90,14 @@ class Storage:
             self._folder.mkdir(parents=True, exist_ok=True)
         with self._explained():
             self._files.pipe_file(f"{self._root}/installation", installation_id.encode())
+
+    def _download(self, sha256: str, file: Path) -> bool:
+        """Say whether it came whole."""
+        with self._explained(), suppress(FileNotFoundError), written_aside(file) as aside:
+            self._files.get_file(self._key(sha256), str(aside))
+        if not (is_good := is_whole(file, sha256)):
+            file.unlink(missing_ok=True)
+        return is_good
 
     def _key(self, sha256: str) -> str:
         return f"{self._root}/{sha256[:2]}/{sha256}"

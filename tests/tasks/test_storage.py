@@ -1,15 +1,19 @@
 import hashlib
+import io
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from core.errors import AcclimateError
-from tasks.datasets import datasets, ingest
+from tasks.datasets import datasets, ingest, label_tables
 from tasks.datasets.thumbnails import thumbnail
-from tasks.errors import Damaged
-from tasks.store import hashes
-from tasks.store.storage import Storage
+from tasks.errors import Damaged, Unreachable
+from tasks.store import checking, hashes, holdings, outage, remote
+from tasks.store.records import JobRow, ShardRow, TableRow
+from tasks.store.storage import Storage, digest
 from tasks.store.workspace import Workspace
 
 CONTENT = bytes(range(256)) * 8192
@@ -81,3 +85,103 @@ def test_a_damaged_thumbnail_is_made_again_and_an_upload_mends_its_image(tmp_pat
         thumbnail(workspace, image.sha256, "large")
     ingest.add_folder(workspace, target_folder, "again", "target")
     assert workspace.storage.fetch(image.sha256).read_bytes() == Path(target_folder, image.path).read_bytes()
+
+
+def test_the_check_names_each_damaged_file_as_users_know_it(workspace, job, done, target_folder, tmp_path):
+    def found():
+        return sorted((holder, name) for _, findings in checking.check(workspace) for holder, name, _ in findings)
+
+    table = label_tables.add(workspace, io.BytesIO(b"path,label"), "labels.csv")
+    (tmp_path / "features").write_bytes(b"features")
+    with workspace.transaction() as session:
+        files = {"clean": digest(tmp_path / "features")}
+        shard = {"key": "k", "needs_gpu": False, "order": {}, "position": 0, "images": [], "files": files}
+        session.add(shard := ShardRow(dataset_id=job.target_id, **shard))
+        row = session.get_one(JobRow, done)
+        row.checkpoints, report = {"state": row.files["report.json"]}, row.files["report.json"]
+        others = report, files["clean"], session.get_one(TableRow, table.id).sha256
+        holdings.hold(session, job.target_id, ["0" * 64])  # as while it is being stored
+    holdings.store_named(workspace, shard.id, {"clean": tmp_path / "features"})
+    assert found() == []
+
+    image = datasets.images(workspace, job.target_id).items[3]
+    for sha256, content in zip((image.sha256, *others), DAMAGES.values(), strict=True):
+        damage(workspace.storage, sha256, content)
+    assert found() == [
+        ("An uploaded table or model", "labels.csv"),
+        ("Data set 'field'", image.path),
+        ("Data set 'field'", "shard 1 of its features"),
+        (f"Job 'studio → field' ({done})", "checkpoint state"),
+        (f"Job 'studio → field' ({done})", "report.json"),
+    ]
+
+
+def test_the_check_reads_the_storage_and_not_a_copy(storage, tmp_path):
+    storage.fetch(SHA256)
+    assert storage.is_intact(SHA256, tmp_path)
+    storage._files.pipe_file(storage._key(SHA256), DAMAGES["changed"])
+    assert not storage.is_intact(SHA256, tmp_path)
+
+
+def test_options_in_the_url_have_their_types(tmp_path):
+    url = "s3://b?key=1&secret=true&endpoint_url=http://127.0.0.1:1&"
+    files, _ = remote.open_url(url + 'anon=false&use_ssl=0&max_concurrency=2&client_kwargs={"region_name":"x"}')
+    assert (files.key, files.secret, files.client_kwargs) == ("1", "true", {"region_name": "x"})
+    assert (files.anon, files.use_ssl, files.max_concurrency) == (False, False, 2)
+    with pytest.raises(AcclimateError, match="anon: Input should be a valid boolean"):
+        Storage(url + "anon=flase", tmp_path)
+
+
+@pytest.fixture
+def refusing(tmp_path):
+    """A storage whose server gives every request the same answer."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_PUT(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(server.status)
+            self.send_header("Content-Length", len(server.body))
+            self.end_headers()
+            self.wfile.write(server.body)
+
+        do_POST = do_PUT
+
+    def answering(status, body):
+        server.status, server.body = status, body.encode()
+        options = 'key=a&secret=b&config_kwargs={"retries":{"max_attempts":0}}'
+        return Storage(f"s3://b/root?endpoint_url=http://127.0.0.1:{server.server_port}&{options}", tmp_path)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield answering
+        server.shutdown()
+
+
+def test_a_full_bucket_is_no_outage_to_sit_out(refusing, monkeypatch):
+    def failure(storage):
+        with pytest.raises(AcclimateError) as refusal:
+            storage.put(Path(__file__), SHA256)
+        assert isinstance(refusal.value, Unreachable) == (refusal.value.code == "storage_unreachable")
+        return refusal.value.code
+
+    monkeypatch.setattr(outage, "_REMEMBERED_SECONDS", 0)
+    for status, code, expected in (
+        (507, "XMinioStorageFull", "storage_full"),
+        (400, "XMinioAdminBucketQuotaExceeded", "storage_full"),
+        (403, "QuotaExceeded", "storage_full"),
+        (400, "EntityTooLarge", "storage_refused"),
+        (503, "ServiceUnavailable", "storage_unreachable"),
+        (500, "InternalError", "storage_unreachable"),
+    ):
+        storage = refusing(status, f"<Error><Code>{code}</Code><Message>No.</Message></Error>")
+        assert failure(storage) == expected
+    storage._failing_since -= 121
+    assert failure(storage) == "storage_full"
+
+
+def test_a_refusal_within_a_bulk_delete_is_raised(refusing):
+    refusal = "<Error><Key>a</Key><Code>AccessDenied</Code><Message>It is locked</Message></Error>"
+    with pytest.raises(AcclimateError, match=r"refused.*It is locked"):
+        refusing(200, f"<DeleteResult>{refusal}</DeleteResult>").delete([SHA256])

@@ -1,0 +1,71 @@
+"""Checking every stored file against its hash, and naming the damaged ones as users know them."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from tasks.store.records import BackboneRow, DatasetRow, HoldingRow, ImageRow, JobRow, ShardRow, SnapshotRow, TableRow
+from tasks.store.storage import THREADS
+from tasks.store.workspace import Workspace
+
+_AT_ONCE = 500
+_UPLOAD = "Upload the same file again: that mends it wherever it is used."
+_NOTHING = "Nothing is lost: a job that needs it makes it again."
+
+
+class Finding(NamedTuple):
+    holder: str
+    name: str
+    advice: str
+
+
+def check(workspace: Workspace) -> Iterator[tuple[str, list[Finding]]]:
+    """Each held file's hash, with each place where it is missed. It may run beside a server and its workers."""
+    hashes = select(HoldingRow.sha256).distinct().order_by(HoldingRow.sha256).limit(_AT_ONCE)
+    with workspace.scratch_folder() as scratch, ThreadPoolExecutor(THREADS) as pool:
+        is_intact, last = partial(workspace.storage.is_intact, scratch=scratch), ""
+        while True:
+            with workspace.transaction() as session:
+                batch = session.scalars(hashes.where(HoldingRow.sha256 > last)).all()
+            if not batch:
+                return
+            for last, intact in zip(batch, pool.map(is_intact, batch), strict=True):
+                findings = [] if intact else _findings(workspace, last)
+                # A file is held before it is stored, and named by a record only afterwards.
+                yield last, [] if findings and is_intact(last) else findings
+
+
+def _findings(workspace: Workspace, sha256: str) -> list[Finding]:
+    with workspace.transaction() as session:
+        owners = session.scalars(select(HoldingRow.owner_id).filter_by(sha256=sha256)).all()
+        return [
+            Finding(holder, name, advice)
+            for owner_id in owners
+            for holder, files, advice in _files(session, owner_id, sha256)
+            for name, each in files.items()
+            if each == sha256
+        ]
+
+
+def _files(session: Session, owner_id: str, sha256: str) -> Iterator[tuple[str, Mapping[str, str], str]]:
+    """The owner in words, some of its files by name, and what to do about those."""
+    if (dataset := session.get(DatasetRow, owner_id)) and (snapshot_id := dataset.scanned_id or dataset.snapshot_id):
+        paths = session.scalars(select(ImageRow.path).filter_by(snapshot_id=snapshot_id, sha256=sha256))
+        files = dict.fromkeys(paths, sha256) | session.get_one(SnapshotRow, snapshot_id).tables
+        yield f"Data set '{dataset.name}'", files, _UPLOAD
+    elif job := session.get(JobRow, owner_id):
+        holder = f"Job '{job.name or f'{job.source.name} → {job.target.name}'}' ({job.id})"
+        yield holder, job.files, "Restore it from a backup, or start a new job."
+        yield holder, job.inputs, "Restore it from a backup, or upload it again if you gave it."
+        yield holder, {f"checkpoint {name}": each for name, each in job.checkpoints.items()}, _NOTHING
+    elif table := session.get(TableRow, owner_id):
+        yield "An uploaded table or model", {table.name: table.sha256}, _UPLOAD
+    elif backbone := session.get(BackboneRow, owner_id):
+        yield f"Uploaded backbone {backbone.id}", backbone.files, _UPLOAD
+    elif (shard := session.get(ShardRow, owner_id)) and sha256 in (shard.files or {}).values():
+        holder = f"Data set '{session.get_one(DatasetRow, shard.dataset_id).name}'"
+        yield holder, {f"shard {shard.position + 1} of its features": sha256}, _NOTHING
