@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +28,7 @@ from app.commands.parameters import (
     option,
 )
 from core.contract.methods import method_summaries
+from core.errors import AcclimateError
 
 cli = typer.Typer(
     help="Adapt an image classifier to a new domain, and learn how far to trust it.",
@@ -51,6 +53,12 @@ def _common(
     pass
 
 
+def _refuse_windows() -> None:
+    """There, the thread with which a worker watches its standard input can deadlock the training process."""
+    if sys.platform == "win32":
+        raise AcclimateError("unsupported_platform", "On Windows, run Acclimate inside WSL 2. See docs/install.md.")
+
+
 @cli.command()
 def serve(
     host: Annotated[str, typer.Option(help="Any but a loopback address needs an account.")] = "127.0.0.1",
@@ -60,6 +68,7 @@ def serve(
     """Run the pages, the REST API and one worker."""
     from app.commands import serve
 
+    _refuse_windows()
     serve.run(host, port, with_worker=worker)
 
 
@@ -73,6 +82,7 @@ def worker(
     from tasks.jobs import roster
     from tasks.worker.worker import work
 
+    _refuse_windows()
     if check:
         return roster.check_this_machine(load_settings().workspace())
     if gpu is not None:

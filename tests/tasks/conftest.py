@@ -17,6 +17,7 @@ from tasks.jobs import jobs, lifecycle
 from tasks.results.publishing import publish
 from tasks.store.workspace import Workspace
 from tests.samples import COLOURS
+from tests.tasks.old_sqlite import old_sqlite  # noqa: F401
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

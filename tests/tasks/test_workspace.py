@@ -8,12 +8,13 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import delete
 
 from core.errors import AcclimateError
 from tasks.downloads.files import result_file
 from tasks.jobs import jobs
 from tasks.results import predictions
-from tasks.store.records import Base
+from tasks.store.records import Base, JobRow
 from tasks.store.storage import Storage, digest
 from tasks.store.workspace import Workspace
 
@@ -99,3 +100,8 @@ def test_an_object_store_serves_another_machine(tmp_path, seaweed):
     with pytest.raises(AcclimateError):
         here.fetch(sha256)
     assert refusal(tmp_path / "home", storage_url=url.replace("secret=", "secret=wrong")) == "storage_refused"
+
+
+def test_these_tests_refuse_what_sqlite_3_34_lacks(tmp_path):
+    with pytest.raises(AssertionError, match=r"3\.34"), Workspace(tmp_path).transaction() as session:
+        session.execute(delete(JobRow).returning(JobRow.id))
