@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+from tenacity import RetryError
 
 from benchmarks.running import ACCLIMATE, serving
 from tests import samples
@@ -65,7 +66,7 @@ class Site:
     def outcomes(self) -> Counter[str]:
         """Of the jobs since the last call."""
         jobs, self.jobs = self.jobs, []
-        with suppress(AssertionError, TimeoutError):
+        with suppress(RetryError):
             until(lambda: {self.status(job) for job in jobs} <= {"succeeded", "failed"}, 600)
         return Counter(map(self.status, jobs))
 
