@@ -64,8 +64,10 @@ class Site:
         return self.client.get(f"/jobs/{job_id}").json().get("status")
 
     def outcomes(self) -> Counter[str]:
-        """Of the jobs since the last call."""
-        jobs, self.jobs = self.jobs, []
+        """Of the first two jobs since the last call. The others are cancelled, to save time."""
+        jobs, others, self.jobs = self.jobs[:2], self.jobs[2:], []
+        for job in others:
+            self.client.post(f"/jobs/{job}/cancel")
         with suppress(RetryError):
             until(lambda: {self.status(job) for job in jobs} <= {"succeeded", "failed"}, 600)
         return Counter(map(self.status, jobs))
@@ -106,7 +108,7 @@ def timed(name: str, request: Request) -> tuple[float, str, str]:
 
 def measure(site: Site, title: str, hang: Hang, copies: Path | None) -> bool:
     """A job is running when the hang begins. `copies` is emptied, so that each request needs the storage."""
-    requests, running = site.requests(), site.submit(steps=3000).json()["id"]
+    requests, running = site.requests(), site.submit(steps=1000).json()["id"]
     until(lambda: site.status(running) == "running", 600)
     if copies:
         shutil.rmtree(copies, ignore_errors=True)
@@ -116,6 +118,7 @@ def measure(site: Site, title: str, hang: Hang, copies: Path | None) -> bool:
         for name, request in requests.items():
             time.sleep(PAUSE_SECONDS)
             alone.append(timed(name, request))
+    time.sleep(PAUSE_SECONDS)
     answers, outcomes = Counter(answer for _, _, answer in crowd + alone), site.outcomes()
     slowest = [f"{max(each)[0]:.1f} s ({max(each)[1].replace(site.done, 'ID')[:40]})" for each in (alone, crowd)]
     print(f"| {title} | {' | '.join(slowest)} | {dict(answers)} | {dict(outcomes)} |", flush=True)

@@ -55,7 +55,8 @@ def finish(
                 log.exception("Could not read data set %s.", dataset_id)
             if is_past_limit(error):
                 _UNTIL_BACK(uploads.clear, workspace, dataset_id)
-            _UNTIL_BACK(_set, workspace, dataset_id, status="receiving", progress=0, error=explain(error))
+            until_room = _UNTIL_BACK.copy(retry=retry_if_exception_type(AcclimateError))  # a full disk too
+            until_room(_set, workspace, dataset_id, status="receiving", progress=0, error=explain(error))
 
     try:
         return datasets.get(workspace, dataset_id)
