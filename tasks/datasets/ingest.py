@@ -31,7 +31,7 @@ _SCAN_SHARE = 0.85
 """Of the progress. Storing takes the rest."""
 
 _UNTIL_BACK = Retrying(retry=retry_if_exception_type(Unreachable), wait=wait_fixed(1), reraise=True)
-_FOR_A_WHILE = _UNTIL_BACK.copy(stop=stop_after_delay(120))
+_FOR_A_WHILE = _UNTIL_BACK.copy(stop=stop_after_delay(300))
 
 log = logging.getLogger(__name__)
 

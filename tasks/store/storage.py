@@ -12,7 +12,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from core.errors import AcclimateError
 from core.files import unwritable, written_aside
-from tasks.errors import Damaged
+from tasks.errors import Damaged, Unreachable
 from tasks.store import remote
 from tasks.store.hashes import digest as digest
 from tasks.store.hashes import is_whole
@@ -31,13 +31,13 @@ class Storage:
         self._folder = Path(self._root) if self._is_local else downloads
         self._fetching: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._outage = Outage(remote.UNREACHABLE)
-        self._failing_since: float | None = None
+        self._failing_since: dict[str, float] = {}
 
     def put(self, file: Path, sha256: str) -> None:
         """It mends a damaged file. Checking a remote one would cost as much as sending it."""
         if not self._is_local:
-            with self._explained(), self._writing():  # an object store shows a file only once it is whole
-                self._files.put_file(str(file), self._key(sha256))
+            with self._explained():
+                self._send(file, sha256)
         elif not is_whole(self.place(sha256), sha256):
             with written_aside(self.place(sha256)) as aside:
                 shutil.copyfile(file, aside)
@@ -113,14 +113,15 @@ class Storage:
                     raise
                 raise remote.explained(error) from error
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """Some servers with a full disk only say 500, as they do for a while after a start."""
+    def _send(self, file: Path, sha256: str) -> None:
+        """Some full servers only say 500, or nothing. Unlike one that is away, they go on answering reads."""
+        if since := self._failing_since.pop(sha256, None):
+            self._files.exists(self._key(sha256))
         try:
-            yield
+            self._files.put_file(str(file), self._key(sha256))  # an object store shows a file only once it is whole
         except Exception as error:
-            self._failing_since = (self._failing_since or time.monotonic()) if remote.status_of(error) == 500 else None
-            if self._failing_since and time.monotonic() - self._failing_since > _FAILING_SECONDS:
-                raise remote.full(str(error)) from error
+            self._failing_since[sha256] = since or time.monotonic()
+            is_unexplained = isinstance(remote.explained(error), Unreachable)
+            if is_unexplained and since and time.monotonic() - since > _FAILING_SECONDS:
+                raise remote.full("it answers reads, but keeps failing a write") from error
             raise
-        self._failing_since = None

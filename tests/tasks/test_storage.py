@@ -134,22 +134,28 @@ def test_options_in_the_url_have_their_types(tmp_path):
 
 @pytest.fixture
 def refusing(tmp_path):
-    """A storage whose server gives every request the same answer."""
+    """A storage whose server gives every write the same answer."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
         def do_PUT(self):
             self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_response(server.status)
-            self.send_header("Content-Length", len(server.body))
-            self.end_headers()
-            self.wfile.write(server.body)
+            self.answer(server.status, server.body)
 
         do_POST = do_PUT
 
-    def answering(status, body):
-        server.status, server.body = status, body.encode()
+        def do_HEAD(self):
+            self.answer(200 if server.answers_reads else server.status, b"")
+
+        def answer(self, status, body):
+            self.send_response(status)
+            self.send_header("Content-Length", len(body))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def answering(status, body, answers_reads=True):
+        server.status, server.body, server.answers_reads = status, body.encode(), answers_reads
         options = 'key=a&secret=b&config_kwargs={"retries":{"max_attempts":0}}'
         return Storage(f"s3://b/root?endpoint_url=http://127.0.0.1:{server.server_port}&{options}", tmp_path)
 
@@ -177,8 +183,10 @@ def test_a_full_bucket_is_no_outage_to_sit_out(refusing, monkeypatch):
     ):
         storage = refusing(status, f"<Error><Code>{code}</Code><Message>No.</Message></Error>")
         assert failure(storage) == expected
-    storage._failing_since -= 121
+    storage._failing_since[SHA256] -= 121
     assert failure(storage) == "storage_full"
+    refusing(500, "", answers_reads=False)
+    assert failure(storage) == failure(storage) == "storage_unreachable"
 
 
 def test_a_refusal_within_a_bulk_delete_is_raised(refusing):
