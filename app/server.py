@@ -11,11 +11,13 @@ from starlette.types import Lifespan
 
 from app import pages, rest
 from app.access.guard import Guard
+from app.access.prefix import Prefixed
 from app.access.routing import PREFIX
 from app.pages import login
 from app.rest import monitoring
 from app.supervisor import Supervisor
 from tasks.datasets import ingest
+from tasks.store import viewers
 from tasks.store.workspace import Workspace
 from tasks.worker.logs import start_logging
 
@@ -34,6 +36,7 @@ def build(workspace: Workspace, lifespan: Lifespan[FastAPI] | None = None) -> Fa
     for routes in (login, monitoring):
         api.include_router(routes.router)
     api.add_middleware(Guard, workspace=workspace)
+    api.add_middleware(Prefixed)
     return pages.mount(api, workspace)  # last, since it takes every path that is left
 
 
@@ -41,6 +44,7 @@ def serve(workspace: Workspace, listener: socket.socket, on_ready: Callable[[], 
     """Answer on `listener`, until SIGTERM or Ctrl-C."""
     start_logging()
     ingest.recover(workspace)
+    viewers.require_viewers()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -6,12 +6,13 @@ from urllib.parse import urlencode
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import HTTPConnection
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.access.listening import is_loopback
 from core.errors import AcclimateError
-from tasks.accounts import accounts, credentials
+from tasks.accounts import accounts, credentials, projects
+from tasks.store.viewers import NOBODY, Viewer, acting_as
 from tasks.store.workspace import Workspace
 
 LOGIN = "/login"
@@ -19,6 +20,10 @@ HEALTH, READY = "/health", "/health/ready"
 
 _HOST = re.compile(r"(?:\[(?P<ipv6>[^]]+)]|(?P<name>[^:]+))(?::\d+)?")
 _URL_PROXY = re.compile(r"/gradio_api/(proxy=|file[=/]\s*https?:)", re.IGNORECASE)
+_UNUSED = re.compile(
+    r"/monitoring|/gradio_api/(?!(run/predict|component_server/?|upload|upload_progress|app_id|info)$)"
+)
+"""Gradio's other routes would give any account its cache of uploads, its queue and other browsers' pages."""
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 
 
@@ -27,39 +32,51 @@ def cookie_name(workspace: Workspace) -> str:
     return f"acclimate-{workspace.id[:8]}"
 
 
+def redirect(request: HTTPConnection, route: str) -> Response:
+    return RedirectResponse(request.scope.get("root_path", "") + route, HTTPStatus.SEE_OTHER)
+
+
 class Guard:
-    """Sets `request.state.account`: a name, or None where there is no login."""
+    """Names the viewer of each request that it lets in."""
 
     def __init__(self, app: ASGIApp, workspace: Workspace) -> None:
         self.app, self._workspace = app, workspace
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None
-        if scope["type"] != "lifespan" and scope["path"] not in (HEALTH, READY):
+        outcome: Viewer | Response = NOBODY
+        if scope["type"] != "lifespan" and _route(scope) not in (HEALTH, READY):
+            request = HTTPConnection(scope)
             try:
-                refusal = await run_in_threadpool(self._refusal, HTTPConnection(scope))
+                outcome = await run_in_threadpool(self._admit, request)
             except AcclimateError as error:
-                refusal = _error(HTTPStatus.SERVICE_UNAVAILABLE, error.message, error.code)
-        await (refusal or self.app)(scope, receive, send)
+                outcome = _error(HTTPStatus.SERVICE_UNAVAILABLE, error.message, error.code)
+                if _wants_page(request):
+                    outcome = PlainTextResponse(f"{error.message}\n\nLoad this page again soon.", outcome.status_code)
+        if isinstance(outcome, Response):
+            return await outcome(scope, receive, send)
+        with acting_as(outcome):
+            await self.app(scope, receive, send)
 
-    def _refusal(self, request: HTTPConnection) -> Response | None:
+    def _admit(self, request: HTTPConnection) -> Viewer | Response:
+        route = _route(request.scope)
         if _is_from_another_site(request):
             return _error(HTTPStatus.FORBIDDEN, "Requests from other web sites are refused.")
-        if _URL_PROXY.search(request.scope["path"]):
+        if _URL_PROXY.search(route):
             return _error(HTTPStatus.FORBIDDEN, "Acclimate does not fetch URLs.")
-        request.state.account = self._account(request)
-        if request.state.account:
-            return None
+        if _UNUSED.match(route):
+            return _error(HTTPStatus.FORBIDDEN, "Acclimate does not use this route of Gradio's.")
+        if account := self._account(request):
+            return projects.viewer(self._workspace, account)
         if not accounts.names(self._workspace):
+            if _is_local(request):
+                return projects.viewer(self._workspace, None)
             advice = "With no accounts, Acclimate answers only on its own machine, at localhost and through no proxy."
-            return (
-                None if _is_local(request) else _error(HTTPStatus.FORBIDDEN, f"{advice} Run: acclimate user add NAME")
-            )
-        if request.scope["path"] == LOGIN:
-            return None
-        if request.scope.get("method") == "GET" and "text/html" in request.headers.get("accept", ""):
-            wanted = request.url.replace(scheme="", netloc="")
-            return RedirectResponse(f"{LOGIN}?{urlencode({'next': wanted})}", HTTPStatus.SEE_OTHER)
+            return _error(HTTPStatus.FORBIDDEN, f"{advice} Run: acclimate user add NAME")
+        if route == LOGIN:
+            return NOBODY
+        if _wants_page(request):
+            wanted = request.url.replace(scheme="", netloc="", path=route)
+            return redirect(request, f"{LOGIN}?{urlencode({'next': wanted})}")
         refusal = _error(HTTPStatus.UNAUTHORIZED, "Log in, or send a valid token as Authorization: Bearer TOKEN.")
         refusal.headers["WWW-Authenticate"] = "Bearer"
         return refusal
@@ -70,6 +87,15 @@ class Guard:
             return credentials.account_of(self._workspace, "token", token.strip())
         session = request.cookies.get(cookie_name(self._workspace))
         return credentials.account_of(self._workspace, "session", session) if session else None
+
+
+def _route(scope: Scope) -> str:
+    """The path, without the sub-path under which a proxy serves Acclimate."""
+    return str(scope["path"]).removeprefix(scope.get("root_path", ""))
+
+
+def _wants_page(request: HTTPConnection) -> bool:
+    return request.scope.get("method") == "GET" and "text/html" in request.headers.get("accept", "")
 
 
 def _is_local(request: HTTPConnection) -> bool:

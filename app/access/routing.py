@@ -1,10 +1,10 @@
 """What all routes share: the workspace, the caller, paging, and a bound on the request's size."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict
@@ -12,6 +12,8 @@ from starlette.types import Message
 
 from core.errors import AcclimateError
 from tasks.datasets import uploads
+from tasks.errors import Conflict
+from tasks.store import viewers
 from tasks.store.workspace import Workspace
 
 PREFIX = "/api/v1"
@@ -25,14 +27,25 @@ def _workspace(request: Request) -> Workspace:
     return workspace
 
 
-def _account(request: Request) -> str | None:
-    account: str | None = request.state.account
-    return account
+async def _account() -> str | None:
+    return viewers.current().account
+
+
+async def _required_account() -> str:
+    if account := viewers.current().account:
+        return account
+    raise Conflict("no_accounts", "There are no accounts, so no login or token is needed. Run: acclimate user add NAME")
+
+
+async def in_project(acclimate_project: Annotated[str | None, Header()] = None) -> AsyncIterator[None]:
+    with viewers.within(acclimate_project):
+        yield
 
 
 Here = Annotated[Workspace, Depends(_workspace)]
 Caller = Annotated[str | None, Depends(_account)]
 """The account's name; None where there is no login."""
+LoggedIn = Annotated[str, Depends(_required_account)]
 Offset = Annotated[int, Query(ge=0, le=LARGEST_INDEX)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Position = Annotated[int, Path(ge=0, le=LARGEST_INDEX)]

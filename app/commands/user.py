@@ -12,12 +12,27 @@ commands = typer.Typer(help="Accounts. Once there is one, everyone must log in."
 
 
 @commands.command()
-def add(name: str) -> None:
+def add(
+    name: str, project: Annotated[str | None, typer.Option(help="Its project. Default: the shared one.")] = None
+) -> None:
     """Make an account. The password is asked for, or read from a pipe."""
+    from tasks.accounts import accounts, projects
+
+    workspace = _workspace()
+    project_id = projects.id_of(workspace, project)
+    account = accounts.add(workspace, name, _password(), project_id)
+    typer.echo(f"Made the account {account.name}.")
+    if account.is_admin:
+        typer.echo("It is the administrator: its Account page leads to the other accounts and the projects.")
+
+
+@commands.command()
+def admin(name: str) -> None:
+    """Let an account manage accounts and projects in the browser."""
     from tasks.accounts import accounts
 
-    accounts.add(_workspace(), name, _password())
-    typer.echo(f"Made the account {accounts.normalised(name)}.")
+    accounts.set_admin(_workspace(), name, is_admin=True)
+    typer.echo(f"{accounts.normalised(name)} is an administrator.")
 
 
 @commands.command()

@@ -9,12 +9,14 @@ from collections.abc import Callable
 
 import gradio as gr
 from fastapi import FastAPI
+from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 
 from app.pages import comparison, housekeeping, job, labelling, new_job
 from app.pages.templating import STATIC, render
 from app.pages.theme import THEME
 from app.pages.views import STATIC_URL, View, panel
+from tasks.errors import explain
 from tasks.store.workspace import Workspace
 
 SECTIONS = {"": "New job", "jobs": "Jobs", "datasets": "Data sets", "workers": "Workers", "account": "Account"}
@@ -27,7 +29,8 @@ _PAGES: dict[str, Callable[[Workspace], object]] = {
     "compare": comparison.build,
     "datasets": lambda workspace: View(workspace, housekeeping.dataset_list),
     "workers": lambda workspace: View(workspace, housekeeping.worker_list).poll(),
-    "account": lambda workspace: View(workspace, housekeeping.token_list),
+    "account": lambda workspace: View(workspace, housekeeping.own_account),
+    "team": lambda workspace: View(workspace, housekeeping.team, "team"),
 }
 
 
@@ -38,9 +41,9 @@ def mount(api: FastAPI, workspace: Workspace) -> FastAPI:
         new_job.build(workspace)
     for path, build in _PAGES.items():
         with site.route(path, path, show_in_navbar=False):
-            _masthead(path if path in SECTIONS else "jobs")
+            _masthead(path if path in SECTIONS else "account" if path == "team" else "jobs")
             build(workspace)
-    api.mount(STATIC_URL, StaticFiles(directory=STATIC))
+    api.mount(f"/{STATIC_URL}", StaticFiles(directory=STATIC))
     warnings.filterwarnings("ignore", "SSR mode is not supported")  # Gradio says so even when it is off
     app: FastAPI = gr.mount_gradio_app(
         api,
@@ -54,6 +57,7 @@ def mount(api: FastAPI, workspace: Workspace) -> FastAPI:
         run_history=False,
         footer_links=[],
         ssr_mode=False,
+        app_kwargs={"exception_handlers": {OSError: lambda _, error: PlainTextResponse(explain(error).message, 507)}},
     )
     return app
 

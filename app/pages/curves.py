@@ -34,13 +34,12 @@ def curves(workspace: Workspace, triggers: Sequence[Trigger], parameter: str = "
     def draw(request: gr.Request, chosen: str | None) -> Any:
         job_id = request.query_params.get(parameter, "")
         try:
-            epochs = jobs.epochs(workspace, job_id)
+            if not (epochs := jobs.epochs(workspace, job_id)):
+                return gr.skip()
+            titles = {epoch.candidate: epoch.candidate.replace("auto", "student") for epoch in epochs}
+            shown = chosen if chosen in titles else _leading(workspace, job_id, list(titles))
         except AcclimateError:  # the page's heading says why
-            epochs = []
-        if not epochs:
             return gr.skip()
-        titles = {epoch.candidate: epoch.candidate.replace("auto", "student") for epoch in epochs}
-        shown = chosen if chosen in titles else _leading(workspace, job_id, list(titles))
         updates = {card: gr.update(visible=True), choice: gr.update(choices=[(b, a) for a, b in titles.items()])}
         for plot, kind in ((losses, "losses"), (shares, "shares")):
             rows = [

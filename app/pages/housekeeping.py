@@ -1,11 +1,13 @@
-"""The pages for data sets, workers and the user's account."""
+"""The pages for data sets, workers, the user's account and the team."""
 
 from app.pages.templating import render
 from app.pages.views import PageNumber
-from tasks.accounts import credentials
+from tasks.accounts import accounts, credentials, projects
 from tasks.datasets import datasets
 from tasks.jobs import counts, roster
+from tasks.store import viewers
 from tasks.store.queries import PAGE_SIZE
+from tasks.store.records import SHARED
 from tasks.store.workspace import Workspace
 
 
@@ -18,6 +20,22 @@ def worker_list(workspace: Workspace) -> str:
     return render("worker_list", workers=roster.browse(workspace), queued=counts.of_jobs(workspace).jobs["queued"])
 
 
-def token_list(workspace: Workspace, account: str | None, reply: credentials.NewToken | None = None) -> str:
+def own_account(workspace: Workspace, account: str | None, reply: credentials.NewToken | None = None) -> str:
     tokens = credentials.tokens(workspace, account) if account else []
-    return render("account", name=account, tokens=tokens, fresh=reply and reply.token)
+    admins = [each.name for each in accounts.browse(workspace) if each.is_admin]
+    return render("account", name=account, admins=admins, tokens=tokens, fresh=reply and reply.token)
+
+
+def team(workspace: Workspace, account: str | None, changed: str | None = None) -> str:
+    """`changed` is the account that was just given a password."""
+    if not account:
+        return own_account(workspace, account)
+    viewers.require_admin()
+    return render(
+        "team",
+        accounts=accounts.browse(workspace),
+        projects=projects.browse(workspace),
+        shared=SHARED,
+        longest_name=projects.LONGEST_NAME,
+        changed=changed,
+    )

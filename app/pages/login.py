@@ -4,14 +4,15 @@ from http import HTTPStatus
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse
 
-from app.access.guard import LOGIN, cookie_name
+from app.access.guard import LOGIN, cookie_name, redirect
 from app.access.routing import BoundedRoute, Here
 from app.pages.templating import STATIC, render
 from core.errors import AcclimateError
 from tasks.accounts import accounts, credentials
 from tasks.errors import Unreachable
+from tasks.store import viewers
 
 router = APIRouter(include_in_schema=False, route_class=BoundedRoute)
 
@@ -20,8 +21,8 @@ Text = Annotated[str, Form()]
 
 @router.get(LOGIN)
 def login_page(workspace: Here, request: Request, next: str = "/") -> Response:
-    if request.state.account or not accounts.names(workspace):
-        return RedirectResponse(_own_page(next), HTTPStatus.SEE_OTHER)
+    if viewers.current().account or not accounts.names(workspace):
+        return redirect(request, _own_page(next))
     return _page(HTTPStatus.OK, next=next, name="", refusal=None)
 
 
@@ -29,16 +30,17 @@ def login_page(workspace: Here, request: Request, next: str = "/") -> Response:
 def log_in(workspace: Here, request: Request, name: Text = "", password: Text = "", next: Text = "/") -> Response:
     try:
         account = accounts.verify(workspace, name, password, request.client.host if request.client else "")
-    except Unreachable:
-        raise
+    except Unreachable as error:
+        return _page(HTTPStatus.SERVICE_UNAVAILABLE, next=next, name=name, refusal=error.message)
     except AcclimateError as error:
         status = HTTPStatus.TOO_MANY_REQUESTS if error.code == "too_many_attempts" else HTTPStatus.UNAUTHORIZED
         return _page(status, next=next, name=name, refusal=error.message)
-    response = RedirectResponse(_own_page(next), HTTPStatus.SEE_OTHER)
+    response = redirect(request, _own_page(next))
     response.set_cookie(
         cookie_name(workspace),
         credentials.open_session(workspace, account),
         max_age=int(credentials.SESSION_LIFETIME.total_seconds()),
+        path=_cookie_path(request),
         httponly=True,
         secure="https" in (request.url.scheme, request.headers.get("x-forwarded-proto")),
     )
@@ -48,9 +50,14 @@ def log_in(workspace: Here, request: Request, name: Text = "", password: Text = 
 @router.post("/logout")
 def log_out(workspace: Here, request: Request) -> Response:
     credentials.close_session(workspace, request.cookies.get(cookie_name(workspace), ""))
-    response = RedirectResponse(LOGIN, HTTPStatus.SEE_OTHER)
-    response.delete_cookie(cookie_name(workspace))
+    response = redirect(request, LOGIN)
+    response.delete_cookie(cookie_name(workspace), _cookie_path(request))
     return response
+
+
+def _cookie_path(request: Request) -> str:
+    """The host's other applications are not sent the session."""
+    return f"{request.scope.get('root_path', '')}/"
 
 
 def _own_page(path: str) -> str:

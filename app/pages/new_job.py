@@ -22,6 +22,7 @@ from tasks.datasets import datasets, label_tables, uploads
 from tasks.datasets.snapshots import ImageView
 from tasks.jobs import backbones, jobs, roster
 from tasks.labelling import answers, submitting
+from tasks.store import viewers
 from tasks.store.records import DatasetKind
 from tasks.store.workspace import Workspace
 
@@ -72,23 +73,26 @@ def build(workspace: Workspace) -> None:
         config = JobConfig()
         with suppress(ValidationError):  # the notice above Start says what is wrong
             config = form.config(values)
-        found = datasets.check(workspace, source_id, target_id or None, config) if source_id else None
         is_ready = bool(source_id and target_id)
-        return render("data_check", check=found, is_ready=is_ready, decoding=config.decoding), gr.Button(
-            "Start" if is_ready else _WAITING, interactive=is_ready
-        )
+        button = gr.Button("Start" if is_ready else _WAITING, interactive=is_ready)
+        try:
+            found = datasets.check(workspace, source_id, target_id or None, config) if source_id else None
+        except AcclimateError as error:
+            return refusal(error), button
+        return render("data_check", check=found, is_ready=is_ready, decoding=config.decoding), button
 
     def offer_qualities(source_id: str, target_id: str, quality: Quality) -> tuple[dict[str, Any], str]:
-        costs = _costs(workspace, source_id, target_id)
+        try:
+            costs = _costs(workspace, source_id, target_id)
+        except AcclimateError:  # the data check says why
+            return gr.skip(), ""
         choices = [(f"{name.capitalize()}: {cost}", name) for name, cost in costs.items()]
         return gr.update(choices=choices), render("cost", cost=source_id and target_id and costs[quality])
 
     def offer_answers(target_id: str) -> dict[str, Any]:
-        count = (
-            sum(each.purpose == "train" for each in answers.of_target(workspace, target_id).values())
-            if target_id
-            else 0
-        )
+        count = 0
+        with suppress(AcclimateError):  # there is no target yet, or the data check says why
+            count = sum(each.purpose == "train" for each in answers.of_target(workspace, target_id).values())
         return gr.update(visible=count > 0, label=f"Train with the target's {counted(count, 'answer')}")
 
     def warn_before_start(training: str | None, scoring: str | None, *values: Any) -> str:
@@ -112,17 +116,18 @@ def build(workspace: Workspace) -> None:
         *values: Any,
     ) -> Any:
         try:
-            given: dict[str, Any] = {
-                "name": name.strip(),
-                "use_answers": use_answers,
-                "started_by": request.state.account,
-                "target_labels_id": _table_id(workspace, training),
-                "eval_labels_id": _table_id(workspace, scoring),
-                "baseline_id": _table_id(workspace, present),
-                "after_id": request.query_params.get("after"),
-            }
-            with _with_backbone(workspace, form.config(values), checkpoint, architecture.strip()) as config:
-                job = submitting.submit(workspace, source_id, target_id, config, **given)
+            with viewers.within(request.query_params.get("project")):
+                given: dict[str, Any] = {
+                    "name": name.strip(),
+                    "use_answers": use_answers,
+                    "started_by": viewers.current().account,
+                    "target_labels_id": _table_id(workspace, training),
+                    "eval_labels_id": _table_id(workspace, scoring),
+                    "baseline_id": _table_id(workspace, present),
+                    "after_id": request.query_params.get("after"),
+                }
+                with _with_backbone(workspace, form.config(values), checkpoint, architecture.strip()) as config:
+                    job = submitting.submit(workspace, source_id, target_id, config, **given)
         except Exception as error:
             return {notice: refusal(error)}
         return {started: job.id}
@@ -136,7 +141,7 @@ def build(workspace: Workspace) -> None:
     gr.on(triggers, offer_qualities, [*chosen, form.quality], [form.quality, cost], **LATEST)
     inputs = [*chosen, *tables, baseline, weights, architecture, name, use_answers, *settings]
     start.click(submit, inputs, [notice, started], **EVENT)
-    started.change(None, started, js="id => location.assign(`/job?id=${id}`)", **EVENT)
+    started.change(None, started, js="id => location.assign(`job?id=${id}`)", **EVENT)
 
 
 def welcome(workspace: Workspace, after: str = "") -> str:
@@ -156,7 +161,10 @@ def picker(
 
     With `label`, the samples are of that class. `refused` is the id of a table that did not label it.
     """
-    earlier = {dataset.id: dataset for dataset in datasets.browse(workspace, kind=view, limit=None).items}
+    if not viewers.current().visible:  # the top of the page says so
+        return ""
+    with viewers.within(viewers.project_for()):
+        earlier = {dataset.id: dataset for dataset in datasets.browse(workspace, kind=view, limit=None).items}
     dataset = earlier.get(source if view == "source" else target)
     parts = uploads.arrived(workspace, dataset.id) if dataset else []
     fault = datasets.try_table(workspace, dataset.id, refused) if dataset and refused else None

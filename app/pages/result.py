@@ -9,7 +9,7 @@ from app.pages import accepting, accuracy
 from app.pages.curves import curves
 from app.pages.settings_form import flattened
 from app.pages.templating import render
-from app.pages.views import EVENT, STATIC_URL, PageId, PageNumber, View, panel
+from app.pages.views import EVENT, PageId, PageNumber, View, imported, panel
 from core.contract.methods import UNTRAINED, method_summaries
 from tasks.downloads import conversions
 from tasks.jobs import jobs
@@ -81,9 +81,7 @@ def build(workspace: Workspace) -> gr.Tabs:
         with tab["details"]:
             curves(workspace, [View(workspace, details).html.change])
     for name, each in tab.items():
-        each.select(
-            None, js=f"() => import('{STATIC_URL}/page.js').then(page => page.remember({{tab: '{name}'}}))", **EVENT
-        )
+        each.select(None, js=f"() => {imported('page')}.then(page => page.remember({{tab: '{name}'}}))", **EVENT)
     return tabs
 
 

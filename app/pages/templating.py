@@ -10,6 +10,7 @@ from app.access.routing import PREFIX
 from core.contract.result import SAFE, Signal
 from core.data.decoding import Decoding
 from core.data.names import counted
+from tasks.store import viewers
 from tasks.store.columns import now
 
 STATIC = Path(__file__).with_name("static")
@@ -42,7 +43,7 @@ def ago(moment: datetime) -> str:
 
 def thumbnail_url(sha256: str, decoding: Decoding | None = None, size: str = "small") -> str:
     choices = decoding.model_dump(exclude_defaults=True) if decoding else {}
-    return f"{PREFIX}/thumbnails/{sha256}?{urlencode({'size': size} | choices, doseq=True)}"
+    return f".{PREFIX}/thumbnails/{sha256}?{urlencode({'size': size} | choices, doseq=True)}"
 
 
 def plain(value: Signal | dict[str, float] | tuple[int, ...]) -> str:
@@ -63,6 +64,6 @@ def plain(value: Signal | dict[str, float] | tuple[int, ...]) -> str:
 _TEMPLATES = Environment(
     loader=PackageLoader("app.pages"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.globals |= {"api": PREFIX, "thumbnail_url": thumbnail_url}
+_TEMPLATES.globals |= {"api": f".{PREFIX}", "viewer": viewers.current, "thumbnail_url": thumbnail_url}
 _TEMPLATES.filters |= {write.__name__: write for write in (ago, chance, counted, duration, grade, plain)}
 _TEMPLATES.filters |= {"percent": "{:.0%}".format, "grouped": "{:,}".format}

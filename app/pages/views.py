@@ -12,11 +12,13 @@ from pydantic import Field, ValidationError, validate_call
 from app.pages.templating import render
 from app.validation import describe
 from core.errors import AcclimateError
-from tasks.errors import explain
+from tasks.errors import Unreachable, explain
+from tasks.store import viewers
 from tasks.store.workspace import Workspace
 
-STATIC_URL = f"/ui/{version('acclimate')}"
-"""With the version in it, so that no browser keeps an older release's scripts."""
+STATIC_URL = f"ui/{version('acclimate')}"
+"""With the version in it, so that no browser keeps an older release's scripts. Like every address in a page it is
+relative, so that it holds under a sub-path."""
 EVENT: dict[str, Any] = {"api_visibility": "private", "queue": False, "show_progress": "hidden"}
 """For every Gradio event: the REST API is the only public one, and no user waits for another."""
 LATEST: dict[str, Any] = EVENT | {"trigger_mode": "always_last"}
@@ -31,6 +33,11 @@ PageNumber = Annotated[int, Field(ge=1, le=1_000_000)]
 log = logging.getLogger(__name__)
 
 
+def imported(script: str) -> str:
+    """JavaScript for the promise of a module in `static/`."""
+    return f"import(new URL('{STATIC_URL}/{script}.js', document.baseURI))"
+
+
 def panel(html: str = "", name: str | None = None) -> gr.HTML:
     """HTML that a Gradio event may replace. Give it only what `render` made."""
     return gr.HTML(html, js_on_load=None, apply_default_css=False, elem_classes="view", elem_id=name)
@@ -40,7 +47,7 @@ class View:
     """The HTML of a fragment, whose controls `static/<script>.js` works.
 
     A fragment takes the workspace, then what it needs by name: the values in the page's address, the caller's
-    `account`, and whatever its script adds.
+    `account`, and whatever its script adds. A `project` in the address keeps it to that one.
     """
 
     def __init__(
@@ -48,14 +55,17 @@ class View:
     ) -> None:
         checked = validate_call(config={"arbitrary_types_allowed": True, "extra": "ignore"})(fragment)
 
-        def draw(values: dict[str, Any], request: gr.Request) -> str:
+        def draw(values: dict[str, Any]) -> str:
             try:
-                return checked(workspace, **{"id": ""} | values | {"account": request.state.account, "view": name})
+                with viewers.within(values.get("project")):
+                    return checked(
+                        workspace, **{"id": ""} | values | {"account": viewers.current().account, "view": name}
+                    )
             except Exception as error:
                 return refusal(error)
 
         self._draw = draw
-        start = f"import('{STATIC_URL}/{script}.js').then(script => script.default({{element, server, props}}))"
+        start = f"{imported(script)}.then(script => script.default({{element, server, props}}))"
         self.html = gr.HTML(
             "", js_on_load=start, server_functions=[draw], apply_default_css=False, elem_classes="view", elem_id=name
         )
@@ -64,7 +74,7 @@ class View:
         """Gradio changes only the nodes that differ, so the focus and what was typed stay."""
 
         def redraw(request: gr.Request, *values: Any) -> str:
-            return self._draw(dict(request.query_params) | dict(zip(controls, values, strict=True)), request)
+            return self._draw(dict(request.query_params) | dict(zip(controls, values, strict=True)))
 
         gr.on(trigger, redraw, list(controls.values()), self.html, **LATEST)
 
@@ -87,4 +97,4 @@ def refusal(error: Exception) -> str:
         return render("notice", message=describe(error.errors()), is_failure=True)
     if not isinstance(error, AcclimateError):
         log.error("A page failed.", exc_info=error)
-    return render("notice", message=explain(error).message, is_failure=True)
+    return render("notice", message=explain(error).message, is_failure=True, may_pass=isinstance(error, Unreachable))

@@ -1,9 +1,9 @@
 """The REST API. A route only translates between HTTP and one function in `tasks`."""
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
-from app.access.routing import PREFIX
-from app.rest import datasets, errors, jobs, labelling, results, reviews, tokens, uploads
+from app.access.routing import PREFIX, in_project
+from app.rest import datasets, errors, jobs, labelling, results, reviews, team, tokens, uploads
 from tasks.errors import Problem
 from tasks.store.workspace import Workspace
 
@@ -11,7 +11,9 @@ from tasks.store.workspace import Workspace
 def mount(api: FastAPI, workspace: Workspace) -> None:
     api.state.workspace = workspace
     errors.install(api)
-    for routes in (uploads, datasets, jobs, results, labelling, reviews, tokens):
-        api.include_router(routes.router, prefix=PREFIX, responses={"4XX": {"model": Problem}})
+    for routes in (uploads, datasets, jobs, results, labelling, reviews, team, tokens):
+        api.include_router(
+            routes.router, prefix=PREFIX, dependencies=[Depends(in_project)], responses={"4XX": {"model": Problem}}
+        )
     # Otherwise the pages, which come next, would answer a mistyped route in their own way.
     api.mount(PREFIX, errors.no_such_route)

@@ -1,8 +1,7 @@
 """The caller's account and API tokens."""
 
-from app.access.routing import Body, Caller, Here, new_router
+from app.access.routing import Body, Caller, Here, LoggedIn, new_router
 from tasks.accounts import credentials
-from tasks.errors import Conflict
 
 router = new_router("tokens")
 
@@ -18,21 +17,15 @@ def get_account(caller: Caller) -> dict[str, str | None]:
 
 
 @router.get("/tokens")
-def list_tokens(workspace: Here, caller: Caller) -> list[credentials.TokenView]:
-    return credentials.tokens(workspace, _required(caller))
+def list_tokens(workspace: Here, caller: LoggedIn) -> list[credentials.TokenView]:
+    return credentials.tokens(workspace, caller)
 
 
 @router.post("/tokens")
-def create_token(workspace: Here, caller: Caller, body: TokenRequest) -> credentials.NewToken:
-    return credentials.add_token(workspace, _required(caller), body.name)
+def create_token(workspace: Here, caller: LoggedIn, body: TokenRequest) -> credentials.NewToken:
+    return credentials.add_token(workspace, caller, body.name)
 
 
 @router.delete("/tokens/{token_id}", status_code=204)
-def revoke_token(workspace: Here, caller: Caller, token_id: str) -> None:
-    credentials.revoke(workspace, _required(caller), token_id)
-
-
-def _required(caller: str | None) -> str:
-    if caller is None:
-        raise Conflict("no_accounts", "There are no accounts, so the API needs no token.")
-    return caller
+def revoke_token(workspace: Here, caller: LoggedIn, token_id: str) -> None:
+    credentials.revoke(workspace, caller, token_id)

@@ -1,1 +1,1 @@
-"""People, their passwords and their tokens."""
+"""People, their passwords, tokens and projects."""

@@ -1,4 +1,4 @@
-"""Accounts and their passwords. All accounts share one workspace."""
+"""Accounts and their passwords."""
 
 import hashlib
 import re
@@ -7,14 +7,16 @@ from datetime import timedelta
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
 
 from core.errors import AcclimateError
 from tasks.errors import Conflict
+from tasks.store import viewers
 from tasks.store.columns import now
 from tasks.store.installation import lock
-from tasks.store.queries import find
-from tasks.store.records import AccountRow, CredentialRow, LoginAttemptRow
+from tasks.store.queries import View, find
+from tasks.store.records import SHARED, AccountRow, CredentialRow, LoginAttemptRow, MemberRow, Owned, ProjectRow
 from tasks.store.workspace import Workspace
 
 SHORTEST_PASSWORD = 8
@@ -27,15 +29,26 @@ _HASHER = PasswordHasher()
 _NAME = re.compile(r"[\w.@+-]{1,64}")
 
 
-def add(workspace: Workspace, name: str, password: str) -> None:
-    if not _NAME.fullmatch(name := normalised(name)):
+class AccountView(View):
+    name: str
+    is_admin: bool
+
+
+def add(workspace: Workspace, name: str, password: str, project_id: str = SHARED) -> AccountView:
+    """The first account is an administrator."""
+    if not _NAME.fullmatch(name := normalised(name)) or not name.strip("."):  # in a URL, dots would mean a folder
         raise AcclimateError("bad_name", "An account's name has 1 to 64 letters, digits or any of . @ + - _")
     password_hash = _hash(password)
     with workspace.transaction() as session:
         lock(session)
         if session.get(AccountRow, name):
-            raise Conflict("name_taken", f"'{name}' already has an account. `acclimate user password` resets it.")
-        session.add(AccountRow(name=name, password_hash=password_hash))
+            raise Conflict("name_taken", f"'{name}' already has an account.")
+        find(session, ProjectRow, project_id, "project")
+        is_first = session.scalar(select(AccountRow.name).limit(1)) is None
+        session.add(account := AccountRow(name=name, password_hash=password_hash, is_admin=is_first))
+        session.flush()
+        session.add(MemberRow(account=name, project_id=project_id))
+    return AccountView.model_validate(account)
 
 
 def set_password(workspace: Workspace, name: str, password: str) -> None:
@@ -47,15 +60,33 @@ def set_password(workspace: Workspace, name: str, password: str) -> None:
         session.execute(delete(LoginAttemptRow).filter_by(name_sha256=sha256(name)))
 
 
-def remove(workspace: Workspace, name: str) -> None:
-    """With its sessions and tokens. Its jobs stay."""
+def set_admin(workspace: Workspace, name: str, *, is_admin: bool) -> None:
     with workspace.transaction() as session:
-        session.delete(find(session, AccountRow, normalised(name), "account"))
+        lock(session)
+        find(session, AccountRow, normalised(name), "account").is_admin = is_admin
+        _keep_an_administrator(session)
+
+
+def remove(workspace: Workspace, name: str) -> None:
+    """With its sessions and tokens. What it owned stays in its projects, with no owner."""
+    with workspace.transaction() as session:
+        lock(session)
+        account = find(session, AccountRow, normalised(name), "account")
+        with viewers.unrestricted():
+            for table in Owned.__subclasses__():
+                session.execute(update(table).filter_by(owner=account.name).values(owner=None))
+        session.delete(account)
+        _keep_an_administrator(session)
+
+
+def browse(workspace: Workspace) -> list[AccountView]:
+    with workspace.transaction() as session:
+        rows = session.scalars(select(AccountRow).order_by(AccountRow.name))
+        return [AccountView.model_validate(row) for row in rows]
 
 
 def names(workspace: Workspace) -> list[str]:
-    with workspace.transaction() as session:
-        return list(session.scalars(select(AccountRow.name).order_by(AccountRow.name)))
+    return [account.name for account in browse(workspace)]
 
 
 def verify(workspace: Workspace, name: str, password: str, address: str) -> str:
@@ -84,6 +115,12 @@ def normalised(name: str) -> str:
 
 def sha256(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _keep_an_administrator(session: Session) -> None:
+    """A command may leave none, since a command can make one again."""
+    if viewers.current().account and not session.scalar(select(AccountRow.name).filter_by(is_admin=True).limit(1)):
+        raise Conflict("last_administrator", "That is the only administrator. Make another one first.")
 
 
 def _hash(password: str) -> str:

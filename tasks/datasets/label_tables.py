@@ -40,4 +40,6 @@ def opened(workspace: Workspace, table_id: str | None) -> Iterator[Path | None]:
     with workspace.transaction() as session:
         table = find(session, TableRow, table_id, "label table")
     with workspace.scratch_folder() as folder:
-        yield shutil.copyfile(workspace.storage.fetch(table.sha256), folder / member_name(table.name))
+        yield shutil.copyfile(
+            workspace.storage.fetch(table.sha256, f"'{table.name}'"), folder / member_name(table.name)
+        )

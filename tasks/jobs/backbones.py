@@ -96,7 +96,8 @@ def checked_inputs(workspace: Workspace, config: JobConfig) -> dict[str, str]:
             with workspace.transaction() as session:
                 files = find(session, BackboneRow, uploaded[1], "uploaded backbone").files
             (folder / uploaded[0]).mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(workspace.storage.fetch(files[_CONFIG]), folder / uploaded[0] / _CONFIG)
+            stored = workspace.storage.fetch(files[_CONFIG], f"The uploaded backbone's {_CONFIG}")
+            shutil.copyfile(stored, folder / uploaded[0] / _CONFIG)
             inputs |= {f"{uploaded[0]}/{name}": sha256 for name, sha256 in files.items()}
         try:
             check_config(within(folder, config))

@@ -15,7 +15,7 @@ from sqlalchemy import Select, event, select, union
 from sqlalchemy.orm import ORMExecuteState, Session, with_loader_criteria
 from sqlalchemy.orm.interfaces import ORMOption
 
-from tasks.errors import Conflict, NotFound
+from tasks.errors import Conflict, Forbidden, NotFound
 from tasks.store.records import SHARED, BatchRow, DatasetRow, ImageRow, JobRow, Owned, ReviewRow
 
 
@@ -88,9 +88,14 @@ def project_for(*origins: Owned) -> str:
     return viewer.visible[0] if viewer else SHARED
 
 
+def require_admin() -> None:
+    if not current().is_admin:
+        raise Forbidden("not_administrator", "Only an administrator manages accounts and projects.")
+
+
 def require_own(owner: str | None) -> None:
     if (viewer := _viewer.get(_unnamed)) and not viewer.owns(owner):
-        raise Conflict("not_yours", f"Only its owner, {owner}, or an administrator may do that.")
+        raise Forbidden("not_yours", f"Only its owner, {owner}, or an administrator may do that.")
 
 
 @event.listens_for(Session, "do_orm_execute")

@@ -2,8 +2,11 @@
 
 import os
 import re
+import shutil
+import sqlite3
 import subprocess
 import sysconfig
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -18,6 +21,13 @@ def environment(home, **settings):
     share_traces(home / "cache")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("ACCLIMATE_")}
     return inherited | {"ACCLIMATE_HOME": str(home)} | settings
+
+
+def copy_home(original, home):
+    """The records and files of a server that may be running."""
+    shutil.copytree(original / "storage", home / "storage")
+    with closing(sqlite3.connect(original / "records.db")) as records:
+        records.execute("VACUUM INTO ?", [str(home / "records.db")])
 
 
 class Server:

@@ -1,18 +1,20 @@
-import re
 import subprocess
 from datetime import timedelta
 
 import pytest
-from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 from sqlalchemy import select, update
+from typer.testing import CliRunner
 
+from app.commands.user import commands
 from app.server import build
-from tasks.accounts import accounts, credentials
+from core.errors import AcclimateError
+from tasks.accounts import accounts, credentials, projects
 from tasks.datasets import ingest
 from tasks.store.columns import now
-from tasks.store.records import AccountRow, CredentialRow
+from tasks.store.records import SHARED, AccountRow, CredentialRow
 from tasks.store.workspace import Workspace
+from tests.app.routes import routes
 from tests.app.running import ACCLIMATE, environment
 
 PASSWORD = "a long phrase"
@@ -40,15 +42,6 @@ def log_in(client, password=PASSWORD, **fields):
     return client.post("/login", data={"name": "ada", "password": password} | fields)
 
 
-def routes(app, prefix=""):
-    for route in iter_route_contexts(app.routes):
-        path = prefix + re.sub(r"{[^}]*}", "1", route.path or "")
-        if getattr(route, "routes", None):
-            yield from routes(route, path)
-        else:
-            yield from ((method, path or "/") for method in getattr(route, "methods", None) or ["GET"])
-
-
 def test_only_login_and_health_are_open(app, client):
     walked = set(routes(app))
     assert {("GET", "/config"), ("POST", "/gradio_api/upload"), ("DELETE", "/api/v1/jobs/1")} <= walked
@@ -72,6 +65,20 @@ def test_a_session_opens_the_pages_until_it_expires_or_ends(client, workspace):
     client.post("/logout")
     client.cookies = kept
     assert client.get("/api/v1/jobs").status_code == 401
+
+
+def test_changing_ones_password_needs_the_old_one_and_ends_the_session(client):
+    log_in(client)
+    change = {"old_password": "a wrong phrase", "password": "another phrase"}
+    assert client.put("/api/v1/account/password", json=change).json()["code"] == "wrong_password"
+    assert client.put("/api/v1/account/password", json=change | {"old_password": PASSWORD}).status_code == 204
+    assert (client.get("/api/v1/jobs").status_code, log_in(client, "another phrase").status_code) == (401, 303)
+
+
+@pytest.mark.parametrize(("prefix", "kept"), [("/a/b/", "/a/b"), ("//other.invalid", ""), ("/..", "")])
+def test_a_proxys_sub_path_stays_on_this_site(client, prefix, kept):
+    client.headers["X-Forwarded-Prefix"] = prefix
+    assert client.get("/jobs", headers={"Accept": "text/html"}).headers["location"] == f"{kept}/login?next=%2Fjobs"
 
 
 def test_guessing_is_limited(client):
@@ -104,3 +111,21 @@ def test_the_command_line_makes_an_account(tmp_path):
     assert "8" in add("short").stderr
     assert add(PASSWORD).returncode == 0
     assert accounts.verify(Workspace(tmp_path), "ada", PASSWORD, "") == "ada"
+
+
+def test_the_command_line_chooses_a_project_and_makes_administrators(tmp_path, monkeypatch):
+    def run(*arguments):
+        return CliRunner().invoke(commands, arguments, input=f"{PASSWORD}\n", catch_exceptions=False)
+
+    monkeypatch.setenv("ACCLIMATE_HOME", str(tmp_path))
+    workspace = Workspace(tmp_path)
+    birds = projects.add(workspace, "Birds").id
+    run("add", "ada")
+    run("add", "eve", "--project", "birds")
+    with pytest.raises(AcclimateError, match="no project named"):
+        run("add", "bob", "--project", "Bats")
+    ada, eve = (projects.viewer(workspace, name) for name in accounts.names(workspace))
+    assert [(ada.is_admin, ada.visible), (eve.is_admin, eve.visible)] == [(True, (SHARED,)), (False, (birds,))]
+    run("remove", "ada")
+    run("admin", "eve")
+    assert projects.viewer(workspace, "eve").is_admin

@@ -16,7 +16,7 @@ export default function evidence({ element, server }) {
   act(element.closest("[role=tabpanel]"), {
     explain: (control) => explain(control.value),
     close: () => dialog.close(),
-    learn: async () => location.assign(`/job?id=${(await api("POST", `/jobs/${address().id}/learn`)).id}`),
+    learn: async () => location.assign(`job?id=${(await api("POST", `/jobs/${address().id}/learn`)).id}`),
     async correct(select) {
       const { id, image } = address();
       await api("PUT", `/jobs/${id}/predictions/${image}/answer`, { label: select.value || null });

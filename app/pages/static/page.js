@@ -3,6 +3,7 @@
 import { checkConnection } from "./connection.js";
 
 const UNREACHABLE = "Acclimate does not answer. Check that it is still running, then try again.";
+const PAST_PROXY = "A proxy before Acclimate refuses uploads of this size. Ask whoever runs it to raise its limit (in nginx, client_max_body_size).";
 
 /** Names this browser, so that two people with one account, or none, are dealt different images to label. */
 const seat = (localStorage.acclimateSeat ??= crypto.getRandomValues(new Uint32Array(2)).join("-"));
@@ -10,13 +11,14 @@ const seat = (localStorage.acclimateSeat ??= crypto.getRandomValues(new Uint32Ar
 /** Call the REST API. A refusal is thrown with the API's own message. */
 export async function api(method, route, body, signal) {
   const isJson = body !== undefined && !(body instanceof FormData);
-  const headers = { "Acclimate-Seat": seat, ...(isJson && { "Content-Type": "application/json" }) };
+  const headers = { "Acclimate-Seat": seat, "Acclimate-Project": address().project ?? "", ...(isJson && { "Content-Type": "application/json" }) };
   const content = { headers, body: isJson ? JSON.stringify(body) : body };
-  const response = await fetch(`/api/v1${route}`, { method, signal, ...content }).catch((error) => {
+  const response = await fetch(`api/v1${route}`, { method, signal, ...content }).catch((error) => {
     throw signal?.aborted ? error : new Error(UNREACHABLE);
   });
   if (response.ok) return response.status === 204 ? null : response.json();
-  const refusal = await response.json().catch(() => ({ message: UNREACHABLE })); // a proxy's page is no JSON
+  // A proxy's page is no JSON.
+  const refusal = await response.json().catch(() => ({ message: response.status === 413 ? PAST_PROXY : UNREACHABLE }));
   throw new Error(response.status === 401 ? await checkConnection() : refusal.message);
 }
 
@@ -70,6 +72,7 @@ export default function start({ element, server, props }, actions = {}, prepare 
       const name = prompt("Name", dataset.name);
       if (name !== null) await api("PATCH", dataset.route, { name }).then(() => show());
     },
+    project: ({ value }) => location.assign(location.pathname + (value && `?project=${value}`)),
     keep: ({ name, value }) => change({ [name]: value }),
     filter: (form) => change({ ...formValues(form), page: null }),
     async turn(control) {

@@ -1,5 +1,6 @@
 """What a user does on several pages."""
 
+import re
 from urllib.parse import parse_qs, urlsplit
 
 from playwright.sync_api import expect
@@ -16,6 +17,20 @@ def open_tab(page, name):
 def choose(page, kind, path):
     """Pick a folder or a file for the source or the target."""
     page.locator(f"#{kind}").get_by_label("Choose a folder" if path.is_dir() else "Choose a zip").set_input_files(path)
+
+
+def unfold(page, name):
+    """Gradio resets a section's controls one frame after it first draws them. Only a test types that soon."""
+    heading = page.get_by_role("button", name=name)
+    heading.click()
+    heading.locator("..").locator("input, textarea").first.wait_for(state="attached")
+    page.evaluate("async () => { await new Promise(requestAnimationFrame); await new Promise(requestAnimationFrame) }")
+
+
+def fill(page, quality="quick", **settings):
+    page.get_by_role("radio", name=quality.capitalize()).check()
+    for name, value in settings.items():
+        page.get_by_role("textbox", name=re.compile(f"^{name.replace('_', ' ').capitalize()}")).fill(str(value))
 
 
 def in_address(page, name):

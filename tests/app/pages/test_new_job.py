@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from core.contract.config import JobConfig, slow_on_cpu
 from core.contract.methods import method_summaries
-from tests.app.pages.browsing import choose, in_address, opened_job, press
+from tests.app.pages.browsing import choose, fill, in_address, opened_job, press, unfold
 from tests.samples import QUICK
 
 
@@ -20,20 +20,6 @@ def form(page, domains):
     page.goto("/?source={source_id}&target={target_id}".format(**domains))
     unfold(page, "Advanced")
     return page
-
-
-def unfold(page, name):
-    """Gradio resets a section's controls one frame after it first draws them. Only a test types that soon."""
-    heading = page.get_by_role("button", name=name)
-    heading.click()
-    heading.locator("..").locator("input, textarea").first.wait_for(state="attached")
-    page.evaluate("async () => { await new Promise(requestAnimationFrame); await new Promise(requestAnimationFrame) }")
-
-
-def fill(page, quality="quick", **settings):
-    page.get_by_role("radio", name=quality.capitalize()).check()
-    for name, value in settings.items():
-        page.get_by_role("textbox", name=re.compile(f"^{name.replace('_', ' ').capitalize()}")).fill(str(value))
 
 
 def select(page, name, option):
