@@ -46,7 +46,8 @@ def connect(url: str) -> Engine:
 
 
 def _open_sqlite(file: str, **options: Any) -> Any:
-    connection = sqlite3.connect(file, **{"timeout": LOCK_SECONDS} | options)
+    options.setdefault("timeout", LOCK_SECONDS)
+    connection = sqlite3.connect(file, **options)
     if not connection.execute("PRAGMA page_count").fetchone()[0]:
         connection.execute("PRAGMA auto_vacuum = FULL")  # so that deleting shrinks the file
     for pragma in ("journal_mode = WAL", "foreign_keys = ON"):

@@ -27,4 +27,3 @@ class Outage:
             if error.code == self._code and time.monotonic() - start > _SLOW_SECONDS:
                 self._message, self._until = error.message, time.monotonic() + _REMEMBERED_SECONDS
             raise
-        self._until = 0
