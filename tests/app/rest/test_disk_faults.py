@@ -59,6 +59,9 @@ def test_an_upload_that_cannot_be_written_says_why_and_goes_on(server):
             refusal = send(half)
         assert refusal.status_code == 507 and "File too large" in refusal.json()["message"]
         assert server.get(f"/uploads/{upload}/files")[0]["received"] == half
+    with files_limited(server, half):
+        refusal = server.api.post(f"{server.url}/gradio_api/upload", files={"files": LARGE})
+    assert refusal.status_code == 507 and "File too large" in refusal.text
     send(half).raise_for_status()
     assert [file.read_bytes() == LARGE for file in (server.home / "uploads" / upload).iterdir()] == [True]
     server.api.delete(f"/uploads/{upload}").raise_for_status()
