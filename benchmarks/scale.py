@@ -177,6 +177,7 @@ def in_the_browser(home: Path, database_url: str | None, job_id: str) -> dict[st
     os.environ["ACCLIMATE_DATABASE_URL"] = database_url or ""
     with serving("serve", "--no-worker", home=home) as (url, _), sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_default_timeout(300_000)
         devtools = page.context.new_cdp_session(page)
         devtools.send("Network.enable")
         devtools.send("Network.setBlockedURLs", {"urls": ["*/thumbnails/*"]})

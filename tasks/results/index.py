@@ -4,7 +4,7 @@ It is made once from `PREDICTIONS_FILE`. A reader maps it into memory, and so lo
 """
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -78,8 +78,8 @@ class Index:
         return (self.hashes[at].decode() for at in self[order] if not self.answered[at])
 
 
-def write_index(predictions: Path, out: Path) -> None:
-    table = pa.concat_tables(_tables(predictions), promote_options="permissive")
+def write_index(predictions: Path, out: Path, on_progress: Callable[[], None] = lambda: None) -> None:
+    table = pa.concat_tables(_tables(predictions, on_progress), promote_options="permissive")
     signals = [name.removeprefix(_SIGNAL) for name in table.column_names if name.startswith(_SIGNAL)]
     names = sorted({name for column in _LABELS for name in table[column].unique().drop_null().to_pylist()})
     flags = {name: name for name in ("selected", "unknown", "answered")}
@@ -110,9 +110,10 @@ def _order(sort: str, descending: bool) -> str:
     return f"{'descending' if descending else 'ascending'} {sort}"
 
 
-def _tables(predictions: Path) -> Iterator[Any]:
+def _tables(predictions: Path, on_progress: Callable[[], None]) -> Iterator[Any]:
     rows = _rows(predictions)
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        on_progress()
         yield pa.Table.from_struct_array(pa.array(batch))  # from_pylist would miss a signal that the first row lacks
 
 

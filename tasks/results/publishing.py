@@ -28,7 +28,7 @@ def publish(attempt: Attempt, folder: Path) -> None:
     with workspace.scratch_folder(f"{attempt.job_id}-") as scratch:
         if PREDICTIONS_FILE in made:  # a conversion has none
             made[INDEX_FILE] = scratch / INDEX_FILE
-            write_index(made[PREDICTIONS_FILE], made[INDEX_FILE])
+            write_index(made[PREDICTIONS_FILE], made[INDEX_FILE], attempt.heartbeat)  # an import has no other beat
             report = read_report(folder)
             summary = {key: getattr(report, key) for key in ("verdict", "estimated_accuracy", "device")}
         # Stored files are invisible until the job's row names them.
