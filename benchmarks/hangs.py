@@ -1,9 +1,11 @@
 """The slowest answer while the database, the broker or the storage hangs, and whether the jobs then finish.
 
-python -m benchmarks.hangs [cluster] [sqlite]
+python -m benchmarks.hangs {cluster,sqlite} [--only REGEX]
 """
 
+import argparse
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -132,8 +134,8 @@ def locked(file: Path) -> Iterator[None]:
         yield
 
 
-def run(setup: str, folder: Path) -> list[bool]:
-    home, hangs = folder / "server", dict[str, Hang]()
+def run(setup: str, only: str, folder: Path) -> list[bool]:
+    home, hangs = folder / "server", dict[str, Hang]({"Nothing hangs": nullcontext})
     with ExitStack() as stack:
         for role, kind in {"database": PostgreSQL, "broker": Redis, "storage": SeaweedFS}.items():
             os.environ[f"ACCLIMATE_{role.upper()}_URL"] = ""
@@ -152,7 +154,8 @@ def run(setup: str, folder: Path) -> list[bool]:
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         client = httpx.Client(base_url=f"{url}/api/v1", timeout=60, limits=limits, trust_env=False)
         site = Site(stack.enter_context(client), folder)
-        return [measure(site, *each, home / "cache" if setup == "cluster" else None) for each in hangs.items()]
+        copies = home / "cache" if setup == "cluster" else None
+        return [measure(site, title, hang, copies) for title, hang in hangs.items() if re.search(only, title)]
 
 
 def stalled(relay: Relay) -> AbstractContextManager[None]:
@@ -161,12 +164,14 @@ def stalled(relay: Relay) -> AbstractContextManager[None]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("setup", choices=["cluster", "sqlite"], help="cluster is PostgreSQL, Redis and SeaweedFS")
+    parser.add_argument("--only", default="", help="the hangs whose titles match")
+    options = parser.parse_args()
     os.environ |= {"OMP_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"}
     print("| Hang | Slowest alone | Slowest in a crowd | Answers | Jobs afterwards |\n|---|---|---|---|---|")
-    passed = []
-    for setup in sys.argv[1:] or ("cluster", "sqlite"):
-        with tempfile.TemporaryDirectory() as folder:
-            passed += run(setup, Path(folder))
+    with tempfile.TemporaryDirectory() as folder:
+        passed = run(options.setup, options.only, Path(folder))
     sys.exit(not all(passed))
 
 
