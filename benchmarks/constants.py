@@ -28,7 +28,8 @@ MODULES = (neighbours, probe, rebias, teacher, calibration, shift, unknown, judg
 
 def redone(ensemble: Ensemble, truth: Integers, *, from_features: bool) -> Outcome:
     if from_features:
-        ensemble = replace(ensemble, probabilities=dict(ensemble.probabilities))  # which seeks the neighbours again
+        fresh = {name: replace(each) for name, each in ensemble.embeddings.items()}  # whose neighbours are sought again
+        ensemble = replace(ensemble, embeddings=fresh, probabilities=dict(ensemble.probabilities))
         rebias.add_rebias(ensemble, np.zeros_like(truth))
     return Outcome.of(ensemble, truth)
 

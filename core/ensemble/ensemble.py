@@ -104,9 +104,9 @@ class Ensemble:
         """`[S + T, ...]` → the source's rows and the target's."""
         return values[: len(self.source_labels)], values[len(self.source_labels) :]
 
-    @cached_property
+    @property
     def neighbourhood(self) -> Neighbourhood:
-        return Neighbourhood(self.split(self.tokens)[1])
+        return self.joined.neighbourhood(len(self.source_labels))
 
     def encoder_of(self, candidate: str) -> str:
         return self.reads.get(candidate, next(iter(self.embeddings)))
@@ -131,7 +131,7 @@ class Ensemble:
     def _with(self, probabilities: dict[str, Floats]) -> "Ensemble":
         """Other candidates for the same images, whose neighbours are not sought again."""
         other = replace(self, probabilities=probabilities)
-        vars(other).update(joined=self.joined, neighbourhood=self.neighbourhood)
+        vars(other).update(joined=self.joined)
         return other
 
     def without(self, method: str) -> "Ensemble":

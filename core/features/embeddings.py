@@ -1,12 +1,12 @@
 """An encoder's frozen features of a job's images, and several encoders' joined."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from core.features.neighbours import Floats
+from core.features.neighbours import Floats, Neighbourhood
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,18 @@ class Embeddings:
     """Encoders of one family were trained alike, and share their mistakes."""
     is_exact: bool = True
     """Whether the target's were computed in float32, as an exported model computes them."""
+    _sought: dict[int, Neighbourhood] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def tokens(self) -> Floats:
         """The first part of each embedding, in which images are compared."""
         return self.values[:, : self.values.shape[1] // self.parts]
+
+    def neighbourhood(self, first: int) -> Neighbourhood:
+        """Of the rows from `first` on. It is sought once, however many ensembles read these features."""
+        if first not in self._sought:
+            self._sought[first] = Neighbourhood(self.tokens[first:])
+        return self._sought[first]
 
 
 def join(several: Collection[Embeddings]) -> Embeddings:
