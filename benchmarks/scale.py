@@ -155,7 +155,7 @@ def on_the_server(workspace: Workspace, job_id: str) -> dict[str, float]:
         measuring.append(timed(partial(overview, workspace, job_id)))
     pages = sorted(((timed(page), page) for page in galleries(workspace, job_id)), key=lambda pair: -pair[0])
     first = Predictions(workspace, job_id).whole(0).sha256
-    actions = {
+    actions: dict[str, Callable[[], object]] = {
         "The result page: its heading and gallery": lambda: (overview(workspace, job_id), gallery(workspace, job_id)),
         "An image's evidence": partial(evidence, workspace, job_id, 0),
         "A thumbnail": partial(thumbnails.thumbnail, workspace, first),
@@ -220,7 +220,7 @@ def measure(folder: Path, images: int, postgresql: str | None, publishing: bool)
 
 
 def main(
-    folder: Annotated[Path, typer.Argument(help="Keeps what was built, for the next run: about 7 GB.")],
+    folder: Annotated[Path, typer.Argument(help="Keeps what was built, for the next run: about 6 GB.")],
     postgresql: Annotated[str | None, typer.Option(help="A server in which to make a database for each size.")] = None,
     publishing: Annotated[bool, typer.Option(help="Delete each job and publish it again.")] = False,
     small: int = 10_000,

@@ -121,9 +121,10 @@ def _rows(predictions: Path) -> Iterator[dict[str, Any]]:
     start = 0
     with predictions.open("rb") as lines:
         for line in lines:
-            row = dict(vars(Prediction.model_validate_json(line)), start=start)
+            row = dict(vars(Prediction.model_validate_json(line)))
             signals, evidence = row.pop("signals"), row.pop("evidence")
             yield row | {
+                "start": start,
                 "unadapted": evidence.votes.get(SOURCE_ONLY),
                 "baseline": evidence.votes.get(BASELINE),
                 "served_reliability": evidence.served_reliability,
