@@ -31,7 +31,7 @@ from tests.tasks.waiting import until
 TARGET_SECONDS = 15
 CROWD = 6
 """Copies of each request at once, which makes over twice as many as the server has threads."""
-PAUSE_SECONDS = 2.5
+PAUSE_SECONDS = 5.5
 """Before a lone request, so that the server has forgotten the last one's failure."""
 
 Hang = Callable[[], AbstractContextManager[object]]
@@ -118,7 +118,8 @@ def measure(site: Site, title: str, hang: Hang, copies: Path | None) -> bool:
         crowd = list(pool.map(timed, [*requests] * CROWD, [*requests.values()] * CROWD))
         alone: list[tuple[float, str, str]] = []
         for name, request in requests.items():
-            time.sleep(PAUSE_SECONDS)
+            if not alone or alone[-1][0] > 1:
+                time.sleep(PAUSE_SECONDS)
             alone.append(timed(name, request))
     time.sleep(PAUSE_SECONDS)
     answers, outcomes = Counter(answer for _, _, answer in crowd + alone), site.outcomes()

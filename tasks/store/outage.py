@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from tasks.errors import Unreachable
 
-_REMEMBERED_SECONDS = 2
 _SLOW_SECONDS = 1
 """A quicker failure, such as a refused connection, costs the next call nothing."""
 
@@ -14,8 +13,8 @@ _SLOW_SECONDS = 1
 class Outage:
     """Without it, a request would wait once for each of its calls, and behind others for a thread or a lock."""
 
-    def __init__(self, code: str) -> None:
-        self._code, self._message, self._until = code, "", 0.0
+    def __init__(self, code: str, seconds: float = 2) -> None:
+        self._code, self._seconds, self._message, self._until = code, seconds, "", 0.0
 
     @contextmanager
     def remembered(self) -> Iterator[None]:
@@ -25,5 +24,5 @@ class Outage:
             yield
         except Unreachable as error:
             if error.code == self._code and time.monotonic() - start > _SLOW_SECONDS:
-                self._message, self._until = error.message, time.monotonic() + _REMEMBERED_SECONDS
+                self._message, self._until = error.message, time.monotonic() + self._seconds
             raise

@@ -30,7 +30,7 @@ class Storage:
         self._is_local = isinstance(self._files, LocalFileSystem)
         self._folder = Path(self._root) if self._is_local else downloads
         self._fetching: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self._outage = Outage(remote.UNREACHABLE)
+        self._outage = Outage(remote.UNREACHABLE, 5)  # an upload is read for a while before it is stored
         self._failing_since: dict[str, float] = {}
 
     def put(self, file: Path, sha256: str) -> None:

@@ -24,7 +24,7 @@ def _short_limits(monkeypatch):
     monkeypatch.setattr("tasks.store.postgresql.SILENCE_SECONDS", 1.2)
     monkeypatch.setattr("tasks.store.broker._SILENCE_SECONDS", 0.5)
     monkeypatch.setattr(database, "LOCK_SECONDS", 1)
-    monkeypatch.setattr(outage, "_REMEMBERED_SECONDS", 0)
+    monkeypatch.setattr(outage, "_SLOW_SECONDS", 1000)  # so that each call reaches the server
 
 
 def test_postgresql_may_work_for_long_but_not_fall_silent(tmp_path, postgresql):
@@ -89,9 +89,8 @@ def test_a_storage_that_hangs_is_not_waited_for_under_the_lock(tmp_path, seaweed
 
 
 def test_after_a_wait_in_vain_the_next_calls_fail_at_once(monkeypatch):
-    monkeypatch.setattr(outage, "_REMEMBERED_SECONDS", 60)
     monkeypatch.setattr(outage, "_SLOW_SECONDS", 0)
-    server = outage.Outage("away")
+    server = outage.Outage("away", 60)
     with pytest.raises(Unreachable), server.remembered():
         raise Unreachable("away", "It hangs.")
     with pytest.raises(Unreachable, match="It hangs"), server.remembered():

@@ -172,7 +172,7 @@ def test_a_full_bucket_is_no_outage_to_sit_out(refusing, monkeypatch):
         assert isinstance(refusal.value, Unreachable) == (refusal.value.code == "storage_unreachable")
         return refusal.value.code
 
-    monkeypatch.setattr(outage, "_REMEMBERED_SECONDS", 0)
+    monkeypatch.setattr(outage, "_SLOW_SECONDS", 1000)  # so that each call reaches the server
     for status, code, expected in (
         (507, "XMinioStorageFull", "storage_full"),
         (400, "XMinioAdminBucketQuotaExceeded", "storage_full"),
