@@ -29,12 +29,19 @@ def test_every_page_fits_a_phone(page, finished_job):
         assert page.evaluate(FITS), address
 
 
-@pytest.mark.parametrize(("status", "words"), [(None, "does not answer"), (401, "Your login has ended")])
+@pytest.mark.parametrize(
+    ("status", "words"), [(None, "does not answer"), (401, "Your login has ended"), (503, "The database hangs")]
+)
 def test_a_page_that_loses_its_server_or_login_says_so_and_keeps_what_was_typed(page, status, words):
     page.goto("/")
     page.get_by_role("button", name="Advanced").click()
     page.get_by_label("Name", exact=True).fill("Half typed")
-    page.route("**/*", lambda route: route.fulfill(status=status, json={}) if status else route.abort())
+    page.route(
+        "**/*",
+        lambda route: (
+            route.fulfill(status=status, json={"message": "The database hangs."}) if status else route.abort()
+        ),
+    )
     expect(page.locator(".lost")).to_contain_text(words)
     page.unroute("**/*")
     expect(page.locator(".lost")).to_have_count(0)
