@@ -25,6 +25,7 @@ from PIL import Image
 from benchmarks.shortcuts import cells, scores
 from benchmarks.trust import print_table
 from core.contract.job import Epoch, Job, Progress
+from core.contract.quality import SAMPLE
 from core.contract.result import read_predictions, read_report
 from core.contract.shards import MOST_IMAGES
 from core.data.imageset import ImageRecord, ImageSet
@@ -49,7 +50,7 @@ class Trial(NamedTuple):
 
     def job(self) -> Job:
         """Its images are all one file, under made-up hashes. A path's folder is the true class."""
-        sample.SAMPLE, neighbours.EXACT_UP_TO = self.sample, self.exact_up_to
+        vars(sample)["SAMPLE"], neighbours.EXACT_UP_TO = self.sample, self.exact_up_to
 
         def image(domain: str, number: int) -> ImageRecord:
             name, sha256 = f"class {number % CLASSES}", hashlib.sha256(f"{domain} {number}".encode()).hexdigest()
@@ -129,7 +130,7 @@ def _in_fresh_process(work: Callable[..., Any], *arguments: object) -> Any:
 
 def main(
     images: Annotated[list[int] | None, typer.Argument()] = None,
-    sample_size: int = sample.SAMPLE,
+    sample_size: int = SAMPLE,
     exact_up_to: int = neighbours.EXACT_UP_TO,
     settle: Annotated[bool, typer.Option(help=f"Also run a child job with {ANSWERS} answers.")] = False,
 ) -> None:
