@@ -74,8 +74,8 @@ class Shards:
 
     def _refresh(self) -> None:
         """A file that was written anew, as after damage, has another inode."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        inodes = {file.name: file.inode() for file in os.scandir(self._folder) if not file.name.startswith(".")}
+        files = os.scandir(self._folder) if self._folder.is_dir() else ()
+        inodes = {file.name: file.inode() for file in files if not file.name.startswith(".")}
         if inodes == self._inodes:
             return
         known = {name: keys for name, keys in self._keys.items() if inodes.get(name) == self._inodes[name]}

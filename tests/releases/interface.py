@@ -95,9 +95,7 @@ def routes(server, api):
         for method, operation in operations.items():
             yield (route := f"{server} {method.upper()} {path}")
             for parameter in operation.get("parameters", []):
-                if parameter["in"] == "header" and not parameter["required"]:
-                    yield f"{server} header {parameter['name']}"
-                elif parameter["in"] != "path":
+                if parameter["in"] != "path":
                     yield from shape(f"{route} ?{parameter['name']}", parameter["schema"], schemas, reached, True)
                     if parameter["required"]:
                         yield f"{route}{NEEDS}?{parameter['name']}"

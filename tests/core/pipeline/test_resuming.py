@@ -68,7 +68,7 @@ def test_resuming_changes_nothing(quick_job, tmp_path, settings):
 
     for cuts in range(30):  # a job that started over would never end
         try:
-            resumed = adapt(job, tmp_path / f"cache {cuts}", Failing(tmp_path / "saved", lifetime=3))
+            resumed = adapt(job, tmp_path / f"cache {cuts}", Failing(tmp_path / "saved", lifetime=2))
             break
         except PowerCut:
             continue
