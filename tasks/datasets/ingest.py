@@ -22,9 +22,9 @@ from tasks.datasets import datasets, snapshots, uploads
 from tasks.datasets.datasets import DatasetView
 from tasks.errors import Conflict, Problem, Unreachable, explain, is_past_limit
 from tasks.store import holdings
+from tasks.store.hashes import digest
 from tasks.store.queries import find
 from tasks.store.records import DatasetKind, DatasetRow, TableRow
-from tasks.store.storage import digest
 from tasks.store.workspace import Workspace
 
 _SCAN_SHARE = 0.85

@@ -8,9 +8,9 @@ from typing import IO
 
 from core.data.names import clean_path, member_name
 from tasks.store import holdings
+from tasks.store.hashes import digest
 from tasks.store.queries import View, find
 from tasks.store.records import TableRow
-from tasks.store.storage import digest
 from tasks.store.workspace import Workspace
 
 

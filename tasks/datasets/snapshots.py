@@ -7,9 +7,9 @@ from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from core.data.imageset import ImageRecord, ImageSet, NamedFile, Traits
+from tasks.store.hashes import digest
 from tasks.store.queries import View
 from tasks.store.records import ImageRow, SnapshotRow
-from tasks.store.storage import digest
 from tasks.store.workspace import Workspace
 
 _ROWS_AT_ONCE = 10_000

@@ -29,9 +29,9 @@ from core.contract.encoders import (
 from core.data.names import quoted
 from core.errors import AcclimateError
 from tasks.store import holdings
+from tasks.store.hashes import digest
 from tasks.store.queries import find
 from tasks.store.records import BackboneRow
-from tasks.store.storage import digest
 from tasks.store.workspace import Workspace
 
 _CONFIG, _PREPROCESSOR = "config.json", "preprocessor_config.json"

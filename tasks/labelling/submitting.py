@@ -15,8 +15,8 @@ from tasks.labelling import answers
 from tasks.labelling.answer_tables import keep, read
 from tasks.labelling.answers import Person, Purpose
 from tasks.store import holdings
+from tasks.store.hashes import digest
 from tasks.store.records import AnswerRow, DatasetRow, SnapshotRow
-from tasks.store.storage import digest
 from tasks.store.workspace import Workspace
 
 

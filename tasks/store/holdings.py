@@ -13,9 +13,10 @@ from typing import Any
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
+from tasks.store.hashes import digest
 from tasks.store.installation import lock
 from tasks.store.records import HoldingRow
-from tasks.store.storage import THREADS, digest
+from tasks.store.storage import THREADS
 from tasks.store.workspace import Workspace
 
 _AT_ONCE = 500

@@ -14,8 +14,7 @@ from core.errors import AcclimateError
 from core.files import unwritable, written_aside
 from tasks.errors import Damaged, Unreachable
 from tasks.store import remote
-from tasks.store.hashes import digest as digest
-from tasks.store.hashes import is_whole
+from tasks.store.hashes import digest, is_whole
 from tasks.store.outage import Outage
 
 THREADS = 8

@@ -12,8 +12,9 @@ from tasks.datasets import datasets, ingest, label_tables
 from tasks.datasets.thumbnails import thumbnail
 from tasks.errors import Damaged, Unreachable
 from tasks.store import checking, hashes, holdings, outage, remote
+from tasks.store.hashes import digest
 from tasks.store.records import JobRow, ShardRow, TableRow
-from tasks.store.storage import Storage, digest
+from tasks.store.storage import Storage
 from tasks.store.workspace import Workspace
 
 CONTENT = bytes(range(256)) * 8192

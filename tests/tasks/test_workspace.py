@@ -14,8 +14,9 @@ from core.errors import AcclimateError
 from tasks.downloads.files import result_file
 from tasks.jobs import jobs
 from tasks.results import predictions
+from tasks.store.hashes import digest
 from tasks.store.records import Base, JobRow
-from tasks.store.storage import Storage, digest
+from tasks.store.storage import Storage
 from tasks.store.workspace import Workspace
 
 
