@@ -40,9 +40,12 @@ def lineage(workspace: Workspace, job_id: str) -> Lineage:
         model = newest(session, jobs.succeeded(session, job_id))
         update, taught = _child(session, model), _taught(model)
         unlearnt = answers.for_training(session, model.target_id, model.source_snapshot_id).items() - taught.items()
+    update_view = jobs.get(workspace, update.id) if update else None
+    if update_view and update_view.status == "succeeded":  # just now, so `model` is no longer the newest
+        return lineage(workspace, update_view.id)
     return Lineage(
         model=jobs.get(workspace, model.id),
-        update=jobs.get(workspace, update.id) if update else None,
+        update=update_view,
         learnt=len(taught),
         unlearnt=len(unlearnt),
         changed=_changed(workspace, model.id, model.parent_id) if model.kind == "settle" and model.parent_id else None,
@@ -57,7 +60,7 @@ def learn(workspace: Workspace, job_id: str, started_by: str | None = None) -> j
         model = newest(session, job)
         update = _child(session, model)
         given = answers.for_training(session, model.target_id, model.source_snapshot_id)
-        if update and update.status in UNFINISHED:
+        if update and update.status in (*UNFINISHED, "succeeded"):  # the last only if it ended just now
             chosen = update.id
         elif {**model.target_labels, **given} == _taught(model):
             return jobs.get(workspace, model.id)
