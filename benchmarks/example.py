@@ -4,10 +4,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from core.contract.config import JobConfig
 from core.contract.job import Job
 from core.contract.result import read_report
-from core.data.example import EXAMPLE_IMAGE_SIZE, write_example
+from core.data.example import write_example
 from core.data.layout import label_source
 from core.data.scan import scan
 
@@ -20,15 +19,13 @@ def main() -> None:
         folder = Path(name)
         source, target = (scan([domain], folder) for domain in write_example(folder))
         truth = {image.path: Path(image.path).stem.split("-")[1] for image in target.images}
-        config = JobConfig(quality="quick", image_size=EXAMPLE_IMAGE_SIZE)
-        job = Job(label_source(source)[0], target, config, eval_labels=truth)
+        job = Job(label_source(source)[0], target, eval_labels=truth)
         run_job(job, folder, folder / "cache", lambda _: None)
         report = read_report(folder)
-    assert report.evaluation
-    print(
-        f"{time.perf_counter() - start:.0f} s; verdict {report.verdict}; estimate {report.estimated_accuracy.value:.1%}"
-    )
-    print(f"source only {report.evaluation.source_only_accuracy:.1%}; adapted {report.evaluation.accuracy.value:.1%}")
+    scores, estimate = report.evaluation, report.label_free_accuracy
+    assert scores and estimate
+    print(f"{time.perf_counter() - start:.0f} s; estimate {estimate.value:.1%}, from {estimate.low:.1%}")
+    print(f"source only {scores.source_only_accuracy:.1%}; adapted {scores.accuracy.value:.1%}")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from core.contract.config import Depth, JobConfig, RecipeName
 from core.contract.job import Job
 from core.contract.methods import METHODS
 from core.contract.result import Precision, read_predictions, read_report
-from core.data.example import EXAMPLE_IMAGE_SIZE, write_example
+from core.data.example import write_example
 from core.data.imageset import ImageSet
 from core.data.layout import label_source
 from core.data.scan import scan
@@ -30,8 +30,8 @@ from core.features.rows import Rows
 from core.inference.model import CPU, CUDA
 from core.pipeline.job import run_job
 
-EXAMPLE = {"image_size": EXAMPLE_IMAGE_SIZE}
-CONVNET = {"quality": "quick", "backbone": "resnet50.a1_in1k", "image_size": EXAMPLE_IMAGE_SIZE}
+SMALL_IMAGES = {"image_size": 112}
+CONVNET = {"quality": "quick", "backbone": "resnet50.a1_in1k"} | SMALL_IMAGES
 SPEED_STEPS = 10
 
 
@@ -46,19 +46,19 @@ class Checks:
         self._few = Job(ImageSet(self._job.source.images[::10]), ImageSet(target.images[::10]))
 
     def default_job(self) -> tuple[bool, str]:
-        scores = read_report(self._run("default", self._job, EXAMPLE)).evaluation
+        scores = read_report(self._run("default", self._job, {})).evaluation
         assert scores
         after, before = scores.accuracy.value, scores.source_only_accuracy
         return after > before, f"{after:.1%} against source only's {before:.1%}"
 
     def same_seed(self) -> tuple[bool, str]:
-        again, first = _labels(self._run("again", self._job, EXAMPLE)), _labels(self._folder / "default")
+        again, first = _labels(self._run("again", self._job, {})), _labels(self._folder / "default")
         return again == first, f"{sum(again[path] != first[path] for path in first)} labels differ"
 
     def every_method(self) -> tuple[bool, str]:
         pairs, rows, failed = list(product(METHODS, get_args(Depth))), Rows.of(self._few), []
         for method, depth in pairs:
-            config = _config(EXAMPLE, method=method, depth=depth, steps=2, batch_size=8)
+            config = _config(SMALL_IMAGES, method=method, depth=depth, steps=2, batch_size=8)
             views = views_of(replace(self._few, config=config), self._folder / "cache")
             if not np.isfinite(fit(chosen_candidate(config), config, rows, views).probabilities()).all():
                 failed.append(f"{method} at {depth}")
@@ -85,7 +85,7 @@ class Checks:
         return made.provider == (CPU if precision == "int8" else CUDA) and made.agreement > 0.9, found
 
     def utep_speed(self) -> tuple[None, str]:
-        utep, dann = utep_against_dann(*self._domains, self._folder, _config(EXAMPLE))
+        utep, dann = utep_against_dann(*self._domains, self._folder, _config(SMALL_IMAGES))
         return None, f"ratio {utep / dann:.2f}"
 
     def recipe_speed(self, recipe: RecipeName) -> tuple[None, str]:

@@ -34,7 +34,7 @@ from benchmarks.running import serving
 from core.contract.config import JobConfig
 from core.contract.job import Job
 from core.contract.result import PREDICTIONS_FILE, Prediction, read_predictions
-from core.data.example import EXAMPLE_IMAGE_SIZE, write_example
+from core.data.example import write_example
 from core.data.imageset import ImageRecord, ImageSet
 from core.data.layout import label_source
 from core.data.scan import scan
@@ -48,7 +48,7 @@ from tasks.store import holdings, viewers
 from tasks.store.records import SHARED
 from tasks.store.workspace import Workspace
 
-CONFIG = JobConfig(quality="quick", image_size=EXAMPLE_IMAGE_SIZE)
+CONFIG = JobConfig(quality="quick", image_size=112)
 ANSWERS = 100
 """Random ones, so that the pages show a measurement."""
 REPEATS = 5

@@ -20,7 +20,8 @@ from benchmarks.table_data import BENCHMARKS, Setting, benchmark_for, pose, read
 from benchmarks.table_results import CLASS_MEAN, OVERALL, Run, write_tables
 from benchmarks.table_variants import NAMES, variant_config
 from benchmarks.training import views_of
-from core.contract.config import JobConfig, check_config
+from core.contract.checking import check_config
+from core.contract.config import JobConfig
 from core.contract.job import Epoch, Job
 from core.contract.methods import METHODS
 from core.data.decode import pixel_batches

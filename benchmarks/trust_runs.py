@@ -16,6 +16,7 @@ from core.contract.result import CANDIDATES_FILE
 from core.encoders.encoder import Encoder
 from core.encoders.loading import load_encoder
 from core.ensemble.ensemble import Ensemble
+from core.ensemble.stored import load_ensemble, save_ensemble
 from core.ensemble.student import Student
 from core.ensemble.teacher import combine
 from core.features.neighbours import Integers
@@ -79,8 +80,8 @@ class Runs:
             features = steps.embed(run)
             trained = [steps.train(run, candidate, features) for candidate in run.candidates]
             with written_aside(kept) as file:
-                steps.gather(run, trained, features).save(file)
-        return Ensemble.load(kept, self.config.encoders[0]), true_labels(job, names)
+                save_ensemble(steps.gather(run, trained, features), file)
+        return load_ensemble(kept, self.config.encoders[0]), true_labels(job, names)
 
     def outcome(self, case: Case) -> Outcome:
         return Outcome.of(*self.ensemble(case), self.student_labels(case))

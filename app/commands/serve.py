@@ -21,10 +21,8 @@ def run(host: str, port: int, *, with_worker: bool) -> None:
     listener, url = listen(host, port)  # before serving, so that a second server on the same port disturbs nothing
 
     (spool := settings.home / "tmp").mkdir(exist_ok=True)
-    tempfile.tempdir = str(
-        spool
-    )  # Starlette and Gradio spool uploads there, and the system's may be small or in memory
-
+    # Starlette and Gradio spool uploads there, and the system's may be small or in memory.
+    tempfile.tempdir = str(spool)
     from app.server import serve  # Gradio takes seconds to import
 
     greeting = f"Acclimate is at {url} and keeps its data in {settings.home}"

@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from app.settings import load_settings
 from app.validation import describe
-from core.contract.config import JobConfig, check_config
+from core.contract.checking import check_config
+from core.contract.config import JobConfig
 from core.contract.encoders import state_dict_files
 from core.contract.methods import AUTO
 from core.data.reading import Layout

@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 from app.local.terminal import console, list_skipped, progress_bars, read_images, say
 from app.settings import load_settings
-from core.contract.config import JobConfig, shares_of, slow_on_cpu
+from core.contract.checking import shares_of, slow_on_cpu
+from core.contract.config import JobConfig
 from core.contract.job import Answers, Epoch, Job, Progress, check_tables, own_guesses
 from core.contract.result import BASELINE_FILE
 from core.data.check import check_bands, check_data

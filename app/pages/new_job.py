@@ -8,25 +8,23 @@ from typing import Any
 import gradio as gr
 from pydantic import ValidationError
 
+from app.pages.picker import picker
 from app.pages.settings_form import SettingsForm
 from app.pages.templating import duration, render
 from app.pages.views import EVENT, LATEST, View, panel, refusal
-from core.contract.config import JobConfig, slow_on_cpu
+from core.contract.checking import slow_on_cpu
+from core.contract.config import JobConfig
 from core.contract.job import nothing_to_score, own_guesses
 from core.contract.quality import STOCK, Quality, download_size, seconds_for
 from core.data.names import counted
-from core.data.reading import Unclear
 from core.data.tables import is_predictions
 from core.errors import AcclimateError
-from tasks.datasets import datasets, label_tables, uploads
-from tasks.datasets.snapshots import ImageView
+from tasks.datasets import datasets, label_tables
 from tasks.jobs import backbones, jobs, roster
 from tasks.labelling import answers, submitting
 from tasks.store import viewers
-from tasks.store.records import DatasetKind
 from tasks.store.workspace import Workspace
 
-SAMPLES = 6
 _USUAL_IMAGES = 500
 _WAITING = "Add both to start"
 
@@ -149,41 +147,6 @@ def welcome(workspace: Workspace, after: str = "") -> str:
     return render("welcome", is_first=not jobs.browse(workspace, limit=0).total, earlier=earlier)
 
 
-def picker(
-    workspace: Workspace,
-    view: DatasetKind,
-    source: str = "",
-    target: str = "",
-    label: str | None = None,
-    refused: str | None = None,
-) -> str:
-    """One side's card, in whatever state its data set is.
-
-    With `label`, the samples are of that class. `refused` is the id of a table that did not label it.
-    """
-    if not viewers.current().visible:  # the top of the page says so
-        return ""
-    with viewers.within(viewers.project_for()):
-        earlier = {dataset.id: dataset for dataset in datasets.browse(workspace, kind=view, limit=None).items}
-    dataset = earlier.get(source if view == "source" else target)
-    parts = uploads.arrived(workspace, dataset.id) if dataset else []
-    fault = datasets.try_table(workspace, dataset.id, refused) if dataset and refused else None
-    return render(
-        "picker",
-        refused=fault and refused,
-        fault=fault,
-        choices=fault.alternatives if isinstance(fault, Unclear) else [],
-        kind=view,
-        dataset=dataset,
-        earlier=earlier.values(),
-        label=label,
-        samples=_samples(workspace, dataset.id, label) if dataset else [],
-        parts=parts,
-        whole=sum(part.received == part.size for part in parts),
-        loose=[part for part in parts if "/" not in part.path],
-    )
-
-
 def _costs(workspace: Workspace, *dataset_ids: str) -> dict[Quality, str]:
     """Each quality's time and download, in words."""
     is_chosen = all(dataset_ids)
@@ -196,14 +159,6 @@ def _costs(workspace: Workspace, *dataset_ids: str) -> dict[Quality, str]:
             time += " on this worker, and " if is_chosen else f" for {2 * _USUAL_IMAGES:,} images, and "
         costs[quality] = f"{time}{f'{size / 1000:.1f} GB' if size >= 1000 else f'{size} MB'} to download once"
     return costs
-
-
-def _samples(workspace: Workspace, dataset_id: str, label: str | None) -> list[ImageView]:
-    """Evenly spaced, since the first few would all come from one folder."""
-    total = datasets.images(workspace, dataset_id, label=label, limit=0).total
-    offsets = sorted({total * number // SAMPLES for number in range(SAMPLES)})
-    pages = (datasets.images(workspace, dataset_id, label=label, offset=offset, limit=1) for offset in offsets)
-    return [image for page in pages for image in page.items]
 
 
 def _table_warning(*uploads: str | None) -> str | None:

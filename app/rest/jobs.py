@@ -7,7 +7,7 @@ from app.rest.datasets import NewName
 from core.contract.config import JobConfig
 from core.contract.job import Epoch
 from core.contract.methods import method_summaries
-from tasks.jobs import cleanup, jobs, roster
+from tasks.jobs import cleanup, example, jobs, roster
 from tasks.jobs.jobs import JobView
 from tasks.labelling import measurements, submitting
 from tasks.store.queries import PAGE_SIZE, Page
@@ -39,7 +39,7 @@ def create_job(workspace: Here, caller: Caller, body: NewJob) -> JobView:
 
 @router.post("/jobs/example")
 def create_example(workspace: Here, caller: Caller) -> JobView:
-    return jobs.submit_example(workspace, caller)
+    return example.submit_example(workspace, caller)
 
 
 @router.get("/jobs")

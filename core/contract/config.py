@@ -5,13 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from core.contract.encoders import check_size, checkpoint_config, has_attention, patch_size
-from core.contract.methods import AUTO, METHODS, method_summaries
+from core.contract.methods import AUTO, method_summaries
 from core.contract.quality import SMALL, STOCK, Quality
 from core.data.decoding import FORMAT_1, USUAL, Decoding
-from core.data.matching import ClassIndex
-from core.data.names import quoted
-from core.errors import AcclimateError
 
 Depth = Literal["frozen", "top", "full"]
 RecipeName = Literal["default", "utep-paper", "seebs-paper"]
@@ -222,65 +218,3 @@ class JobConfig(_Strict):
         if name not in method_summaries():
             raise ValueError(f"'{name}' is not a method. Choose from: {', '.join(method_summaries())}")
         return name
-
-
-def check_config(config: JobConfig) -> None:
-    """Refuse settings that cannot work together. May fetch the backbone's `config.json`."""
-    if config.method == AUTO and config.recipe != "default":
-        raise AcclimateError(
-            "recipe_needs_method",
-            f"The recipe '{config.recipe}' trains one method, and auto combines several. "
-            f"Choose a method such as {RECIPE_DEFAULTS[config.recipe]['method']}, or the recipe default.",
-        )
-    if config.student != AUTO and config.method != AUTO:
-        raise AcclimateError(
-            "student_needs_auto",
-            f"A student learns from the method auto, and '{config.method}' is exported as it is. "
-            "Leave out the method, or name the student as the backbone.",
-        )
-    if config.class_shares and config.method != AUTO:
-        raise AcclimateError("shares_need_auto", "Only the method auto can use class shares. Leave out one of the two.")
-    attends = {key: has_attention(name) for key, name in config.named_encoders.items()}
-    if config.method != AUTO and METHODS[config.method].needs_attention and not attends.get("backbone", True):
-        raise AcclimateError(
-            "needs_attention",
-            f"The method '{config.method}' reads a vision transformer's attention maps, and '{config.backbone}' "
-            f"has none. Choose a backbone such as {SMALL.name}, or the method auto or utep.",
-        )
-    if config.pretrains and checkpoint_config(config.encoders[0]).get("model_type") != "vit_mae":
-        raise AcclimateError(
-            "needs_decoder",
-            f"The recipe 'seebs-paper' starts with MAE pretraining, and '{config.encoders[0]}' has no MAE decoder. "
-            f"Choose {RECIPE_DEFAULTS['seebs-paper']['backbone']}, or set seebs.mae to false.",
-        )
-    for name in config.named_encoders.values():
-        if patch := patch_size(name):
-            check_size(name, config.image_size, patch)
-
-
-def shares_of(config: JobConfig, classes: list[str]) -> dict[int, float]:
-    """The known class shares, by position in `classes`."""
-    shares, index = {}, ClassIndex(classes)
-    for name, share in (config.class_shares or {}).items():
-        if len(meant := index.find(name)) != 1:
-            raise AcclimateError("unknown_class", f"class_shares: '{name}' is not one of {quoted(classes, 10)}.")
-        shares[classes.index(meant[0])] = share
-    if (total := sum(shares.values())) > 1.01 or (len(shares) == len(classes) and total < 0.99):
-        raise AcclimateError("bad_config", f"class_shares: they add up to {total:.2f}, where all classes make 1.")
-    return shares
-
-
-def slow_on_cpu(config: JobConfig) -> str | None:
-    """A warning to show before a job that trains its backbone starts on a CPU."""
-    if config.depth == "frozen":
-        return None
-    if config.quality == "thorough" and config.recipe == "default":
-        cause, time = "The quality thorough is meant for a GPU", "many hours"
-    elif config.recipe == "default":
-        cause, time = f"Depth {config.depth} trains the backbone", "hours"
-    else:
-        cause = f"The recipe {config.recipe} is meant for a GPU"
-        time = "days" if config.recipe == "utep-paper" else "weeks or months"
-    if config.steps:
-        time = f"seconds to minutes for each of its {config.steps:,} steps"
-    return f"{cause}: on a CPU, expect {time}. Depth frozen takes minutes; fewer steps or smaller images also help."

@@ -1,6 +1,5 @@
 """SigLIP's two towers (Zhai et al., ICCV 2023), from a checkpoint in the transformers format."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from core.contract.encoders import activation, checkpoint_file, siglip_tower, weight_files
+from core.encoders.weights import renamed
 
 _TOKENS = "embeddings.token_embedding.weight"
 _TIMM_KEYS = (
@@ -104,13 +104,4 @@ def _weights(name: str, prefix: str) -> dict[str, Tensor]:
         with safe_open(file, "pt") as stored:
             keys = [key for key in set(stored.keys()) if key.startswith(prefix) and not key.endswith(_TOKENS)]
             tower |= {key.removeprefix(prefix): stored.get_tensor(key).float() for key in keys}
-    weights = {}
-    for key, tensor in tower.items():
-        if re.search(r"\.[kv]_proj\.", key):
-            continue
-        if ".q_proj." in key:
-            tensor = torch.cat([tower[key.replace("q_proj", f"{part}_proj")] for part in "qkv"])
-        for pattern, replacement in _TIMM_KEYS:
-            key = re.sub(pattern, replacement, key)
-        weights[key] = tensor
-    return weights
+    return renamed(tower, (".q_proj.", ".k_proj.", ".v_proj."), _TIMM_KEYS)

@@ -3,13 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, TypeAdapter
 
-from core.contract.encoders import shown_name
 from core.contract.methods import METHODS, SOURCE_ONLY
 from core.contract.result import Column
 from core.ensemble.candidates import DEFAULT_METHODS, Trained, method_of
@@ -24,18 +21,6 @@ JOINED = "joined features"
 """Stands for the encoder of a candidate that reads all of them."""
 
 NO_VOTE = -1
-
-_SIGNALS = TypeAdapter(dict[str, Column])
-
-
-class _Contents(BaseModel):
-    """What a stored ensemble says of its arrays. Release 0.1.0, with one encoder, stored none."""
-
-    encoders: dict[str, tuple[int, str, bool]]
-    """The fields of `Embeddings` after its values."""
-    reads: dict[str, str] = {}
-    merits: dict[str, float] = {}
-    student: str = ""
 
 
 class Sampled(NamedTuple):
@@ -170,66 +155,3 @@ class Ensemble:
         for signal, column in trained.signals.items() if name in DEFAULT_METHODS else ():
             shown = f"{name}_selected" if signal == "selected" else signal
             self.signals[shown] = Column(meaning=f"{name}: {column.meaning}", values=column.values)
-
-    def save(self, file: Path) -> None:
-        """A folder of weights goes by its own name, since a child job finds it in another place."""
-        contents = _Contents(
-            encoders={shown_name(name): (e.parts, e.family, e.is_exact) for name, e in self.embeddings.items()},
-            reads={candidate: shown_name(name) for candidate, name in self.reads.items()},
-            merits=self.merits,
-        )
-        sampled = {}
-        if self.sampled:
-            contents.student = shown_name(self.sampled.student)
-            sampled = {f"votes/{name}": votes for name, votes in self.sampled.votes.items()}
-            sampled["positions"] = self.sampled.positions
-        np.savez(
-            file,
-            allow_pickle=False,
-            contents=np.frombuffer(contents.model_dump_json().encode(), dtype=np.uint8),
-            source_labels=self.source_labels,
-            uncertainty=self.uncertainty,
-            signals=np.frombuffer(_SIGNALS.dump_json(self.signals), dtype=np.uint8),
-            **{_features_key(number): each.values for number, each in enumerate(self.embeddings.values())},
-            **{f"probabilities/{name}": values for name, values in self.probabilities.items()},
-            **{f"heads/{name}": values for name, values in self.heads.items()},
-            **sampled,
-        )
-
-    @classmethod
-    def load(cls, file: Path, encoder: str) -> "Ensemble":
-        """`encoder` is the job's first, which a file of release 0.1.0 does not name."""
-        names = {shown_name(encoder): encoder}
-        with np.load(file) as stored:
-            probabilities, heads, votes = (
-                {key.removeprefix(prefix): stored[key] for key in stored.files if key.startswith(prefix)}
-                for prefix in ("probabilities/", "heads/", "votes/")
-            )
-            contents = (
-                _Contents.model_validate_json(stored["contents"].tobytes())
-                if "contents" in stored
-                else _Contents(encoders={encoder: (int(stored["parts"]), "", True)})
-            )
-            embeddings = {
-                names.get(name, name): Embeddings(stored[_features_key(number)], *facts)
-                for number, (name, facts) in enumerate(contents.encoders.items())
-            }
-            signals, labels = _SIGNALS.validate_json(stored["signals"].tobytes()), stored["source_labels"]
-            reads = {candidate: names.get(name, name) for candidate, name in contents.reads.items()}
-            student = names.get(contents.student, contents.student)
-            sampled = Sampled(stored["positions"], votes, student) if student else None
-            return cls(
-                embeddings,
-                labels,
-                probabilities,
-                reads,
-                contents.merits,
-                signals,
-                heads,
-                stored["uncertainty"],
-                sampled,
-            )
-
-
-def _features_key(number: int) -> str:
-    return f"features {number}" if number else "features"

@@ -13,7 +13,7 @@ from core.ensemble.ensemble import Ensemble
 from core.ensemble.probe import FOLDS, probe_logits
 from core.features.neighbours import Integers
 
-SAMPLE = 2000  # images of each domain, enough to tell two encoders that are two points apart
+MOST_TRIED = 2000  # images of each domain, enough to tell two encoders that are two points apart
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ def best_learner(ensemble: Ensemble, encoders: list[str], taught: Integers) -> s
 
     Near-duplicates are held out together. Of equals, the first wins.
     """
-    folds = ensemble.neighbourhood.groups[:SAMPLE] % FOLDS
+    folds = ensemble.neighbourhood.groups[:MOST_TRIED] % FOLDS
 
     def repeated(encoder: str) -> int:
-        source, target = (rows[:SAMPLE] for rows in ensemble.split(normalize(ensemble.embeddings[encoder].tokens)))
-        features, labels = np.vstack([source, target]), np.r_[ensemble.source_labels[:SAMPLE], taught[:SAMPLE]]
+        source, target = (rows[:MOST_TRIED] for rows in ensemble.split(normalize(ensemble.embeddings[encoder].tokens)))
+        features, labels = np.vstack([source, target]), np.r_[ensemble.source_labels[:MOST_TRIED], taught[:MOST_TRIED]]
         right = 0
         for fold in np.unique(folds):
             unseen = np.r_[np.zeros(len(source), dtype=bool), folds == fold]

@@ -16,8 +16,9 @@ from core.data.decode import pixel_batches
 from core.data.imageset import ImageRecord
 from core.encoders.arithmetic import has_bfloat16
 from core.encoders.encoder import AttentionEncoder, Encoder
-from core.encoders.loading import load_decoder, load_encoder
+from core.encoders.loading import load_encoder
 from core.encoders.siglip import TextTower
+from core.encoders.transformers_format import load_decoder
 from core.errors import AcclimateError
 from core.export import parity
 from core.features.cache import CLEAN, MASKED, PERTURBED, PERTURBED_VIEWS, ROUGH, ROUGH_MASKED, FeatureCache

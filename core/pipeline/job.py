@@ -16,6 +16,7 @@ from core.ensemble.class_names import add_class_names, captions
 from core.ensemble.ensemble import Ensemble, Sampled
 from core.ensemble.rebias import add_rebias
 from core.ensemble.shares import with_shares
+from core.ensemble.stored import save_ensemble
 from core.ensemble.student import Student, best_learner
 from core.ensemble.teacher import Teacher, combine_sites
 from core.export.exporting import export_student, outputs_of
@@ -164,7 +165,7 @@ def report(run: Run, described: Description, out: Path) -> None:
 
 def keep(run: Run, ensemble: Ensemble, out: Path) -> None:
     """What a child job starts from."""
-    ensemble.save(out / CANDIDATES_FILE)
+    save_ensemble(ensemble, out / CANDIDATES_FILE)
     if run.baseline:
         (out / BASELINE_FILE).write_text(run.baseline.model_dump_json(), encoding="utf-8")
     run.tracker.advance(WRITING, 1)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from core.contract.config import check_config, shares_of
+from core.contract.checking import check_config, shares_of
 from core.contract.job import Job, Listener
 from core.contract.methods import AUTO
 from core.contract.result import CANDIDATES_FILE
 from core.contract.shards import Peers
 from core.encoders.devices import device_for, device_name
 from core.ensemble.candidates import Candidate, candidates_for, chosen_candidate
-from core.ensemble.ensemble import Ensemble
+from core.ensemble.stored import load_ensemble
 from core.errors import AcclimateError
 from core.export import parity
 from core.export.graph import check_exportable
@@ -28,7 +28,7 @@ from core.trust.scoring import Scorer
 
 COMBINING, JUDGING = "Combining the candidates", "Judging the labels"
 EXPORTING, WRITING = "Exporting and checking the model", "Writing the report"
-BASELINE = "Labelling the target with your model"
+RUNNING_BASELINE = "Labelling the target with your model"
 LOOKING_AT_REST, VOTING_ON_REST = "Looking at the rest of the target", "Asking the candidates about the rest"
 LOOKING_CLOSELY_AT_REST, LABELLING_REST = "Looking closely at the rest of the target", "Labelling the rest"
 HEAD_STEP_SECONDS = 0.005
@@ -52,10 +52,10 @@ class Run:
             job = replace(job, config=job.config.for_settling())
         self.job, self.cache, self.checkpoints, self._peers = job, cache, checkpoints or Checkpoints(), peers
         config, self.device, whole = job.config, device_for(job.config), Rows.of(job)
-        self.parent = Ensemble.load(job.parent / CANDIDATES_FILE, config.encoders[0]) if job.kind == "settle" else None
+        self.parent = load_ensemble(job.parent / CANDIDATES_FILE, config.encoders[0]) if job.kind == "settle" else None
         self.sample = Sample.after(self.parent.positions, whole) if self.parent else Sample.of(whole)
         self.rows, self.rest = self.sample.rows, [whole.target[position] for position in self.sample.rest]
-        self.site_names, self.sites = self.rows.sites
+        _, self.sites = self.rows.sites
         self.tracker = Tracker(listener, device_name(self.device), Scorer(self.sample, job.eval_labels).score_epoch)
         check_config(config)
         self.shares = shares_of(config, self.rows.classes)
@@ -71,7 +71,7 @@ class Run:
         self._plan()
         self.baseline, self.baseline_labels = None, None
         if job.baseline:
-            on_progress = partial(self.tracker.advance, BASELINE)
+            on_progress = partial(self.tracker.advance, RUNNING_BASELINE)
             self.baseline = load_baseline(job.baseline, job.source, job.target, config.decoding, on_progress)
             named = (self.baseline.labels[image.sha256] for image in whole.target)
             self.baseline_labels = np.array([self.rows.classes.index(name) for name in named])
@@ -113,7 +113,7 @@ class Run:
     def _plan(self) -> None:
         plan, images = self.tracker.plan, len(self.rows.images)
         if self.job.baseline and is_model(self.job.baseline):
-            plan(BASELINE, len(self.job.target.images) * self.embedders[self.students[0]].seconds_per_image)
+            plan(RUNNING_BASELINE, len(self.job.target.images) * self.embedders[self.students[0]].seconds_per_image)
         for name in [] if self.parent else self.encoders:
             self.embedders[name].plan(self.need(name))
         for candidate in self.candidates:

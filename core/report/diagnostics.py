@@ -18,7 +18,7 @@ from core.features.neighbours import Floats, directions
 from core.features.rows import Rows
 from core.methods.energy import free_energy
 
-SAMPLE = 400
+MOST_DRAWN = 400
 """Images from each domain behind the map and the A-distance."""
 BINS = 30
 
@@ -27,7 +27,7 @@ def diagnose(student: Student, ensemble: Ensemble, rows: Rows, decoding: Decodin
     encoder, head, embeddings = student.encoder, student.trained.method.head, student.trained.embeddings
     first = len(rows.source)
     # Rows are in order of their hashes, so the first of each domain are a random sample.
-    sample = np.r_[: min(first, SAMPLE), first : min(len(rows.images), first + SAMPLE)]
+    sample = np.r_[: min(first, MOST_DRAWN), first : min(len(rows.images), first + MOST_DRAWN)]
     in_source = sample < first
     with evaluating(head):
         logits = head(embeddings)

@@ -12,7 +12,7 @@ from core.inference.measuring import Claim, against_baseline, measure
 from core.inference.scoring import labelled_accuracy
 from core.training.loop import Step
 
-NO_CLASS = -1
+NO_LABEL = -1
 
 
 class Scorer:
@@ -21,7 +21,7 @@ class Scorer:
         rows = sample.whole
         truth = {at: label for at, label in rows.positions(labels).items() if at not in rows.given}
         self._positions = np.array(list(truth), dtype=int)
-        self._truth = np.array([NO_CLASS if label is None else label for label in truth.values()], dtype=int)
+        self._truth = np.array([NO_LABEL if label is None else label for label in truth.values()], dtype=int)
         self._places = sample.places[self._positions]
 
     def score_epoch(self, step: Step) -> None:

@@ -14,7 +14,8 @@ from typing import IO
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 
-from core.contract.config import JobConfig, check_config
+from core.contract.checking import check_config
+from core.contract.config import JobConfig
 from core.contract.encoders import (
     PICKLED_WEIGHTS,
     WEIGHTS_INDEX,
@@ -104,6 +105,11 @@ def checked_inputs(workspace: Workspace, config: JobConfig) -> dict[str, str]:
         except AcclimateError as error:
             raise AcclimateError(error.code, error.message.replace(f"{folder}/", "")) from None
     return inputs
+
+
+def weights_among(inputs: Mapping[str, str]) -> dict[str, str]:
+    """Those of a job's stored inputs that belong to an uploaded backbone."""
+    return {name: sha256 for name, sha256 in inputs.items() if name.startswith(UPLOADED)}
 
 
 def within(folder: Path, config: JobConfig) -> JobConfig:

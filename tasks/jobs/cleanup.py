@@ -36,7 +36,7 @@ def delete_dataset(workspace: Workspace, dataset_id: str) -> None:
         if dataset.status == "reading":
             raise Conflict("dataset_in_use", f"'{dataset.name}' is being read. Wait until that has ended.")
         if jobs := session.scalars(users.where(JobRow.kind != "convert").order_by(JobRow.created_at)).all():
-            names = quoted([job.name or f"{job.source.name} → {job.target.name}" for job in jobs])
+            names = quoted([job.title for job in jobs])
             message = f"'{dataset.name}' belongs to {counted(len(jobs), 'job')}: {names}. Delete its jobs first."
             raise Conflict("dataset_in_use", message)
         session.delete(dataset)

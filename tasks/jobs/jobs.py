@@ -7,13 +7,13 @@ from typing import Any, Literal
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from core.contract.config import JobConfig, shares_of
+from core.contract.checking import shares_of
+from core.contract.config import JobConfig
 from core.contract.job import Answers, Epoch, JobKind
 from core.contract.result import BASELINE_FILE, Accuracy, JobWarning, Measurement, Verdict
 from core.data.check import check_bands
-from core.data.example import EXAMPLE_IMAGE_SIZE, write_example
 from core.data.sites import sites_of
-from tasks.datasets import datasets, ingest, snapshots
+from tasks.datasets import datasets, snapshots
 from tasks.errors import Conflict, Problem
 from tasks.jobs import backbones, lifecycle, queue, roster
 from tasks.store import holdings, viewers
@@ -100,20 +100,10 @@ def submit(
     return announce(workspace, job.id)
 
 
-def submit_example(workspace: Workspace, started_by: str | None = None) -> JobView:
-    with workspace.scratch_folder() as folder:
-        source_folder, target_folder = write_example(folder)
-        source = ingest.add_folder(workspace, source_folder, "Example source", "source")
-        target = ingest.add_folder(workspace, target_folder, "Example target", "target")
-    config = JobConfig(quality="quick", image_size=EXAMPLE_IMAGE_SIZE)
-    return submit(workspace, source.id, target.id, config, started_by=started_by)
-
-
 def add_child(session: Session, parent: JobRow, kind: JobKind, files: dict[str, str], **changes: Any) -> str:
     """Record a job with its parent's inputs and stored `files`, but for `changes`. `announce` it afterwards."""
-    weights = {name: sha256 for name, sha256 in parent.inputs.items() if name.startswith(backbones.UPLOADED)}
     baseline = {name: sha256 for name, sha256 in parent.files.items() if name == BASELINE_FILE}
-    changes["inputs"] = weights | baseline | files
+    changes["inputs"] = backbones.weights_among(parent.inputs) | baseline | files
     images = ("source_id", "target_id", "source_snapshot_id", "target_snapshot_id")
     inputs = (*images, "target_labels", "eval_labels", "config", "name", "warnings")
     child = JobRow(kind=kind, parent_id=parent.id, **{key: getattr(parent, key) for key in inputs} | changes)

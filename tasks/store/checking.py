@@ -58,7 +58,7 @@ def _files(session: Session, owner_id: str, sha256: str) -> Iterator[tuple[str, 
         files = dict.fromkeys(paths, sha256) | session.get_one(SnapshotRow, snapshot_id).tables
         yield f"Data set '{dataset.name}'", files, _UPLOAD
     elif job := session.get(JobRow, owner_id):
-        holder = f"Job '{job.name or f'{job.source.name} → {job.target.name}'}' ({job.id})"
+        holder = f"Job '{job.title}' ({job.id})"
         yield holder, job.files, "Restore it from a backup, or start a new job."
         yield holder, job.inputs, "Restore it from a backup, or upload it again if you gave it."
         yield holder, {f"checkpoint {name}": each for name, each in job.checkpoints.items()}, _NOTHING

@@ -50,8 +50,7 @@ class Helper:
             ):
                 with workspace.transaction() as session:
                     inputs = session.get_one(JobRow, job_id).inputs
-                weights = {name: sha256 for name, sha256 in inputs.items() if name.startswith(backbones.UPLOADED)}
-                job_folder.copy_in(workspace, weights, folder)
+                job_folder.copy_in(workspace, backbones.weights_among(inputs), folder)
                 with training_process.running(training_process.embed, job_id, folder, workspace.cache) as (_, pipe):
                     for shard in self._offers(job_id):
                         key = shard.key

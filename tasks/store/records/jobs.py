@@ -71,6 +71,10 @@ class JobRow(Owned):
     source: Mapped[DatasetRow] = relationship(foreign_keys=[source_id])
     target: Mapped[DatasetRow] = relationship(foreign_keys=[target_id])
 
+    @property
+    def title(self) -> str:
+        return self.name or f"{self.source.name} → {self.target.name}"
+
 
 class EpochRow(Base):
     __tablename__ = "epochs"

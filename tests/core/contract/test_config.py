@@ -1,7 +1,8 @@
 import pytest
 from pydantic import BaseModel, ValidationError
 
-from core.contract.config import JobConfig, check_config, slow_on_cpu
+from core.contract.checking import check_config, slow_on_cpu
+from core.contract.config import JobConfig
 from core.contract.methods import method_summaries
 from core.errors import AcclimateError
 from tests.samples import TINY_CONVNET, TINY_VIT

@@ -9,8 +9,9 @@ from safetensors.torch import load_file, save_file
 from timm.models.vision_transformer import VisionTransformer
 
 from core.contract.encoders import ACTIVATIONS, has_attention, shown_name
-from core.encoders.loading import load_decoder, load_encoder
+from core.encoders.loading import load_encoder
 from core.encoders.siglip import TextTower
+from core.encoders.transformers_format import load_decoder
 from core.errors import AcclimateError
 from tests.samples import TINY_CONVNET, TINY_VIT, write_convnet, write_siglip, write_transformer
 from tests.shards import shard

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from core.contract.config import JobConfig, shares_of
+from core.contract.checking import shares_of
+from core.contract.config import JobConfig
 from core.ensemble.shares import with_shares
 from core.ensemble.teacher import Teacher
 from core.errors import AcclimateError

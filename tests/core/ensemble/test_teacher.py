@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from core.ensemble.class_names import add_class_names
-from core.ensemble.ensemble import Ensemble
+from core.ensemble.stored import load_ensemble, save_ensemble
 from core.ensemble.student import best_learner
 from core.ensemble.teacher import combine, combine_sites
 from core.features.neighbours import class_means
@@ -89,7 +89,7 @@ def test_the_student_is_the_encoder_that_can_repeat_the_teacher():
 def test_an_ensemble_comes_back_whole_from_its_file(tmp_path):
     ensemble = ensemble_of(*shifted_blobs([10] * 5)[:3])
     ensemble.heads["utep/classifier.bias"] = np.arange(5.0)
-    ensemble.save(tmp_path / "ensemble.npz")
-    loaded = Ensemble.load(tmp_path / "ensemble.npz", "one")
+    save_ensemble(ensemble, tmp_path / "ensemble.npz")
+    loaded = load_ensemble(tmp_path / "ensemble.npz", "one")
     assert combine(loaded).weights == combine(ensemble).weights
     assert loaded.heads["utep/classifier.bias"].tolist() == [0, 1, 2, 3, 4]

@@ -6,9 +6,10 @@ from pytest import approx
 
 from benchmarks.training import views_of
 from core.contract.config import JobConfig
-from core.encoders.loading import load_decoder, load_encoder
+from core.encoders.loading import load_encoder
 from core.encoders.mae import reconstruction_loss
 from core.encoders.masks import attention_masks, committee_masks
+from core.encoders.transformers_format import load_decoder
 from core.features.augmentation import harsh_operations
 from core.features.cache import PERTURBED, FeatureCache
 from core.features.views import CachedViews
