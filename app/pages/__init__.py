@@ -19,7 +19,7 @@ from app.pages.views import STATIC_URL, View, panel
 from tasks.errors import explain
 from tasks.store.workspace import Workspace
 
-SECTIONS = {"": "New job", "jobs": "Jobs", "datasets": "Data sets", "workers": "Workers", "account": "Account"}
+SECTIONS = {"": "New job", "jobs": "Jobs", "datasets": "Data sets", "account": "Account"}
 _HEAD = "".join(f'<link rel="stylesheet" href="{STATIC_URL}/{sheet.name}">' for sheet in sorted(STATIC.glob("*.css")))
 _PAGES: dict[str, Callable[[Workspace], object]] = {
     "jobs": lambda workspace: View(workspace, job.job_list).poll(),

@@ -34,6 +34,7 @@ def test_scoring_labels_lead_the_list_the_page_and_the_report(page, server, new_
     expect(page.locator(".accuracy strong")).to_have_text([f"{accuracy:.0%}"])
 
     page.once("dialog", lambda dialog: dialog.accept("<b>Renamed"))
+    press(page, "More")
     press(page, "Rename")
     expect(page.locator("h1")).to_have_text("<b>Renamed")
     open_tab(page, "Accuracy and answers")

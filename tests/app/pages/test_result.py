@@ -57,7 +57,8 @@ def test_try_it_and_the_snippet_give_the_same_label(result, target_folder, tmp_p
     shutil.copy(download(result, "model.onnx"), tmp_path / "model.onnx")
     shutil.copy(target_folder / "green/0.png", tmp_path / "image.jpg")
     snippet = "\n".join(result.locator(".cm-line").all_text_contents())
-    assert subprocess.check_output([sys.executable, "-c", snippet], cwd=tmp_path, text=True) == "green\n"
+    decision = result.locator(".trial .badge").inner_text().lower()
+    assert subprocess.check_output([sys.executable, "-c", snippet], cwd=tmp_path, text=True) == f"green {decision}\n"
 
 
 def test_the_sorted_target_is_downloaded_or_kept_as_a_source(result, server, finished_job):
