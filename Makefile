@@ -4,7 +4,7 @@ endif
 
 PYTHON ?= python3
 READY := .venv/.ready
-PIP := .venv/bin/python -m pip install --no-deps
+PIP := .venv/bin/uv pip install --python .venv --no-deps
 
 # Yes on Linux with no NVIDIA GPU, unless .venv has the CUDA builds already. `make CPU_ONLY=no` takes those anyway.
 CPU_ONLY ?= $(shell [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1 \
@@ -29,10 +29,11 @@ install: $(READY)
 $(READY): requirements.lock pyproject.toml
 	@$(PYTHON) -c "$$CHECK_PLATFORM"
 	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install $$(grep ^uv== $<)
 ifeq ($(CPU_ONLY),yes)
 	grep -Ev '^($(TORCH)|$(TORCH_LINKS)|$(GPU_ONLY))' $< | sed 's/^onnxruntime-gpu/onnxruntime/' > .venv/common.txt
 	$(PIP) -r .venv/common.txt
-	.venv/bin/uv pip install --python .venv --no-deps --torch-backend cpu $$(grep -E '^($(TORCH))' $<) || { \
+	$(PIP) --torch-backend cpu $$(grep -E '^($(TORCH))' $<) || { \
 		echo "PyTorch's CPU build is out of reach. Taking its usual build, which also runs without a GPU."; \
 		grep -E '^($(TORCH)|$(TORCH_LINKS))' $< > .venv/torch.txt && $(PIP) -r .venv/torch.txt; }
 else
