@@ -21,7 +21,7 @@ ONE_SIDED = 0.1  # 0.05 to 0.2 score alike on the suite
 LINK_POWER = 3  # of the cosine; 1 to 6 score alike on the suite
 OWN_SHARE = 0.4  # 0.2 scores alike on the suite, and 0.8 two points lower
 SPREAD_ROUNDS = 15  # enough to converge: 7 and 30 give the same accuracy
-EXACT_UP_TO = 10_000  # points, about where an index becomes quicker than comparing every pair
+EXACT_UP_TO = 25_000  # points; on one core, an index takes twice as long at 10,000, and a tenth less at 30,000
 EFFORT = 64  # usearch's default for a search: the candidates that it keeps on its way
 
 
