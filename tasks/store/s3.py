@@ -1,8 +1,10 @@
 """s3fs, with a limit on a server's silence and with the errors of a bulk delete."""
 
 import asyncio
+from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
+from hashlib import md5
 from io import BytesIO
 from typing import Any
 
@@ -46,6 +48,8 @@ class WatchedS3(S3FileSystem):
                     limit.reschedule(loop.time() + SILENCE_SECONDS)
 
             if "Body" in arguments:
+                # Without it, SeaweedFS stores what it got of a write that broke off, in place of the whole file.
+                arguments["ContentMD5"] = b64encode(md5(arguments["Body"], usedforsecurity=False).digest()).decode()
                 arguments["Body"] = _Body(arguments["Body"], lambda: loop.call_soon_threadsafe(extend))
             answer = await super()._call_s3(method, *others, **arguments)
         if refusals := answer.get("Errors"):
