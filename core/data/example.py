@@ -92,15 +92,15 @@ def _in_catalogue(mask: Image.Image, random: np.random.Generator) -> Image.Image
 
 
 def _on_belt(mask: Image.Image, random: np.random.Generator, is_hidden: bool) -> Image.Image:
-    """Worn metal on a ribbed belt, seen by a soft and grainy camera."""
-    ribs = 10 * np.sin(np.arange(_SIDE) / 3.5 + random.uniform(0, 7))[:, None, None]
+    """Worn metal on a ribbed belt, seen by a grainy camera that is out of focus."""
+    ribs = 20 * np.sin(np.arange(_SIDE) / 3.5 + random.uniform(0, 7))[:, None, None]
     belt = (ribs + _blotches(50, 90, random)) * (0.55, 1, 0.85)
-    metal = _blotches(130, 225, random) * (1, random.uniform(0.85, 1), random.uniform(0.6, 0.95))
+    metal = _blotches(110, 200, random) * (1, random.uniform(0.85, 1), random.uniform(0.6, 0.95))
     image = Image.composite(_picture(metal), _picture(belt), mask)
     if is_hidden:
         x, y = random.uniform(0.35, 0.65, size=2) * _SIDE
         ImageDraw.Draw(image).polygon(_round((_SIDE * random.uniform(0.2, 0.3, 16)).tolist(), x, y), fill="#3a2f22")
-    return _picture(np.asarray(image.filter(ImageFilter.GaussianBlur(3))) + random.normal(0, 12, (_SIDE, _SIDE, 1)))
+    return _picture(np.asarray(image.filter(ImageFilter.GaussianBlur(6))) + random.normal(0, 22, (_SIDE, _SIDE, 1)))
 
 
 def _blotches(darkest: int, lightest: int, random: np.random.Generator) -> np.ndarray:
