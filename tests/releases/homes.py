@@ -15,6 +15,7 @@ from tasks.accounts import accounts, credentials
 from tasks.store.workspace import Workspace
 from tests.app.running import Server
 from tests.samples import QUICK, write_domain, write_transformer
+from tests.tasks.waiting import until
 
 HOMES = Path(__file__).with_name("homes")
 NAME, PASSWORD = "ada", "a long phrase"
@@ -24,8 +25,9 @@ def shown(server):
     """The answers that a later release must give too."""
     routes = ["/datasets", "/jobs"]
     for job in server.get("/jobs")["items"]:
-        parts = ("epochs", "predictions", "predictions/0", "reviews", "conversions")
-        routes += [f"/jobs/{job['id']}/{part}" for part in parts]
+        parts = ("epochs", "predictions", "predictions/0", "reviews", "conversions", "scores")
+        routes += [f"/jobs/{job['id']}/{part}" for part in parts if job["status"] == "succeeded"]
+        routes.append(f"/datasets/{job['target_id']}/answers")
     return {route: server.get(route) for route in routes}
 
 
@@ -42,17 +44,33 @@ def answer(server, job_id, kind, **options):
     return review["id"]
 
 
+def stop_half_way(server, request):
+    """A job that was cancelled just after it saved a checkpoint."""
+    job_id = server.post("/jobs", json=request)["id"]
+    with closing(sqlite3.connect(server.home / "records.db")) as records:
+        until(lambda: json.loads(records.execute("SELECT checkpoints FROM jobs WHERE id = ?", [job_id]).fetchone()[0]))
+    return server.post(f"/jobs/{job_id}/cancel")["id"]
+
+
 def fill(server, folder):
-    """Make a job on an uploaded backbone, with a finished check and a settling that is not applied yet."""
+    """Make a job on an uploaded backbone, with answers, a settling that is not applied yet, and a child with a rule."""
     write_transformer(folder / "weights")
     files = [("files", (file.name, file.read_bytes())) for file in (folder / "weights").iterdir()]
     config = QUICK | {"backbone": server.post("/backbones", files=files)["backbone"]}
     domains = write_domain(folder / "source", 8, seed=1), write_domain(folder / "target", 8, seed=3, haze=150)
     ids = server.add_domains({each.name: Path(shutil.make_archive(each, "zip", each)) for each in domains})
     job_id = server.outcome(server.post("/jobs", json=ids | {"config": config})["id"])["id"]
-    answer(server, job_id, "check", size=5)
+    answer(server, job_id, "check", size=12)
     settling = answer(server, job_id, "settle")
-    return {"job": job_id, "settling": settling, "files": file_hashes(server, job_id), "shown": shown(server)}
+    server.outcome(server.post(f"/jobs/{job_id}/rule", json={"error": 0.3})["id"])
+    stopped = stop_half_way(server, ids | {"config": config | {"steps": 200}})
+    return {
+        "job": job_id,
+        "settling": settling,
+        "stopped": stopped,
+        "files": file_hashes(server, job_id),
+        "shown": shown(server),
+    }
 
 
 def main():

@@ -95,7 +95,11 @@ def routes(server, api):
         for method, operation in operations.items():
             yield (route := f"{server} {method.upper()} {path}")
             for parameter in operation.get("parameters", []):
-                if parameter["in"] != "path":
+                if parameter["in"] == "header":
+                    yield (
+                        f"{route}{NEEDS}{parameter['name']}" if parameter["required"] else f"header {parameter['name']}"
+                    )
+                elif parameter["in"] != "path":
                     yield from shape(f"{route} ?{parameter['name']}", parameter["schema"], schemas, reached, True)
                     if parameter["required"]:
                         yield f"{route}{NEEDS}?{parameter['name']}"

@@ -41,3 +41,5 @@ def test_a_released_home_opens_whole_and_its_work_goes_on(name, tmp_path):
 
         child = server.outcome(server.post(f"/reviews/{then['settling']}/apply")["id"])
         assert (child["status"], child["error"]) == ("succeeded", None)
+        if "stopped" in then:
+            assert server.outcome(server.post(f"/jobs/{then['stopped']}/retry")["id"])["status"] == "succeeded"

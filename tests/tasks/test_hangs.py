@@ -81,14 +81,14 @@ def test_a_transfer_may_be_slow_but_not_stall(tmp_path, seaweed, monkeypatch):
 
 
 def test_a_write_that_breaks_off_leaves_the_stored_file_whole(tmp_path, seaweed, monkeypatch):
-    (file := tmp_path / "file").write_bytes(b"content")
-    storage, sha256 = Storage(seaweed.new_url(), tmp_path), hashlib.sha256(b"content").hexdigest()
+    (file := tmp_path / "file").write_bytes(content := bytes(3000))
+    storage, sha256 = Storage(seaweed.new_url(), tmp_path), hashlib.sha256(content).hexdigest()
     storage.put(file, sha256)
     with monkeypatch.context() as patch, seaweed.frozen(), pytest.raises(Unreachable):
         patch.setattr(s3, "SILENCE_SECONDS", 0.5)
         storage.put(file, sha256)
     time.sleep(1)  # in which the server takes up what it was sent
-    assert storage.fetch(sha256).read_bytes() == b"content"
+    assert storage.fetch(sha256).read_bytes() == content
 
 
 def test_a_storage_that_hangs_is_not_waited_for_under_the_lock(tmp_path, seaweed, monkeypatch):
