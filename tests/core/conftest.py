@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from unittest.mock import patch
 
 import pytest
@@ -9,6 +10,13 @@ from core.data.layout import label_source
 from core.data.scan import scan
 from core.features.rows import Rows
 from tests.samples import QUICK, TINY_CONVNET, TINY_SIGLIP, TINY_VIT, share_traces, write_transformer
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _plots_are_built_but_not_rendered(request):
+    """Rendering is half of a tiny job's time. It runs in `test_job.py`, and in every test of the app."""
+    with nullcontext() if request.path.stem == "test_job" else patch("matplotlib.figure.Figure.savefig"):
+        yield
 
 
 @pytest.fixture(scope="session")
