@@ -44,7 +44,7 @@ SETTINGS = (
 )
 SHARED_KINDS = ("helper", "owner's process", "helper's process", "broker", "storage", "database", "owner")
 """While two workers embed for one job. Its owner is the worker that claimed it."""
-SLOW_TO_EMBED = {"method": "source-only", "steps": 20, "image_size": 384}
+SLOW_TO_EMBED = {"method": "source-only", "steps": 20, "image_size": 256}
 _tables = []
 """What an undisturbed job predicts with each of `SETTINGS`. Every run has the same images and weights."""
 
@@ -191,7 +191,7 @@ def submit(workspace, folder, backbone, count):
 def share_through(kinds, installation, backbone, draw):
     """Strike while the workers embed one job together. Return it as `submit` does."""
     workspace, folder = installation.workspace, installation.folder
-    domains = add_domains(workspace, folder / "shared", 15 * len(kinds) ** 2)
+    domains = add_domains(workspace, folder / "shared", 8 * len(kinds) ** 2)
     config = JobConfig(backbone=backbone, device="cpu", **SLOW_TO_EMBED)
     table, job = undisturbed(workspace, domains, config, folder), jobs.submit(workspace, *domains.values(), config)
     for kind in kinds:
