@@ -205,10 +205,15 @@ def serve_model(
     serve_model.run(model, host, port, Terms(name, token, max_bytes, max_images))
 
 
+def _skip_the_last_search() -> None:
+    if "triton" not in sys.modules:  # which would print a page of "leaked" objects
+        gc.freeze()
+
+
 def main() -> None:
     # Gradio and torch make a million lasting objects. Searching them for garbage, on import and at exit, takes seconds.
     gc.set_threshold(10_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_search)
     try:
         cli()
     except Exception as error:

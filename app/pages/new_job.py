@@ -61,9 +61,11 @@ def build(workspace: Workspace) -> None:
                 max_lines=1,
             )
     use_answers = gr.Checkbox(True, visible=False, container=False)
-    notice = panel(name="notice")
-    cost = panel(name="cost")
-    start = gr.Button(_WAITING, variant="primary", interactive=False, elem_id="start")
+    with gr.Column(elem_id="launch"):
+        notice = panel(name="notice")
+        with gr.Row():
+            cost = panel(name="cost")
+            start = gr.Button(_WAITING, variant="primary", interactive=False, elem_id="start")
     started = gr.Textbox(visible="hidden")
     settings = list(form.controls.values())
 
