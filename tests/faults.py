@@ -44,7 +44,9 @@ SETTINGS = (
 )
 SHARED_KINDS = ("helper", "owner's process", "helper's process", "broker", "storage", "database", "owner")
 """While two workers embed for one job. Its owner is the worker that claimed it."""
-SLOW_TO_EMBED = {"method": "source-only", "steps": 20, "image_size": 256}
+SLOW_TO_EMBED = {"method": "source-only", "steps": 20, "image_size": 384}
+TINY_ONLY = {"quality": "quick", "device": "cpu"}
+"""Any other quality would bring in the real backbones, to judge."""
 _tables = []
 """What an undisturbed job predicts with each of `SETTINGS`. Every run has the same images and weights."""
 
@@ -180,7 +182,7 @@ def add_backbone(workspace, folder):
 def submit(workspace, folder, backbone, count):
     """Return each job's id with the table that it must end in, confidences and signals included."""
     domains = add_domains(workspace, folder, 12)
-    configs = [JobConfig(backbone=backbone, image_size=32, device="cpu", **each) for each in SETTINGS[:count]]
+    configs = [JobConfig(backbone=backbone, image_size=32, **TINY_ONLY, **each) for each in SETTINGS[:count]]
     _tables.extend(undisturbed(workspace, domains, config, folder) for config in configs[len(_tables) :])
     return {
         jobs.submit(workspace, *domains.values(), configs[at % len(configs)]).id: _tables[at % len(configs)]
@@ -191,8 +193,8 @@ def submit(workspace, folder, backbone, count):
 def share_through(kinds, installation, backbone, draw):
     """Strike while the workers embed one job together. Return it as `submit` does."""
     workspace, folder = installation.workspace, installation.folder
-    domains = add_domains(workspace, folder / "shared", 8 * len(kinds) ** 2)
-    config = JobConfig(backbone=backbone, device="cpu", **SLOW_TO_EMBED)
+    domains = add_domains(workspace, folder / "shared", 15 * len(kinds) ** 2)
+    config = JobConfig(backbone=backbone, **TINY_ONLY, **SLOW_TO_EMBED)
     table, job = undisturbed(workspace, domains, config, folder), jobs.submit(workspace, *domains.values(), config)
     for kind in kinds:
         installation.strike_while_sharing(kind, job.id, draw)
