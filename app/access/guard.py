@@ -21,7 +21,7 @@ HEALTH, READY = "/health", "/health/ready"
 _HOST = re.compile(r"(?:\[(?P<ipv6>[^]]+)]|(?P<name>[^:]+))(?::\d+)?")
 _URL_PROXY = re.compile(r"/gradio_api/(proxy=|file[=/]\s*https?:)", re.IGNORECASE)
 _UNUSED = re.compile(
-    r"/monitoring|/gradio_api/(?!(run/predict|component_server/?|upload|upload_progress|app_id|info)$)"
+    r"/monitoring|/pwa_icon|/gradio_api/(?!(run/predict|component_server/?|upload|upload_progress|app_id|info)$)"
 )
 """Gradio's other routes would give any account its cache of uploads, its queue and other browsers' pages."""
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")

@@ -298,7 +298,7 @@ def test_gradios_other_routes_are_closed_or_show_nobodys_work(team):
     pages = set(team.ada.json("GET", "http://testserver/config")["page"])
     assert {re.sub(r"^ui/.*", "ui", path) for path in opened - pages} == {
         *("login", "logout", "api/v1", "api/v1/openapi.json", "openapi.json", "config"),
-        *("ui", "assets", "static", "svelte", "theme.css", "favicon.ico", "manifest.json", "pwa_icon", "robots.txt"),
+        *("ui", "assets", "static", "svelte", "theme.css", "favicon.ico", "manifest.json", "robots.txt"),
         *(f"gradio_api/{name}" for name in ("component_server", "upload", "upload_progress", "app_id", "info")),
     }
 
