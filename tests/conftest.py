@@ -25,9 +25,13 @@ gc.set_threshold(10_000)  # as the `acclimate` command does, and for the same re
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Give one xdist worker all the tests of the shared server, so that it starts once, and keep other files whole."""
+    """Give one xdist worker all the tests of the shared server, so that it starts once, and keep other files whole.
+
+    The slow ones go first, so that neither worker is left alone with one at the end.
+    """
     for item in items:
         item.add_marker(pytest.mark.xdist_group("server" if "server" in item.fixturenames else item.path.stem))
+    items.sort(key=lambda item: item.path.parent.name not in ("app", "pages", "rest", "serving", "releases"))
 
 
 def pytest_collection_finish():
