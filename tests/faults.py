@@ -201,11 +201,11 @@ def share_through(kinds, installation, backbone, draw):
     return {job.id: table}
 
 
-def run(folder, servers, job_count, kills, seed, shared_kills=0, kinds=KINDS):
+def run(folder, servers, job_count, kills, seed, shared_kills=0):
     """Return the kills by kind. Each falls when the jobs have come a random part of their way."""
     draw, installation = random.Random(seed), Installation(folder, servers)
     workspace, shared_kinds = installation.workspace, list(islice(cycle(SHARED_KINDS), shared_kills))
-    backbone, kinds = add_backbone(workspace, folder), list(islice(cycle(kinds), kills))
+    backbone, kinds = add_backbone(workspace, folder), list(islice(cycle(KINDS), kills))
     draw.shuffle(kinds)
 
     def progress():
