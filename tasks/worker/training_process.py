@@ -45,7 +45,7 @@ def running(
     context = (
         multiprocessing.get_context("forkserver") if sys.platform == "linux" else multiprocessing.get_context("spawn")
     )
-    context.set_forkserver_preload([__name__, "core.pipeline.job"])
+    context.set_forkserver_preload([__name__, "core.pipeline.job", "core.export.conversion"])
     ours, theirs = context.Pipe()
     with ours:
         with theirs:

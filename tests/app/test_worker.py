@@ -27,7 +27,7 @@ def trainings(server):
 
 def test_importing_the_training_code_leaves_cuda_alone_so_that_a_fork_can_use_it():
     forbid = "import os, torch; torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: os._exit(3)"
-    preloaded = "tasks.worker.training_process, core.pipeline.job"
+    preloaded = "tasks.worker.training_process, core.pipeline.job, core.export.conversion"
     script = f"{forbid}; import {preloaded}; print(1, flush=True); torch.cuda.is_available()"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.returncode) == ("1\n", 3)
@@ -75,7 +75,7 @@ def test_a_job_goes_on_after_its_server_is_killed_after_a_hang_and_after_giving_
         until(lambda: stored(tmp_path, "attempt") == (3,))
         assert not training.is_running()
 
-        small = server.post("/jobs", json=domains | {"config": {"backbone": "resnet10t"}})["id"]
+        small = server.post("/jobs", json=domains | {"config": {"backbone": "samples/missing"}})["id"]
         assert server.outcome(small)["error"]["code"] == "backbone_not_found", "it had its turn"
         until(lambda: stored(tmp_path, "status, attempt") == ("running", 4))
     assert stored(tmp_path, "status") == ("queued",)
