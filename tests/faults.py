@@ -71,8 +71,10 @@ class Installation:
 
     def trainings(self, names=("first", "second")):
         with suppress(psutil.NoSuchProcess):
-            workers = (psutil.Process(self._processes[name].pid) for name in names)
-            return [training for worker in workers for server in worker.children() for training in server.children()]
+            workers = [self._processes[name].pid for name in names]
+            family = [each for worker in workers for each in psutil.Process(worker).children(recursive=True)]
+            servers = {each.pid for each in family if each.ppid() in workers}
+            return [each for each in family if each.ppid() in servers]
 
     def sharing(self, job_id):
         """The workers' names by role, whether a shard is on offer, and those that the helper has stored."""
@@ -193,7 +195,7 @@ def submit(workspace, folder, backbone, count):
 def share_through(kinds, installation, backbone, draw):
     """Strike while the workers embed one job together. Return it as `submit` does."""
     workspace, folder = installation.workspace, installation.folder
-    domains = add_domains(workspace, folder / "shared", 15 * len(kinds) ** 2)
+    domains = add_domains(workspace, folder / "shared", max(30, 15 * len(kinds) * (len(kinds) - 1)))
     config = JobConfig(backbone=backbone, **TINY_ONLY, **SLOW_TO_EMBED)
     table, job = undisturbed(workspace, domains, config, folder), jobs.submit(workspace, *domains.values(), config)
     for kind in kinds:

@@ -11,7 +11,15 @@ from playwright.sync_api import expect, sync_playwright
 PATIENCE = int(os.environ.get("PATIENCE", 150_000))
 expect.set_options(timeout=PATIENCE)
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+BROWSERS = (
+    "chromium-headless-shell",
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+    "chrome",
+)
+"""The first is Chromium without its windows, which needs under half the work for a page."""
 NO_BROWSER = "The pages' tests need Chromium or Chrome: put one on PATH, or run .venv/bin/playwright install chromium"
 
 
