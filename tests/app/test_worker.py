@@ -75,7 +75,7 @@ def test_a_job_goes_on_after_its_server_is_killed_after_a_hang_and_after_giving_
         until(lambda: stored(tmp_path, "attempt") == (3,))
         assert not training.is_running()
 
-        small = server.post("/jobs", json=domains | {"config": {"backbone": "samples/missing"}})["id"]
-        assert server.outcome(small)["error"]["code"] == "backbone_not_found", "it had its turn"
+        small = server.post("/jobs", json=domains | {"config": QUICK | {"method": "source-only"}})["id"]
+        assert server.outcome(small)["status"] == "succeeded", "it had its turn"
         until(lambda: stored(tmp_path, "status, attempt") == ("running", 4))
     assert stored(tmp_path, "status") == ("queued",)

@@ -1,5 +1,5 @@
 import json
-import tarfile
+import shutil
 from importlib.metadata import version
 
 import httpx
@@ -19,8 +19,7 @@ def known(now, then):
 
 @pytest.mark.parametrize("name", sorted({f"{version('acclimate')}.tar.xz", *(file.name for file in HOMES.iterdir())}))
 def test_a_released_home_opens_whole_and_its_work_goes_on(name, tmp_path):
-    with tarfile.open(HOMES / name) as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(HOMES / name, tmp_path)
     then = json.loads((tmp_path / "expected.json").read_bytes())
     with Server(tmp_path, tmp_path) as server:
         login = httpx.post(f"{server.url}/login", data={"name": NAME, "password": PASSWORD}, trust_env=False)

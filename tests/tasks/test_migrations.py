@@ -1,4 +1,4 @@
-import tarfile
+import shutil
 
 import pytest
 import sqlalchemy as sa
@@ -14,8 +14,7 @@ from tests.releases.homes import HOMES
 
 def as_release_0_1_0_left_it(folder, engine):
     """Copy a released home's records into `engine`, and return them by table."""
-    with tarfile.open(HOMES / "0.1.0.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(HOMES / "0.1.0.tar.xz", folder)
     released, tables = database.connect(database.sqlite_url(folder / "records.db")), sa.MetaData()
     with released.begin() as old, engine.begin() as new:
         config = Config(attributes={"connection": new})
