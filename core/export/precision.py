@@ -17,7 +17,8 @@ from core.inference.model import CPU
 
 EXACT_SHARE = 1 / 12
 """The first layers stay in float32, since every later one magnifies their errors."""
-SMOOTHING = 0.6
+SMOOTHING = 0.5
+"""SmoothQuant's own default. At 0.75, SigLIP's probabilities move twenty times as far."""
 
 
 def write_fp16(original: Path, file: Path) -> None:
@@ -38,7 +39,8 @@ def write_int8(original: Path, file: Path, examples: NDArray[np.uint8]) -> None:
     is_convolutional = len(convolutions) > len(linear)
     layers = convolutions if is_convolutional else linear
     layers = layers[math.ceil(EXACT_SHARE * len(layers)) :]
-    options = {"nodes_to_quantize": [node.name for node in layers], "per_channel": True}
+    # Without VNNI, x86 adds pairs of products in 16 bits. Weights beyond ±64 would overflow there, and only there.
+    options = {"nodes_to_quantize": [node.name for node in layers], "per_channel": True, "reduce_range": True}
     if is_convolutional:  # onnxruntime's dynamic convolutions are slower than float32
         unsigned = quantization.QuantType.QUInt8
         quantization.quantize_static(model, file, _Examples(examples), activation_type=unsigned, **options)

@@ -38,6 +38,15 @@ def test_a_smaller_file_is_nearly_the_same_model(original, quick_job, tmp_path, 
     assert Model(file).classes == ["blue", "green", "red"]
 
 
+def test_no_int8_weight_overflows_on_a_processor_without_vnni(original, quick_job, tmp_path, monkeypatch):
+    monkeypatch.setattr(conversion, "MOST_CHANGED", 1)
+    conversion.convert(original, "int8", quick_job.target, tmp_path, lambda _: None)
+    tensors = onnx.load(tmp_path / "model.int8.onnx").graph.initializer
+    weights = [onnx.numpy_helper.to_array(tensor) for tensor in tensors if tensor.data_type == onnx.TensorProto.INT8]
+    largest = max(np.abs(weight.astype(int)).max() for weight in weights)
+    assert 0 < 2 * 255 * largest <= np.iinfo(np.int16).max
+
+
 def test_a_file_that_changes_labels_is_withheld(original, quick_job, tmp_path, monkeypatch):
     def ruin(source, file):
         model = onnx.load(source)
