@@ -14,7 +14,7 @@ import numpy as np
 import typer
 
 from benchmarks.cases import WITHHELD, Case
-from benchmarks.trust import TUNED, judge_apart, print_table, trust_rows, unknown_row
+from benchmarks.trust import TUNED, NothingToFit, judge_apart, print_table, trust_rows, unknown_row
 from benchmarks.trust_runs import Outcome, Runs
 from core.contract.config import JobConfig
 from core.ensemble import probe, rebias, teacher
@@ -51,7 +51,10 @@ def main(data: Path, work: Path, cache: Path | None = None) -> None:
         for name, value in own.items():
             for changed in (type(value)(value / 2), 2 * value):
                 with patch.object(module, name, changed):
-                    row = figures(WITHHELD if module is unknown else [], from_features=module in MODULES[:3])
+                    try:
+                        row = figures(WITHHELD if module is unknown else [], from_features=module in MODULES[:3])
+                    except NothingToFit:
+                        row = {"": "Too few sound cases to calibrate"}
                 print(f"| {module.__name__}.{name} = {changed:g} | {' | '.join(row.values())} |", flush=True)
 
 

@@ -17,7 +17,7 @@ from benchmarks.cases import FEW_SHOT, FIELD, LOPSIDED, OFFICE, REVERSE, SUITE, 
 from benchmarks.trust_runs import Outcome, Runs
 from core.contract.config import JobConfig
 from core.features.neighbours import Flags, Floats
-from core.trust.calibration import FITTED, Calibration
+from core.trust.calibration import Calibration
 from core.trust.judging import Trust
 
 Judged = tuple[Outcome, Trust]
@@ -25,11 +25,15 @@ Row = Sequence[str]
 TUNED = [*FIELD, *SUITE]
 
 
+class NothingToFit(Exception):
+    """Every case's evidence is in doubt."""
+
+
 def calibrate(outcomes: Iterable[Outcome]) -> Calibration:
     """Fit the slope and the intercept on the cases whose evidence is not in doubt, each counting the same."""
     sound = [outcome for outcome in outcomes if not outcome.judge.doubts]
     if not sound:
-        return FITTED
+        raise NothingToFit
     evidence = np.concatenate([outcome.judge.evidence for outcome in sound])
     right = np.concatenate([outcome.teacher_labels == outcome.truth for outcome in sound])
     weights = np.concatenate([np.full(len(outcome.truth), 1000 / len(outcome.truth)) for outcome in sound])

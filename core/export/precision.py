@@ -18,7 +18,7 @@ from core.inference.model import CPU
 EXACT_SHARE = 1 / 12
 """The first layers stay in float32, since every later one magnifies their errors."""
 SMOOTHING = 0.5
-"""SmoothQuant's own default. At 0.75, SigLIP's probabilities move twenty times as far."""
+"""SmoothQuant's own default. At 0.75, SigLIP's probabilities on 40 images moved twenty times as far."""
 
 
 def write_fp16(original: Path, file: Path) -> None:

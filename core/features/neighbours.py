@@ -19,7 +19,7 @@ NEAR_DUPLICATE = 0.95  # a convention. The suite has few duplicates, and scores 
 ONE_SIDED = 0.1  # 0.05 to 0.2 score alike on the suite
 """What a link counts if only one of its two images has the other among its nearest: rare classes get such links."""
 LINK_POWER = 3  # of the cosine; 1 to 6 score alike on the suite
-OWN_SHARE = 0.4  # 0.2 scores alike on the suite, and 0.8 two points lower
+OWN_SHARE = 0.4  # with both backbones, on the field shifts and the suite, 0.8 scores alike and 0.2 is 2.6 points lower
 SPREAD_ROUNDS = 15  # enough to converge: 7 and 30 give the same accuracy
 EXACT_UP_TO = 25_000  # points; on one core, an index takes twice as long at 10,000, and a tenth less at 30,000
 EFFORT = 64  # usearch's default for a search: the candidates that it keeps on its way
