@@ -2,7 +2,7 @@
 
 import os
 
-import core  # noqa: F401  # turns off the other libraries' telemetry
+import acclimate.core  # noqa: F401  # turns off the other libraries' telemetry
 
 # Gradio reads this on import, and child processes inherit it.
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"

@@ -9,17 +9,17 @@ import uvicorn
 from fastapi import FastAPI
 from starlette.types import Lifespan
 
-from app import pages, rest
-from app.access.guard import Guard
-from app.access.prefix import Prefixed
-from app.access.routing import PREFIX
-from app.pages import login
-from app.rest import monitoring
-from app.supervisor import Supervisor
-from tasks.datasets import ingest
-from tasks.store import viewers
-from tasks.store.workspace import Workspace
-from tasks.worker.logs import start_logging
+from acclimate.app import pages, rest
+from acclimate.app.access.guard import Guard
+from acclimate.app.access.prefix import Prefixed
+from acclimate.app.access.routing import PREFIX
+from acclimate.app.pages import login
+from acclimate.app.rest import monitoring
+from acclimate.app.supervisor import Supervisor
+from acclimate.tasks.datasets import ingest
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.workspace import Workspace
+from acclimate.tasks.worker.logs import start_logging
 
 
 def build(workspace: Workspace, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:

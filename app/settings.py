@@ -7,14 +7,14 @@ from platformdirs import user_data_path
 from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from app.validation import describe
-from core.data.limits import Limits
-from core.errors import AcclimateError
-from tasks import CACHE_FOLDER
-from tasks.store.allowances import Allowances
+from acclimate.app.validation import describe
+from acclimate.core.data.limits import Limits
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks import CACHE_FOLDER
+from acclimate.tasks.store.allowances import Allowances
 
 if TYPE_CHECKING:
-    from tasks.store.workspace import Workspace
+    from acclimate.tasks.store.workspace import Workspace
 
 
 class Settings(BaseSettings, Allowances):
@@ -32,7 +32,7 @@ class Settings(BaseSettings, Allowances):
         return home.expanduser().resolve()
 
     def workspace(self) -> "Workspace":
-        from tasks.store.workspace import Workspace
+        from acclimate.tasks.store.workspace import Workspace
 
         urls = {"database_url": self.database_url, "broker_url": self.broker_url, "storage_url": self.storage_url}
         return Workspace(self.home, **urls, limits=self.limits, allowances=self)

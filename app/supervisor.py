@@ -7,8 +7,8 @@ import sys
 import threading
 from contextlib import suppress
 
-from app.settings import load_settings
-from tasks.worker.worker import work
+from acclimate.app.settings import load_settings
+from acclimate.tasks.worker.worker import work
 
 _GRACE_SECONDS = 20
 
@@ -27,7 +27,7 @@ class Supervisor:
 
     def _keep_running(self) -> None:
         while not self._stopping.is_set():
-            # -P keeps a user's own app.py off the import path. In its own session the worker misses Ctrl-C.
+            # -P keeps a user's own celery.py off the import path. In its own session the worker misses Ctrl-C.
             command = [sys.executable, "-P", "-m", __name__]
             with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as process:
                 while not self._stopping.wait(2) and process.poll() is None:

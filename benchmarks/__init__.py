@@ -1,1 +1,1 @@
-import core  # noqa: F401  # turns off onnxruntime's telemetry before a benchmark imports it
+import acclimate.core  # noqa: F401  # turns off onnxruntime's telemetry before a benchmark imports it

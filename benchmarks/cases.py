@@ -7,11 +7,11 @@ from functools import cache
 from itertools import groupby, permutations
 from pathlib import Path
 
-from core.contract.config import JobConfig
-from core.contract.job import Job
-from core.data.imageset import ImageRecord, ImageSet
-from core.data.layout import label_source
-from core.data.scan import scan
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Job
+from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.data.layout import label_source
+from acclimate.core.data.scan import scan
 
 Classes = list[list[ImageRecord]]
 """A domain's images, a list for each class; both in order of name."""

@@ -13,15 +13,15 @@ from unittest.mock import patch
 import numpy as np
 import typer
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.ensemble import probe, rebias, teacher
+from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.features import neighbours
+from acclimate.core.features.neighbours import Integers
+from acclimate.core.trust import calibration, judging, shift, unknown
 from benchmarks.cases import WITHHELD, Case
 from benchmarks.trust import TUNED, NothingToFit, judge_apart, print_table, trust_rows, unknown_row
 from benchmarks.trust_runs import Outcome, Runs
-from core.contract.config import JobConfig
-from core.ensemble import probe, rebias, teacher
-from core.ensemble.ensemble import Ensemble
-from core.features import neighbours
-from core.features.neighbours import Integers
-from core.trust import calibration, judging, shift, unknown
 
 MODULES = (neighbours, probe, rebias, teacher, calibration, shift, unknown, judging)
 

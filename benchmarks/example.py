@@ -4,16 +4,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from core.contract.job import Job
-from core.contract.result import read_report
-from core.data.example import write_example
-from core.data.layout import label_source
-from core.data.scan import scan
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.result import read_report
+from acclimate.core.data.example import write_example
+from acclimate.core.data.layout import label_source
+from acclimate.core.data.scan import scan
 
 
 def main() -> None:
     start = time.perf_counter()
-    from core.pipeline.job import run_job  # a worker's fresh process imports torch too
+    from acclimate.core.pipeline.job import run_job  # a worker's fresh process imports torch too
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

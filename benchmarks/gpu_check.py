@@ -12,23 +12,23 @@ from typing import Any, get_args
 import httpx
 import numpy as np
 
+from acclimate.core.contract.config import Depth, JobConfig, RecipeName
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.methods import METHODS
+from acclimate.core.contract.result import Precision, read_predictions, read_report
+from acclimate.core.data.example import write_example
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.data.layout import label_source
+from acclimate.core.data.scan import scan
+from acclimate.core.encoders.devices import device_for, device_name
+from acclimate.core.ensemble.candidates import chosen_candidate, fit
+from acclimate.core.export.conversion import convert
+from acclimate.core.features.rows import Rows
+from acclimate.core.inference.model import CPU, CUDA
+from acclimate.core.pipeline.job import run_job
 from benchmarks.running import serving
 from benchmarks.step_speed import ENDLESS, recipe_against_plain, utep_against_dann
 from benchmarks.training import views_of
-from core.contract.config import Depth, JobConfig, RecipeName
-from core.contract.job import Job
-from core.contract.methods import METHODS
-from core.contract.result import Precision, read_predictions, read_report
-from core.data.example import write_example
-from core.data.imageset import ImageSet
-from core.data.layout import label_source
-from core.data.scan import scan
-from core.encoders.devices import device_for, device_name
-from core.ensemble.candidates import chosen_candidate, fit
-from core.export.conversion import convert
-from core.features.rows import Rows
-from core.inference.model import CPU, CUDA
-from core.pipeline.job import run_job
 
 SMALL_IMAGES = {"image_size": 112}
 CONVNET = {"quality": "quick", "backbone": "resnet50.a1_in1k"} | SMALL_IMAGES

@@ -12,17 +12,17 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.ensemble.answers import learn, questions
+from acclimate.core.ensemble.teacher import combine
+from acclimate.core.features.neighbours import Flags, Floats, Integers
+from acclimate.core.inference.measuring import SURE, Contest, fit_correction
+from acclimate.core.inference.scoring import labelled_accuracy
+from acclimate.core.trust.calibration import FITTED
+from acclimate.tasks.labelling.batches import SIZE
 from benchmarks.cases import FIELD, Case
 from benchmarks.trust import calibration_error, print_table
 from benchmarks.trust_runs import Outcome, Runs
-from core.contract.config import JobConfig
-from core.ensemble.answers import learn, questions
-from core.ensemble.teacher import combine
-from core.features.neighbours import Flags, Floats, Integers
-from core.inference.measuring import SURE, Contest, fit_correction
-from core.inference.scoring import labelled_accuracy
-from core.trust.calibration import FITTED
-from tasks.labelling.batches import SIZE
 
 CASES = [case for case in FIELD if case.form == "whole"]
 SAMPLES = 40

@@ -18,24 +18,24 @@ import typer
 from PIL import Image, ImageFilter
 from sklearn.metrics import roc_auc_score
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.data.decode import decode_to_size
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.data.scan import scan
+from acclimate.core.encoders.arithmetic import has_bfloat16
+from acclimate.core.export.exporting import outputs_of
+from acclimate.core.export.graph import outputs_graph
+from acclimate.core.features.cache import ROUGH, FeatureCache
+from acclimate.core.features.neighbours import Flags, Floats, Integers
+from acclimate.core.features.rows import Rows
+from acclimate.core.files import written_aside
+from acclimate.core.inference.drift import WINDOW, Drift, drift_of
+from acclimate.core.inference.model import CPU, OUTPUTS, Scores
+from acclimate.core.trust.accepting import EVERYTHING, RuleFinder
+from acclimate.core.trust.calibration import FITTED
 from benchmarks.cases import FIELD, SUITE, Case
 from benchmarks.trust import TUNED, calibration_error, print_table
 from benchmarks.trust_runs import Outcome, Runs, true_labels
-from core.contract.config import JobConfig
-from core.data.decode import decode_to_size
-from core.data.imageset import ImageRecord
-from core.data.scan import scan
-from core.encoders.arithmetic import has_bfloat16
-from core.export.exporting import outputs_of
-from core.export.graph import outputs_graph
-from core.features.cache import ROUGH, FeatureCache
-from core.features.neighbours import Flags, Floats, Integers
-from core.features.rows import Rows
-from core.files import written_aside
-from core.inference.drift import WINDOW, Drift, drift_of
-from core.inference.model import CPU, OUTPUTS, Scores
-from core.trust.accepting import EVERYTHING, RuleFinder
-from core.trust.calibration import FITTED
 
 CASES = [case for case in TUNED if case.form == "whole"]
 DAMAGED = list({case.data_set: case for case in reversed(CASES)}.values())

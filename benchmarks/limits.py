@@ -19,9 +19,9 @@ import openpyxl
 import tifffile
 from PIL import Image
 
+from acclimate.core.data.limits import DEFAULT_LIMITS as LIMITS
+from acclimate.core.data.limits import MOST_ROWS
 from benchmarks.running import ACCLIMATE
-from core.data.limits import DEFAULT_LIMITS as LIMITS
-from core.data.limits import MOST_ROWS
 
 MEMORY = 2 * 10**9
 

@@ -11,17 +11,17 @@ from statistics import fmean
 import torch
 import typer
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Job
+from acclimate.core.data.layout import label_source
+from acclimate.core.data.scan import scan
+from acclimate.core.ensemble.candidates import build_method, chosen_candidate
+from acclimate.core.features.modes import evaluating
+from acclimate.core.features.rows import Rows
+from acclimate.core.features.views import Views
+from acclimate.core.training.loop import train
+from acclimate.core.training.task import Task
 from benchmarks.training import views_of
-from core.contract.config import JobConfig
-from core.contract.job import Job
-from core.data.layout import label_source
-from core.data.scan import scan
-from core.ensemble.candidates import build_method, chosen_candidate
-from core.features.modes import evaluating
-from core.features.rows import Rows
-from core.features.views import Views
-from core.training.loop import train
-from core.training.task import Task
 
 IMAGES = 96
 

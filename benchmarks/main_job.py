@@ -14,14 +14,14 @@ import onnxruntime
 import typer
 from PIL import Image
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.methods import SOURCE_ONLY
+from acclimate.core.ensemble.candidates import Candidate, fit
+from acclimate.core.features.rows import Rows
+from acclimate.core.pipeline.job import run_job
 from benchmarks.cases import Case
 from benchmarks.training import views_of
-from core.contract.config import JobConfig
-from core.contract.job import Job
-from core.contract.methods import SOURCE_ONLY
-from core.ensemble.candidates import Candidate, fit
-from core.features.rows import Rows
-from core.pipeline.job import run_job
 
 WEBCAM, SKETCH = Case("office31", "amazon", "webcam"), Case("pacs", "photo", "sketch")
 

@@ -22,20 +22,20 @@ import numpy as np
 import typer
 from PIL import Image
 
+from acclimate.core.contract.job import Epoch, Job, Progress
+from acclimate.core.contract.quality import SAMPLE
+from acclimate.core.contract.result import read_predictions, read_report
+from acclimate.core.contract.shards import MOST_IMAGES
+from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.export import parity
+from acclimate.core.features import neighbours, sample
+from acclimate.core.features.cache import CLEAN, ROUGH, ROUGH_MASKED
+from acclimate.core.features.neighbours import Floats
+from acclimate.core.features.rows import Rows
+from acclimate.core.pipeline.job import run_job
+from acclimate.core.pipeline.run import Run
 from benchmarks.shortcuts import cells, scores
 from benchmarks.trust import print_table
-from core.contract.job import Epoch, Job, Progress
-from core.contract.quality import SAMPLE
-from core.contract.result import read_predictions, read_report
-from core.contract.shards import MOST_IMAGES
-from core.data.imageset import ImageRecord, ImageSet
-from core.export import parity
-from core.features import neighbours, sample
-from core.features.cache import CLEAN, ROUGH, ROUGH_MASKED
-from core.features.neighbours import Floats
-from core.features.rows import Rows
-from core.pipeline.job import run_job
-from core.pipeline.run import Run
 
 SOURCE, CLASSES, KINDS, LATENT = 3000, 30, 8, 48
 """Each class has several kinds of image, which are clusters in a space of `LATENT` dimensions."""

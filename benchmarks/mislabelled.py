@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.trust.mislabelled import suspects
 from benchmarks.labelling import CASES
 from benchmarks.trust import print_table
 from benchmarks.trust_runs import Runs
-from core.contract.config import JobConfig
-from core.trust.mislabelled import suspects
 
 WRONG_SHARE = 0.05
 

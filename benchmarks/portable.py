@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from core.contract.result import PORTABLE_FILE
-from core.data.decode import pixel_batches
-from core.data.scan import scan
-from core.inference.model import Model
+from acclimate.core.contract.result import PORTABLE_FILE
+from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.scan import scan
+from acclimate.core.inference.model import Model
 
 
 def main(result: Path, images: Path, python: Path, count: int = 100) -> None:

@@ -26,27 +26,27 @@ import typer
 from playwright.sync_api import sync_playwright
 from sqlalchemy import create_engine, exc, make_url
 
-from app.pages.accepting import rule
-from app.pages.accuracy import by_class, target_answers
-from app.pages.job import overview
-from app.pages.result import evidence, gallery, sorting
+from acclimate.app.pages.accepting import rule
+from acclimate.app.pages.accuracy import by_class, target_answers
+from acclimate.app.pages.job import overview
+from acclimate.app.pages.result import evidence, gallery, sorting
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.result import PREDICTIONS_FILE, Prediction, read_predictions
+from acclimate.core.data.example import write_example
+from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.data.layout import label_source
+from acclimate.core.data.scan import scan
+from acclimate.core.files import written_aside
+from acclimate.tasks.datasets import datasets, thumbnails
+from acclimate.tasks.jobs import cleanup, jobs, lifecycle
+from acclimate.tasks.labelling import answers, batches
+from acclimate.tasks.results.predictions import Predictions
+from acclimate.tasks.results.publishing import publish
+from acclimate.tasks.store import holdings, viewers
+from acclimate.tasks.store.records import SHARED
+from acclimate.tasks.store.workspace import Workspace
 from benchmarks.running import serving
-from core.contract.config import JobConfig
-from core.contract.job import Job
-from core.contract.result import PREDICTIONS_FILE, Prediction, read_predictions
-from core.data.example import write_example
-from core.data.imageset import ImageRecord, ImageSet
-from core.data.layout import label_source
-from core.data.scan import scan
-from core.files import written_aside
-from tasks.datasets import datasets, thumbnails
-from tasks.jobs import cleanup, jobs, lifecycle
-from tasks.labelling import answers, batches
-from tasks.results.predictions import Predictions
-from tasks.results.publishing import publish
-from tasks.store import holdings, viewers
-from tasks.store.records import SHARED
-from tasks.store.workspace import Workspace
 
 CONFIG = JobConfig(quality="quick", image_size=112)
 ANSWERS = 100
@@ -61,7 +61,7 @@ def example(scratch: Path, result: Path) -> tuple[ImageSet, ImageSet]:
     source, target = (scan([domain], scratch) for domain in write_example(scratch))
     source = label_source(source)[0]
     if not result.exists():
-        from core.pipeline.job import run_job
+        from acclimate.core.pipeline.job import run_job
 
         (scratch / "out").mkdir()
         run_job(Job(source, target, CONFIG), scratch / "out", scratch / "cache", lambda _: None)

@@ -14,12 +14,12 @@ import numpy as np
 import typer
 from PIL import Image
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.tasks.datasets import ingest
+from acclimate.tasks.downloads.files import result_file
+from acclimate.tasks.jobs import jobs, roster
+from acclimate.tasks.store.workspace import Workspace
 from benchmarks.running import ACCLIMATE
-from core.contract.config import JobConfig
-from tasks.datasets import ingest
-from tasks.downloads.files import result_file
-from tasks.jobs import jobs, roster
-from tasks.store.workspace import Workspace
 
 CLASSES = 10
 POLL_SECONDS = 0.5

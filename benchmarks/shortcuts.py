@@ -11,16 +11,16 @@ import numpy as np
 import typer
 from sklearn.metrics import roc_auc_score
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.ensemble.candidates import Trained
+from acclimate.core.export.exporting import outputs_of
+from acclimate.core.features import neighbours, sample
+from acclimate.core.features.neighbours import Flags, Floats, Integers
+from acclimate.core.pipeline import job as steps
+from acclimate.core.pipeline.run import Run
 from benchmarks.cases import Case
 from benchmarks.trust import calibration_error, print_table
 from benchmarks.trust_runs import Runs, true_labels
-from core.contract.config import JobConfig
-from core.ensemble.candidates import Trained
-from core.export.exporting import outputs_of
-from core.features import neighbours, sample
-from core.features.neighbours import Flags, Floats, Integers
-from core.pipeline import job as steps
-from core.pipeline.run import Run
 
 CASES = [
     Case("office31", "webcam", "amazon"),

@@ -18,14 +18,14 @@ import torch
 import typer
 from PIL import Image
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.result import read_report
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.data.scan import scan
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.export.conversion import convert
 from benchmarks.running import ACCLIMATE, seconds_for, serving
 from benchmarks.step_speed import utep_against_dann
-from core.contract.config import JobConfig
-from core.contract.result import read_report
-from core.data.imageset import ImageSet
-from core.data.scan import scan
-from core.encoders.loading import load_encoder
-from core.export.conversion import convert
 
 CLIENTS, SAMPLE = 8, 96
 Row = tuple[str, str, float, float]

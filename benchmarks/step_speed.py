@@ -18,17 +18,17 @@ from torch.nn import functional
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
+from acclimate.core.contract.config import RECIPE_DEFAULTS, JobConfig
+from acclimate.core.contract.job import Job
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.data.layout import label_source
+from acclimate.core.data.scan import scan
+from acclimate.core.encoders.devices import device_for, device_name
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.ensemble.candidates import build_method, chosen_candidate
+from acclimate.core.features.rows import Rows
+from acclimate.core.training.loop import train
 from benchmarks.training import views_of
-from core.contract.config import RECIPE_DEFAULTS, JobConfig
-from core.contract.job import Job
-from core.data.imageset import ImageSet
-from core.data.layout import label_source
-from core.data.scan import scan
-from core.encoders.devices import device_for, device_name
-from core.encoders.loading import load_encoder
-from core.ensemble.candidates import build_method, chosen_candidate
-from core.features.rows import Rows
-from core.training.loop import train
 
 ENDLESS = 10**6
 _WARM_UP = 3

@@ -16,25 +16,25 @@ import numpy as np
 import torch
 from pydantic import ValidationError
 
+from acclimate.core.contract.checking import check_config
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Epoch, Job
+from acclimate.core.contract.methods import METHODS
+from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.encoders.encoder import Encoder
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.ensemble.candidates import Trained, chosen_candidate, fit
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.modes import evaluating
+from acclimate.core.features.rows import Rows
+from acclimate.core.features.views import LiveViews, Views
+from acclimate.core.files import written_aside
+from acclimate.core.pipeline.job import run_job
 from benchmarks.table_data import BENCHMARKS, Setting, benchmark_for, pose, read_domain
 from benchmarks.table_results import CLASS_MEAN, OVERALL, Run, write_tables
 from benchmarks.table_variants import NAMES, variant_config
 from benchmarks.training import views_of
-from core.contract.checking import check_config
-from core.contract.config import JobConfig
-from core.contract.job import Epoch, Job
-from core.contract.methods import METHODS
-from core.data.decode import pixel_batches
-from core.data.imageset import ImageRecord
-from core.encoders.encoder import Encoder
-from core.encoders.loading import load_encoder
-from core.ensemble.candidates import Trained, chosen_candidate, fit
-from core.errors import AcclimateError
-from core.features.modes import evaluating
-from core.features.rows import Rows
-from core.features.views import LiveViews, Views
-from core.files import written_aside
-from core.pipeline.job import run_job
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

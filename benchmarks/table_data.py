@@ -8,9 +8,9 @@ from itertools import groupby, permutations
 from pathlib import Path
 from typing import Literal
 
-from core.contract.job import Job
-from core.data.imageset import ImageRecord, ImageSet
-from core.errors import AcclimateError
+from acclimate.core.contract.job import Job
+from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.errors import AcclimateError
 
 Setting = Literal["unsupervised", "1%", "3-shot"]
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from acclimate.core.contract.job import Epoch
+from acclimate.core.files import written_aside
 from benchmarks.table_variants import NAMES
-from core.contract.job import Epoch
-from core.files import written_aside
 
 OVERALL, CLASS_MEAN, MEAN = "overall", "class mean", "mean"
 

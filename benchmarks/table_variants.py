@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from core.contract.config import JobConfig
-from core.contract.methods import METHODS
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.methods import METHODS
 
 
 def _utep_without(*switches: str) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from core.contract.job import Job
-from core.features.views import Views
-from core.pipeline.embedding import Need
-from core.pipeline.run import Run
+from acclimate.core.contract.job import Job
+from acclimate.core.features.views import Views
+from acclimate.core.pipeline.embedding import Need
+from acclimate.core.pipeline.run import Run
 
 
 def views_of(job: Job, cache: Path) -> Views:

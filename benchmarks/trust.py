@@ -13,12 +13,12 @@ import typer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.features.neighbours import Flags, Floats
+from acclimate.core.trust.calibration import Calibration
+from acclimate.core.trust.judging import Trust
 from benchmarks.cases import FEW_SHOT, FIELD, LOPSIDED, OFFICE, REVERSE, SUITE, WITHHELD, Case
 from benchmarks.trust_runs import Outcome, Runs
-from core.contract.config import JobConfig
-from core.features.neighbours import Flags, Floats
-from core.trust.calibration import Calibration
-from core.trust.judging import Trust
 
 Judged = tuple[Outcome, Trust]
 Row = Sequence[str]

@@ -9,24 +9,24 @@ from unittest.mock import patch
 
 import numpy as np
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.result import CANDIDATES_FILE
+from acclimate.core.encoders.encoder import Encoder
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.ensemble.stored import load_ensemble, save_ensemble
+from acclimate.core.ensemble.student import Student
+from acclimate.core.ensemble.teacher import combine
+from acclimate.core.features.neighbours import Integers
+from acclimate.core.features.rows import Rows
+from acclimate.core.files import written_aside
+from acclimate.core.pipeline import embedding
+from acclimate.core.pipeline import job as steps
+from acclimate.core.pipeline.run import Run
+from acclimate.core.trust.calibration import Calibration
+from acclimate.core.trust.judging import Judge, Trust
 from benchmarks.cases import Case
-from core.contract.config import JobConfig
-from core.contract.job import Job
-from core.contract.result import CANDIDATES_FILE
-from core.encoders.encoder import Encoder
-from core.encoders.loading import load_encoder
-from core.ensemble.ensemble import Ensemble
-from core.ensemble.stored import load_ensemble, save_ensemble
-from core.ensemble.student import Student
-from core.ensemble.teacher import combine
-from core.features.neighbours import Integers
-from core.features.rows import Rows
-from core.files import written_aside
-from core.pipeline import embedding
-from core.pipeline import job as steps
-from core.pipeline.run import Run
-from core.trust.calibration import Calibration
-from core.trust.judging import Judge, Trust
 
 
 @cache

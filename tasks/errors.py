@@ -6,8 +6,8 @@ import re
 
 from pydantic import BaseModel
 
-from core.errors import AcclimateError
-from core.files import unwritable
+from acclimate.core.errors import AcclimateError
+from acclimate.core.files import unwritable
 
 
 class NotFound(AcclimateError):

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from core.contract.job import Job
-from tasks.datasets import datasets
-from tasks.jobs.lifecycle import Attempt
-from tasks.labelling import answer_tables
-from tasks.labelling.answers import Person
-from tasks.results.publishing import publish
-from tasks.store.columns import now
-from tasks.store.records import DatasetRow, JobRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.job import Job
+from acclimate.tasks.datasets import datasets
+from acclimate.tasks.jobs.lifecycle import Attempt
+from acclimate.tasks.labelling import answer_tables
+from acclimate.tasks.labelling.answers import Person
+from acclimate.tasks.results.publishing import publish
+from acclimate.tasks.store.columns import now
+from acclimate.tasks.store.records import DatasetRow, JobRow
+from acclimate.tasks.store.workspace import Workspace
 
 
 def add_result(workspace: Workspace, job: Job, folder: Path, source_name: str, target_name: str) -> str:

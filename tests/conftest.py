@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import core  # noqa: F401  # turns off onnxruntime's telemetry before a test imports it
+import acclimate.core  # noqa: F401  # turns off onnxruntime's telemetry before a test imports it
 from tests import samples, services
 
 # huggingface_hub reads these once, on import. Child processes inherit them.

@@ -20,16 +20,16 @@ from pathlib import Path
 import psutil
 from sqlalchemy import select
 
-from core.contract.config import JobConfig
-from core.contract.job import Job
-from core.errors import AcclimateError
-from tasks.datasets import ingest, snapshots
-from tasks.datasets.datasets import ready_snapshot_id
-from tasks.downloads.files import result_file
-from tasks.jobs import backbones, jobs
-from tasks.results import predictions
-from tasks.store.records import JobRow, ShardRow, WorkerRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Job
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import ingest, snapshots
+from acclimate.tasks.datasets.datasets import ready_snapshot_id
+from acclimate.tasks.downloads.files import result_file
+from acclimate.tasks.jobs import backbones, jobs
+from acclimate.tasks.results import predictions
+from acclimate.tasks.store.records import JobRow, ShardRow, WorkerRow
+from acclimate.tasks.store.workspace import Workspace
 from tests import samples
 from tests.app.running import ACCLIMATE, environment
 from tests.services import PostgreSQL, Redis, SeaweedFS, kill_tree
@@ -154,7 +154,7 @@ class Installation:
 
 
 def undisturbed(workspace, domains, config, folder):
-    from core.pipeline.job import run_job
+    from acclimate.core.pipeline.job import run_job
 
     source, target = (
         snapshots.load(workspace, ready_snapshot_id(workspace, id_, kind)) for kind, id_ in domains.items()

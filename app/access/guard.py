@@ -9,11 +9,11 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.access.listening import is_loopback
-from core.errors import AcclimateError
-from tasks.accounts import accounts, credentials, projects
-from tasks.store.viewers import NOBODY, Viewer, acting_as
-from tasks.store.workspace import Workspace
+from acclimate.app.access.listening import is_loopback
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.accounts import accounts, credentials, projects
+from acclimate.tasks.store.viewers import NOBODY, Viewer, acting_as
+from acclimate.tasks.store.workspace import Workspace
 
 LOGIN = "/login"
 HEALTH, READY = "/health", "/health/ready"

@@ -3,7 +3,7 @@
 import socket
 from ipaddress import ip_address
 
-from core.errors import AcclimateError
+from acclimate.core.errors import AcclimateError
 
 
 def is_loopback(host: str) -> bool:

@@ -10,11 +10,11 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict
 from starlette.types import Message
 
-from core.errors import AcclimateError
-from tasks.datasets import uploads
-from tasks.errors import Conflict
-from tasks.store import viewers
-from tasks.store.workspace import Workspace
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import uploads
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.workspace import Workspace
 
 PREFIX = "/api/v1"
 LARGEST_INDEX = 2**31 - 1

@@ -1,10 +1,10 @@
 """`acclimate check-storage`."""
 
-from app.local.terminal import printable, say
-from app.settings import load_settings
-from core.data.names import counted
-from core.errors import AcclimateError
-from tasks.store.checking import check
+from acclimate.app.local.terminal import printable, say
+from acclimate.app.settings import load_settings
+from acclimate.core.data.names import counted
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.store.checking import check
 
 
 def run() -> None:

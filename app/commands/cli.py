@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from app.commands import results, user
-from app.commands.parameters import (
+from acclimate.app.commands import results, user
+from acclimate.app.commands.parameters import (
     LABELS,
     READING,
     SETTINGS,
@@ -27,8 +27,8 @@ from app.commands.parameters import (
     file,
     option,
 )
-from core.contract.methods import method_summaries
-from core.errors import AcclimateError
+from acclimate.core.contract.methods import method_summaries
+from acclimate.core.errors import AcclimateError
 
 cli = typer.Typer(
     help="Adapt an image classifier to a new domain, and learn how far to trust it.",
@@ -66,7 +66,7 @@ def serve(
     worker: Annotated[bool, typer.Option(help="Whether a worker runs beside it.")] = True,
 ) -> None:
     """Run the pages, the REST API and one worker."""
-    from app.commands import serve
+    from acclimate.app.commands import serve
 
     _refuse_windows()
     serve.run(host, port, with_worker=worker)
@@ -78,9 +78,9 @@ def worker(
     check: Annotated[bool, typer.Option("--check", help="Start none; fail unless one runs on this machine.")] = False,
 ) -> None:
     """Run one more worker."""
-    from app.settings import load_settings
-    from tasks.jobs import roster
-    from tasks.worker.worker import work
+    from acclimate.app.settings import load_settings
+    from acclimate.tasks.jobs import roster
+    from acclimate.tasks.worker.worker import work
 
     _refuse_windows()
     if check:
@@ -93,7 +93,7 @@ def worker(
 @cli.command()
 def check_storage() -> None:
     """Check every stored file against its hash, and name the damaged ones."""
-    from app.commands import check_storage
+    from acclimate.app.commands import check_storage
 
     check_storage.run()
 
@@ -140,8 +140,8 @@ def adapt(
     as_json: Json = False,
 ) -> None:
     """Run one job, with no server."""
-    from app.commands.ending import announce
-    from app.local import results
+    from acclimate.app.commands.ending import announce
+    from acclimate.app.local import results
 
     results.adapt(**{name: value for name, value in context.params.items() if name not in ("min_accuracy", "as_json")})
     announce(out, as_json=as_json, min_accuracy=min_accuracy)
@@ -156,7 +156,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Label images with an exported model."""
-    from app.commands import predict
+    from acclimate.app.commands import predict
 
     predict.run(model, images, out, encoding, as_json=as_json)
 
@@ -164,7 +164,7 @@ def predict(
 @cli.command()
 def monitor(model: ModelFile, images: Images, encoding: Encoding = None, as_json: Json = False) -> None:
     """Test new images for drift from a model's target."""
-    from app.commands import predict
+    from acclimate.app.commands import predict
 
     predict.monitor(model, images, encoding, as_json=as_json)
 
@@ -180,8 +180,8 @@ def evaluate(
     encoding: Encoding = None,
 ) -> None:
     """Score an exported model on labelled images."""
-    from app.commands import evaluate
-    from app.commands.ending import gate
+    from acclimate.app.commands import evaluate
+    from acclimate.app.commands.ending import gate
 
     gate(evaluate.run(model, folder, labels, baseline, encoding, as_json=as_json), min_accuracy)
 
@@ -199,8 +199,8 @@ def serve_model(
     max_images: Annotated[int, typer.Option(min=1, help="The most images in a request.")] = 256,
 ) -> None:
     """Serve an exported model over HTTP."""
-    from app.commands import serve_model
-    from app.serving.service import Terms
+    from acclimate.app.commands import serve_model
+    from acclimate.app.serving.service import Terms
 
     serve_model.run(model, host, port, Terms(name, token, max_bytes, max_images))
 
@@ -217,7 +217,7 @@ def main() -> None:
     try:
         cli()
     except Exception as error:
-        from tasks.errors import explain
+        from acclimate.tasks.errors import explain
 
         problem = explain(error, with_path=True)
         if problem.code == "internal_error":

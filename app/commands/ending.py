@@ -4,8 +4,8 @@ from pathlib import Path
 
 import typer
 
-from app.local.terminal import say, summary
-from core.contract.result import Accuracy, read_report
+from acclimate.app.local.terminal import say, summary
+from acclimate.core.contract.result import Accuracy, read_report
 
 GATE_FAILED = 3
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from app.local.terminal import console, list_skipped, printable, progress_bar, say, with_range
-from core.contract.result import Accuracy
-from core.data.imageset import ImageRecord, ImageSet, Skipped
-from core.data.names import counted
-from core.data.tables import read_labels
-from core.inference.engine import Engine
-from core.inference.predicting import Predicting
-from core.inference.scoring import Comparison, Score, compare, labels_from_folders, score
+from acclimate.app.local.terminal import console, list_skipped, printable, progress_bar, say, with_range
+from acclimate.core.contract.result import Accuracy
+from acclimate.core.data.imageset import ImageRecord, ImageSet, Skipped
+from acclimate.core.data.names import counted
+from acclimate.core.data.tables import read_labels
+from acclimate.core.inference.engine import Engine
+from acclimate.core.inference.predicting import Predicting
+from acclimate.core.inference.scoring import Comparison, Score, compare, labels_from_folders, score
 
 _WIDEST_MATRIX = 12
 _CONFUSIONS_SHOWN = 20

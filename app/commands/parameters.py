@@ -17,7 +17,7 @@ def file(text: str, panel: str) -> typer.models.OptionInfo:
 
 
 def _keep_stdout_for_json(as_json: bool) -> bool:
-    from app.local.terminal import console
+    from acclimate.app.local.terminal import console
 
     console.stderr = as_json
     return as_json

@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-from app.local import models
-from app.local.terminal import list_skipped, progress_bar, say
-from core.data.names import counted
-from core.data.writing import write_table
-from core.errors import AcclimateError
-from core.inference.engine import Engine
-from core.inference.predicting import Predicting
+from acclimate.app.local import models
+from acclimate.app.local.terminal import list_skipped, progress_bar, say
+from acclimate.core.data.names import counted
+from acclimate.core.data.writing import write_table
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.engine import Engine
+from acclimate.core.inference.predicting import Predicting
 
 
 def run(model_file: Path, place: Path, out: Path, encoding: str | None, *, as_json: bool) -> None:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from app.commands.parameters import EvalLabels, Images, Json, MinAccuracy, Out, TargetLabels
+from acclimate.app.commands.parameters import EvalLabels, Images, Json, MinAccuracy, Out, TargetLabels
 
 if TYPE_CHECKING:
-    from app.local.results import Result
+    from acclimate.app.local.results import Result
 
 commands = typer.Typer(rich_help_panel="From a result")
 
@@ -24,8 +24,8 @@ def ask(
     count: Annotated[int, typer.Option(min=1)] = 20,
 ) -> None:
     """List the images to label next."""
-    from core.data.writing import write_table
-    from core.errors import AcclimateError
+    from acclimate.core.data.writing import write_table
+    from acclimate.core.errors import AcclimateError
 
     if out.exists():
         raise AcclimateError("out_taken", f"{out} exists already, and may hold your answers. Choose another --out.")
@@ -46,7 +46,7 @@ def learn(
     as_json: Json = False,
 ) -> None:
     """Learn from your answers, and measure the new model."""
-    from app.commands.ending import announce
+    from acclimate.app.commands.ending import announce
 
     _load(result, images).learn(out, target_labels=target_labels, eval_labels=eval_labels)
     announce(out, as_json=as_json, min_accuracy=min_accuracy)
@@ -62,7 +62,7 @@ def accept(
     as_json: Json = False,
 ) -> None:
     """Give the model a rule for which labels to accept, and which to review."""
-    from app.commands.ending import announce
+    from acclimate.app.commands.ending import announce
 
     _load(result).accept(out, error, class_name=class_name, eval_labels=eval_labels)
     announce(out, as_json=as_json)
@@ -78,7 +78,7 @@ def readapt(
     as_json: Json = False,
 ) -> None:
     """Adapt to new images, with the same source and settings and the old answers."""
-    from app.commands.ending import announce
+    from acclimate.app.commands.ending import announce
 
     _load(result, images).adapt_to(target, out)
     announce(out, as_json=as_json, min_accuracy=min_accuracy)
@@ -107,10 +107,10 @@ def export(
 @commands.command("import")
 def import_result(result: Folder, images: Moved = None) -> None:
     """Add a result, with its images and answers, to the app on this machine."""
-    from app.local.folder import Record, copy_flat
-    from app.local.running import scratch_folder
-    from app.settings import load_settings
-    from tasks.importing import add_result
+    from acclimate.app.local.folder import Record, copy_flat
+    from acclimate.app.local.running import scratch_folder
+    from acclimate.app.settings import load_settings
+    from acclimate.tasks.importing import add_result
 
     settings, record = load_settings(), Record.read(_load(result).folder)
     with scratch_folder() as scratch:
@@ -120,6 +120,6 @@ def import_result(result: Folder, images: Moved = None) -> None:
 
 
 def _load(folder: Path, images: list[Path] | None = None) -> "Result":
-    from app.local.results import load
+    from acclimate.app.local.results import load
 
     return load(folder, images=images or [])

@@ -2,11 +2,11 @@
 
 import tempfile
 
-from app.access.listening import is_loopback, listen
-from app.local.terminal import say
-from app.settings import load_settings
-from core.errors import AcclimateError
-from tasks.accounts import accounts
+from acclimate.app.access.listening import is_loopback, listen
+from acclimate.app.local.terminal import say
+from acclimate.app.settings import load_settings
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.accounts import accounts
 
 
 def run(host: str, port: int, *, with_worker: bool) -> None:
@@ -23,7 +23,7 @@ def run(host: str, port: int, *, with_worker: bool) -> None:
     (spool := settings.home / "tmp").mkdir(exist_ok=True)
     # Starlette and Gradio spool uploads there, and the system's may be small or in memory.
     tempfile.tempdir = str(spool)
-    from app.server import serve  # Gradio takes seconds to import
+    from acclimate.app.server import serve  # Gradio takes seconds to import
 
     greeting = f"Acclimate is at {url} and keeps its data in {settings.home}"
     serve(workspace, listener, lambda: say(greeting), with_worker=with_worker)

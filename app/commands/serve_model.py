@@ -4,10 +4,10 @@ from pathlib import Path
 
 import uvicorn
 
-from app.access.listening import is_loopback, listen
-from app.local.terminal import say
-from app.serving.service import Service, Terms
-from core.inference.engine import Engine
+from acclimate.app.access.listening import is_loopback, listen
+from acclimate.app.local.terminal import say
+from acclimate.app.serving.service import Service, Terms
+from acclimate.core.inference.engine import Engine
 
 _CONNECTIONS = 256
 """Each may hold a whole request in memory. More get a 503."""

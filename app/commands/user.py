@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from tasks.store.workspace import Workspace
+    from acclimate.tasks.store.workspace import Workspace
 
 commands = typer.Typer(help="Accounts. Once there is one, everyone must log in.", no_args_is_help=True)
 
@@ -16,7 +16,7 @@ def add(
     name: str, project: Annotated[str | None, typer.Option(help="Its project. Default: the shared one.")] = None
 ) -> None:
     """Make an account. The password is asked for, or read from a pipe."""
-    from tasks.accounts import accounts, projects
+    from acclimate.tasks.accounts import accounts, projects
 
     workspace = _workspace()
     project_id = projects.id_of(workspace, project)
@@ -29,7 +29,7 @@ def add(
 @commands.command()
 def admin(name: str) -> None:
     """Let an account manage accounts and projects in the browser."""
-    from tasks.accounts import accounts
+    from acclimate.tasks.accounts import accounts
 
     accounts.set_admin(_workspace(), name, is_admin=True)
     typer.echo(f"{accounts.normalised(name)} is an administrator.")
@@ -38,7 +38,7 @@ def admin(name: str) -> None:
 @commands.command()
 def password(name: str) -> None:
     """Give an account a new password, and end its sessions."""
-    from tasks.accounts import accounts
+    from acclimate.tasks.accounts import accounts
 
     accounts.set_password(_workspace(), name, _password())
     typer.echo("Changed the password.")
@@ -47,7 +47,7 @@ def password(name: str) -> None:
 @commands.command()
 def remove(name: str) -> None:
     """Remove an account, with its sessions and tokens."""
-    from tasks.accounts import accounts
+    from acclimate.tasks.accounts import accounts
 
     accounts.remove(_workspace(), name)
     typer.echo("Removed the account.")
@@ -56,7 +56,7 @@ def remove(name: str) -> None:
 @commands.command("list")
 def list_accounts() -> None:
     """Print the accounts' names."""
-    from tasks.accounts import accounts
+    from acclimate.tasks.accounts import accounts
 
     for name in accounts.names(_workspace()):
         typer.echo(name)
@@ -65,13 +65,13 @@ def list_accounts() -> None:
 @commands.command()
 def token(name: str, label: Annotated[str, typer.Option(help="What the token is for.")] = "script") -> None:
     """Print a new API token. Revoke it on the Account page."""
-    from tasks.accounts import credentials
+    from acclimate.tasks.accounts import credentials
 
     typer.echo(credentials.add_token(_workspace(), name, label).token)
 
 
 def _workspace() -> "Workspace":
-    from app.settings import load_settings
+    from acclimate.app.settings import load_settings
 
     return load_settings().workspace()
 

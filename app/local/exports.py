@@ -6,23 +6,23 @@ from datetime import date
 from pathlib import Path
 from typing import Literal, get_args
 
-from app.local.folder import STATE, Record
-from app.local.running import scratch_folder
-from app.local.terminal import say
-from core.contract.job import Job
-from core.contract.result import PORTABLE_FILE, converted_name, read_predictions, read_report
-from core.data.imageset import ImageRecord
-from core.errors import AcclimateError
-from core.files import written_aside
+from acclimate.app.local.folder import STATE, Record
+from acclimate.app.local.running import scratch_folder
+from acclimate.app.local.terminal import say
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.result import PORTABLE_FILE, converted_name, read_predictions, read_report
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.errors import AcclimateError
+from acclimate.core.files import written_aside
 
 Format = Literal["bundle", "sorted", "label-studio", "fiftyone", "int8", "fp16"]
 
 
 def export(folder: Path, job_of: Callable[[Path], Job], kind: Format, out: Path, min_reliability: float) -> None:
     """`job_of` finds the result's images, with a scratch folder."""
-    from core.export.conversion import convert
-    from tasks.downloads import annotations, bundle, sorted_target
-    from tasks.downloads.zipping import Members, zipped
+    from acclimate.core.export.conversion import convert
+    from acclimate.tasks.downloads import annotations, bundle, sorted_target
+    from acclimate.tasks.downloads.zipping import Members, zipped
 
     if kind not in get_args(Format):
         raise AcclimateError("invalid_request", f"'{kind}' is no format. Choose from: {', '.join(get_args(Format))}.")

@@ -9,13 +9,13 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from app.local.terminal import read_images
-from core.contract.job import Answers, Job
-from core.contract.result import BASELINE_FILE, FORMAT_VERSION, PORTABLE_FILE, RESULT_FILES, read_report
-from core.data.imageset import ImageRecord, ImageSet
-from core.data.limits import Limits
-from core.data.names import counted, quoted
-from core.errors import AcclimateError
+from acclimate.app.local.terminal import read_images
+from acclimate.core.contract.job import Answers, Job
+from acclimate.core.contract.result import BASELINE_FILE, FORMAT_VERSION, PORTABLE_FILE, RESULT_FILES, read_report
+from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.data.limits import Limits
+from acclimate.core.data.names import counted, quoted
+from acclimate.core.errors import AcclimateError
 
 STATE, RECORD_FILE = "acclimate-state", "job.json"
 _DELIVERED = (*RESULT_FILES, PORTABLE_FILE, STATE)
@@ -87,7 +87,7 @@ def copy_flat(folder: Path, to: Path) -> Path:
 
 def arrange(staging: Path, record: Record) -> None:
     """Turn what a job left into a result's folder."""
-    from core.export.portable import write_portable
+    from acclimate.core.export.portable import write_portable
 
     others = [file for file in staging.iterdir() if file.name not in RESULT_FILES]
     (staging / STATE).mkdir()

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.local.terminal import list_skipped, progress_bar, say
-from core.errors import AcclimateError
-from core.inference.drift import LEAST_IMAGES, Drift, check_summary
-from core.inference.engine import Engine
-from core.inference.predicting import Predicting
+from acclimate.app.local.terminal import list_skipped, progress_bar, say
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.drift import LEAST_IMAGES, Drift, check_summary
+from acclimate.core.inference.engine import Engine
+from acclimate.core.inference.predicting import Predicting
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -11,14 +11,14 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from app.settings import load_settings
-from app.validation import describe
-from core.contract.checking import check_config
-from core.contract.config import JobConfig
-from core.contract.encoders import state_dict_files
-from core.contract.methods import AUTO
-from core.data.reading import Layout
-from core.errors import AcclimateError
+from acclimate.app.settings import load_settings
+from acclimate.app.validation import describe
+from acclimate.core.contract.checking import check_config
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.encoders import state_dict_files
+from acclimate.core.contract.methods import AUTO
+from acclimate.core.data.reading import Layout
+from acclimate.core.errors import AcclimateError
 
 _PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".yaml": yaml.safe_load, ".yml": yaml.safe_load}
 

@@ -7,13 +7,22 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from app.local import exports, options
-from app.local.folder import STATE, Record, arrange, copy_flat, delivered
-from app.local.running import Inputs, Table, read_job, read_table, read_target, scratch_folder, train, with_labels
-from app.local.terminal import summary
-from app.settings import load_settings
-from core.contract.job import Job
-from core.contract.result import (
+from acclimate.app.local import exports, options
+from acclimate.app.local.folder import STATE, Record, arrange, copy_flat, delivered
+from acclimate.app.local.running import (
+    Inputs,
+    Table,
+    read_job,
+    read_table,
+    read_target,
+    scratch_folder,
+    train,
+    with_labels,
+)
+from acclimate.app.local.terminal import summary
+from acclimate.app.settings import load_settings
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.result import (
     AgainstBaseline,
     Prediction,
     Report,
@@ -22,10 +31,10 @@ from core.contract.result import (
     read_predictions,
     read_report,
 )
-from core.data.carrying import carried
-from core.errors import AcclimateError
-from core.inference.measuring import against_baseline
-from core.trust.accepting import RuleFinder
+from acclimate.core.data.carrying import carried
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.measuring import against_baseline
+from acclimate.core.trust.accepting import RuleFinder
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -116,7 +125,7 @@ class Result:
         self, out: str | Path, error: float, *, class_name: str | None = None, eval_labels: Table | None = None
     ) -> "Result":
         """The same model, whose output `accept` keeps to `error`: among its accepted labels, or for one class."""
-        from core.pipeline.ruling import apply_rule
+        from acclimate.core.pipeline.ruling import apply_rule
 
         record = self._with_scoring(eval_labels)
         rule = self.rule(error, class_name=class_name, eval_labels=eval_labels)

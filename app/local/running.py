@@ -7,23 +7,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from app.local.terminal import console, list_skipped, progress_bars, read_images, say
-from app.settings import load_settings
-from core.contract.checking import shares_of, slow_on_cpu
-from core.contract.config import JobConfig
-from core.contract.job import Answers, Epoch, Job, Progress, check_tables, own_guesses
-from core.contract.result import BASELINE_FILE
-from core.data.check import check_bands, check_data
-from core.data.imageset import ImageSet
-from core.data.layout import label_source
-from core.data.names import counted, quoted
-from core.data.reading import Layout
-from core.data.sites import sites_of
-from core.data.tables import NO_CLASS, is_predictions, read_answers
-from core.data.writing import write_table
-from core.errors import AcclimateError
-from core.features.cache_limit import cache_in_use
-from core.inference.baseline import is_model, read_baseline
+from acclimate.app.local.terminal import console, list_skipped, progress_bars, read_images, say
+from acclimate.app.settings import load_settings
+from acclimate.core.contract.checking import shares_of, slow_on_cpu
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Answers, Epoch, Job, Progress, check_tables, own_guesses
+from acclimate.core.contract.result import BASELINE_FILE
+from acclimate.core.data.check import check_bands, check_data
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.data.layout import label_source
+from acclimate.core.data.names import counted, quoted
+from acclimate.core.data.reading import Layout
+from acclimate.core.data.sites import sites_of
+from acclimate.core.data.tables import NO_CLASS, is_predictions, read_answers
+from acclimate.core.data.writing import write_table
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.cache_limit import cache_in_use
+from acclimate.core.inference.baseline import is_model, read_baseline
 
 _CLASSES_SHOWN = 50
 Table = Mapping[str, str | None] | str | Path
@@ -124,7 +124,9 @@ def train(job: Job, out: Path) -> None:
                 stage = event.stage
                 bars.update(bar, description=stage, completed=event.fraction)
 
-        from core.pipeline.resuming import run_or_resume  # torch takes seconds, so bad input is refused before it
+        from acclimate.core.pipeline.resuming import (
+            run_or_resume,  # torch takes seconds, so bad input is refused before it
+        )
 
         run_or_resume(job, out, settings.cache, show)
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from core.contract.result import Accuracy, Report, Verdict
-from core.data.imageset import ImageSet, Skipped
-from core.data.limits import Limits
-from core.data.names import counted, quoted
-from core.data.scan import OnProgress, scan
+from acclimate.core.contract.result import Accuracy, Report, Verdict
+from acclimate.core.data.imageset import ImageSet, Skipped
+from acclimate.core.data.limits import Limits
+from acclimate.core.data.names import counted, quoted
+from acclimate.core.data.scan import OnProgress, scan
 
 # Users' names are printed as they are: no markup, and no line breaks of ours inside a path.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -12,12 +12,12 @@ from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 
-from app.pages import comparison, housekeeping, job, labelling, new_job
-from app.pages.templating import STATIC, render
-from app.pages.theme import THEME
-from app.pages.views import STATIC_URL, View, panel
-from tasks.errors import explain
-from tasks.store.workspace import Workspace
+from acclimate.app.pages import comparison, housekeeping, job, labelling, new_job
+from acclimate.app.pages.templating import STATIC, render
+from acclimate.app.pages.theme import THEME
+from acclimate.app.pages.views import STATIC_URL, View, panel
+from acclimate.tasks.errors import explain
+from acclimate.tasks.store.workspace import Workspace
 
 SECTIONS = {"": "New job", "jobs": "Jobs", "datasets": "Data sets", "account": "Account"}
 _HEAD = "".join(f'<link rel="stylesheet" href="{STATIC_URL}/{sheet.name}">' for sheet in sorted(STATIC.glob("*.css")))

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from app.pages.templating import render
-from app.pages.views import PageId
-from tasks.jobs import jobs
-from tasks.labelling import answers, learning, measurements
-from tasks.results import predictions
-from tasks.store.queries import PAGE_SIZE
-from tasks.store.workspace import Workspace
+from acclimate.app.pages.templating import render
+from acclimate.app.pages.views import PageId
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import answers, learning, measurements
+from acclimate.tasks.results import predictions
+from acclimate.tasks.store.queries import PAGE_SIZE
+from acclimate.tasks.store.workspace import Workspace
 
 MATRIX_CLASSES = 20
 

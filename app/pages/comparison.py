@@ -2,15 +2,15 @@
 
 import gradio as gr
 
-from app.pages.curves import curves
-from app.pages.settings_form import flattened
-from app.pages.templating import render
-from app.pages.views import PageNumber, View
-from core.errors import AcclimateError
-from tasks.jobs import jobs
-from tasks.labelling import comparing, measurements
-from tasks.results import predictions, results
-from tasks.store.workspace import Workspace
+from acclimate.app.pages.curves import curves
+from acclimate.app.pages.settings_form import flattened
+from acclimate.app.pages.templating import render
+from acclimate.app.pages.views import PageNumber, View
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import comparing, measurements
+from acclimate.tasks.results import predictions, results
+from acclimate.tasks.store.workspace import Workspace
 
 SHOWN_DISAGREEMENTS = 16
 

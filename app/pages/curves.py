@@ -6,12 +6,12 @@ from typing import Any
 import gradio as gr
 from pandas import DataFrame
 
-from app.pages.templating import render
-from app.pages.views import EVENT, LATEST, Trigger, panel
-from core.errors import AcclimateError
-from tasks.jobs import jobs
-from tasks.results import results
-from tasks.store.workspace import Workspace
+from acclimate.app.pages.templating import render
+from acclimate.app.pages.views import EVENT, LATEST, Trigger, panel
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.results import results
+from acclimate.tasks.store.workspace import Workspace
 
 # A plot is rebuilt when its title or colours change, from the rows that it has by then. So they follow the rows.
 _TITLE_AND_COLOURS = """table => {

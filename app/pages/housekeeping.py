@@ -1,14 +1,14 @@
 """The pages for data sets, workers, the user's account and the team."""
 
-from app.pages.templating import render
-from app.pages.views import PageNumber
-from tasks.accounts import accounts, credentials, projects
-from tasks.datasets import datasets
-from tasks.jobs import counts, roster
-from tasks.store import viewers
-from tasks.store.queries import PAGE_SIZE
-from tasks.store.records import SHARED
-from tasks.store.workspace import Workspace
+from acclimate.app.pages.templating import render
+from acclimate.app.pages.views import PageNumber
+from acclimate.tasks.accounts import accounts, credentials, projects
+from acclimate.tasks.datasets import datasets
+from acclimate.tasks.jobs import counts, roster
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.queries import PAGE_SIZE
+from acclimate.tasks.store.records import SHARED
+from acclimate.tasks.store.workspace import Workspace
 
 
 def dataset_list(workspace: Workspace, page: PageNumber = 1) -> str:

@@ -5,16 +5,16 @@ from typing import Any
 
 import gradio as gr
 
-from app.pages import result
-from app.pages.curves import curves
-from app.pages.templating import render
-from app.pages.views import LATEST, PageId, PageNumber, View
-from core.errors import AcclimateError
-from tasks.jobs import jobs
-from tasks.labelling import learning, measurements
-from tasks.results import results
-from tasks.store.queries import PAGE_SIZE
-from tasks.store.workspace import Workspace
+from acclimate.app.pages import result
+from acclimate.app.pages.curves import curves
+from acclimate.app.pages.templating import render
+from acclimate.app.pages.views import LATEST, PageId, PageNumber, View
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import learning, measurements
+from acclimate.tasks.results import results
+from acclimate.tasks.store.queries import PAGE_SIZE
+from acclimate.tasks.store.workspace import Workspace
 
 
 def build(workspace: Workspace) -> None:

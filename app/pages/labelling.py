@@ -2,14 +2,14 @@
 
 import gradio as gr
 
-from app.pages.templating import render
-from app.pages.views import PageId, View
-from tasks.jobs import jobs
-from tasks.labelling import answers, batches, comparing, learning, measurements, reviews
-from tasks.labelling.answers import Person
-from tasks.labelling.batches import BatchView
-from tasks.results import predictions
-from tasks.store.workspace import Workspace
+from acclimate.app.pages.templating import render
+from acclimate.app.pages.views import PageId, View
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import answers, batches, comparing, learning, measurements, reviews
+from acclimate.tasks.labelling.answers import Person
+from acclimate.tasks.labelling.batches import BatchView
+from acclimate.tasks.results import predictions
+from acclimate.tasks.store.workspace import Workspace
 
 DIGITS = "123456789"
 

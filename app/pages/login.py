@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import HTMLResponse
 
-from app.access.guard import LOGIN, cookie_name, redirect
-from app.access.routing import BoundedRoute, Here
-from app.pages.templating import STATIC, render
-from core.errors import AcclimateError
-from tasks.accounts import accounts, credentials
-from tasks.errors import Unreachable
-from tasks.store import viewers
+from acclimate.app.access.guard import LOGIN, cookie_name, redirect
+from acclimate.app.access.routing import BoundedRoute, Here
+from acclimate.app.pages.templating import STATIC, render
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.accounts import accounts, credentials
+from acclimate.tasks.errors import Unreachable
+from acclimate.tasks.store import viewers
 
 router = APIRouter(include_in_schema=False, route_class=BoundedRoute)
 

@@ -8,22 +8,22 @@ from typing import Any
 import gradio as gr
 from pydantic import ValidationError
 
-from app.pages.picker import picker
-from app.pages.settings_form import SettingsForm
-from app.pages.templating import duration, render
-from app.pages.views import EVENT, LATEST, View, panel, refusal
-from core.contract.checking import slow_on_cpu
-from core.contract.config import JobConfig
-from core.contract.job import nothing_to_score, own_guesses
-from core.contract.quality import STOCK, Quality, download_size, seconds_for
-from core.data.names import counted
-from core.data.tables import is_predictions
-from core.errors import AcclimateError
-from tasks.datasets import datasets, label_tables
-from tasks.jobs import backbones, jobs, roster
-from tasks.labelling import answers, submitting
-from tasks.store import viewers
-from tasks.store.workspace import Workspace
+from acclimate.app.pages.picker import picker
+from acclimate.app.pages.settings_form import SettingsForm
+from acclimate.app.pages.templating import duration, render
+from acclimate.app.pages.views import EVENT, LATEST, View, panel, refusal
+from acclimate.core.contract.checking import slow_on_cpu
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import nothing_to_score, own_guesses
+from acclimate.core.contract.quality import STOCK, Quality, download_size, seconds_for
+from acclimate.core.data.names import counted
+from acclimate.core.data.tables import is_predictions
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import datasets, label_tables
+from acclimate.tasks.jobs import backbones, jobs, roster
+from acclimate.tasks.labelling import answers, submitting
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.workspace import Workspace
 
 _USUAL_IMAGES = 500
 _WAITING = "Add both to start"

@@ -1,12 +1,12 @@
 """The card on the first page in which a source or a target is given."""
 
-from app.pages.templating import render
-from core.data.reading import Unclear
-from tasks.datasets import datasets, uploads
-from tasks.datasets.snapshots import ImageView
-from tasks.store import viewers
-from tasks.store.records import DatasetKind
-from tasks.store.workspace import Workspace
+from acclimate.app.pages.templating import render
+from acclimate.core.data.reading import Unclear
+from acclimate.tasks.datasets import datasets, uploads
+from acclimate.tasks.datasets.snapshots import ImageView
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.records import DatasetKind
+from acclimate.tasks.store.workspace import Workspace
 
 SAMPLES = 6
 

@@ -5,19 +5,19 @@ from typing import Any
 import gradio as gr
 from pydantic import BaseModel
 
-from app.pages import accepting, accuracy
-from app.pages.curves import curves
-from app.pages.settings_form import flattened
-from app.pages.templating import render
-from app.pages.views import EVENT, PageId, PageNumber, View, imported, panel
-from core.contract.methods import UNTRAINED, method_summaries
-from tasks.downloads import conversions
-from tasks.jobs import jobs
-from tasks.labelling import answers, measurements
-from tasks.results import predictions, results
-from tasks.results.predictions import Selection
-from tasks.store.queries import PAGE_SIZE
-from tasks.store.workspace import Workspace
+from acclimate.app.pages import accepting, accuracy
+from acclimate.app.pages.curves import curves
+from acclimate.app.pages.settings_form import flattened
+from acclimate.app.pages.templating import render
+from acclimate.app.pages.views import EVENT, PageId, PageNumber, View, imported, panel
+from acclimate.core.contract.methods import UNTRAINED, method_summaries
+from acclimate.tasks.downloads import conversions
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import answers, measurements
+from acclimate.tasks.results import predictions, results
+from acclimate.tasks.results.predictions import Selection
+from acclimate.tasks.store.queries import PAGE_SIZE
+from acclimate.tasks.store.workspace import Workspace
 
 TABS = {
     "gallery": "Images",

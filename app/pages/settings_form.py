@@ -7,11 +7,11 @@ from typing import Any, Literal, get_args, get_origin
 import gradio as gr
 from pydantic import BaseModel
 
-from app.pages.templating import plain
-from app.pages.views import LATEST
-from core.contract.config import JobConfig
-from core.contract.methods import method_summaries
-from core.contract.quality import STOCK
+from acclimate.app.pages.templating import plain
+from acclimate.app.pages.views import LATEST
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.methods import method_summaries
+from acclimate.core.contract.quality import STOCK
 
 Key = tuple[str, ...]
 """The names from `JobConfig` down to one setting."""

@@ -6,12 +6,12 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from app.access.routing import PREFIX
-from core.contract.result import SAFE, Signal
-from core.data.decoding import Decoding
-from core.data.names import counted
-from tasks.store import viewers
-from tasks.store.columns import now
+from acclimate.app.access.routing import PREFIX
+from acclimate.core.contract.result import SAFE, Signal
+from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.names import counted
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.columns import now
 
 STATIC = Path(__file__).with_name("static")
 
@@ -62,7 +62,11 @@ def plain(value: Signal | dict[str, float] | tuple[int, ...]) -> str:
 
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("app.pages"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    loader=PackageLoader("acclimate.app.pages"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
 )
 _TEMPLATES.globals |= {"api": f".{PREFIX}", "viewer": viewers.current, "thumbnail_url": thumbnail_url}
 _TEMPLATES.filters |= {write.__name__: write for write in (ago, chance, counted, duration, grade, plain)}

@@ -9,12 +9,12 @@ import gradio as gr
 from gradio.components import Component
 from pydantic import Field, ValidationError, validate_call
 
-from app.pages.templating import render
-from app.validation import describe
-from core.errors import AcclimateError
-from tasks.errors import Unreachable, explain
-from tasks.store import viewers
-from tasks.store.workspace import Workspace
+from acclimate.app.pages.templating import render
+from acclimate.app.validation import describe
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.errors import Unreachable, explain
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.workspace import Workspace
 
 STATIC_URL = f"ui/{version('acclimate')}"
 """With the version in it, so that no browser keeps an older release's scripts. Like every address in a page it is

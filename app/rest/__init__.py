@@ -2,10 +2,10 @@
 
 from fastapi import Depends, FastAPI
 
-from app.access.routing import PREFIX, in_project
-from app.rest import datasets, errors, jobs, labelling, results, reviews, team, tokens, uploads
-from tasks.errors import Problem
-from tasks.store.workspace import Workspace
+from acclimate.app.access.routing import PREFIX, in_project
+from acclimate.app.rest import datasets, errors, jobs, labelling, results, reviews, team, tokens, uploads
+from acclimate.tasks.errors import Problem
+from acclimate.tasks.store.workspace import Workspace
 
 
 def mount(api: FastAPI, workspace: Workspace) -> None:

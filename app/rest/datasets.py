@@ -5,17 +5,17 @@ from typing import Annotated
 from fastapi import Query
 from fastapi.responses import FileResponse
 
-from app.access.routing import Body, Here, Limit, Offset, new_router
-from core.data.check import DataCheck
-from core.data.decoding import Band, Decoding, Pages
-from core.data.imageset import Skipped
-from core.data.reading import Layout
-from tasks.datasets import datasets, thumbnails
-from tasks.datasets.datasets import DatasetView
-from tasks.datasets.snapshots import ImageView
-from tasks.jobs import cleanup
-from tasks.store.queries import PAGE_SIZE, Page
-from tasks.store.records import DatasetKind, DatasetStatus
+from acclimate.app.access.routing import Body, Here, Limit, Offset, new_router
+from acclimate.core.data.check import DataCheck
+from acclimate.core.data.decoding import Band, Decoding, Pages
+from acclimate.core.data.imageset import Skipped
+from acclimate.core.data.reading import Layout
+from acclimate.tasks.datasets import datasets, thumbnails
+from acclimate.tasks.datasets.datasets import DatasetView
+from acclimate.tasks.datasets.snapshots import ImageView
+from acclimate.tasks.jobs import cleanup
+from acclimate.tasks.store.queries import PAGE_SIZE, Page
+from acclimate.tasks.store.records import DatasetKind, DatasetStatus
 
 router = new_router("data sets")
 

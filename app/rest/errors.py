@@ -9,10 +9,10 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
-from app.validation import describe
-from core.errors import AcclimateError
-from core.files import unwritable
-from tasks.errors import Conflict, Forbidden, NotFound, Problem, Unreachable, explain, is_past_limit
+from acclimate.app.validation import describe
+from acclimate.core.errors import AcclimateError
+from acclimate.core.files import unwritable
+from acclimate.tasks.errors import Conflict, Forbidden, NotFound, Problem, Unreachable, explain, is_past_limit
 
 log = logging.getLogger(__name__)
 

@@ -2,15 +2,15 @@
 
 from pydantic import Field
 
-from app.access.routing import Body, Caller, Here, Limit, Offset, new_router
-from app.rest.datasets import NewName
-from core.contract.config import JobConfig
-from core.contract.job import Epoch
-from core.contract.methods import method_summaries
-from tasks.jobs import cleanup, example, jobs, roster
-from tasks.jobs.jobs import JobView
-from tasks.labelling import measurements, submitting
-from tasks.store.queries import PAGE_SIZE, Page
+from acclimate.app.access.routing import Body, Caller, Here, Limit, Offset, new_router
+from acclimate.app.rest.datasets import NewName
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Epoch
+from acclimate.core.contract.methods import method_summaries
+from acclimate.tasks.jobs import cleanup, example, jobs, roster
+from acclimate.tasks.jobs.jobs import JobView
+from acclimate.tasks.labelling import measurements, submitting
+from acclimate.tasks.store.queries import PAGE_SIZE, Page
 
 router = new_router("jobs")
 

@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import Depends, Header, Response
 from pydantic import BaseModel, Field
 
-from app.access.routing import Body, Caller, Here, Limit, Offset, Position, new_router
-from tasks.jobs.jobs import JobView
-from tasks.labelling import answer_tables, answers, batches, comparing, learning, measurements
-from tasks.labelling.answers import ImageAnswer, Person, Purpose
-from tasks.labelling.batches import BatchView
-from tasks.store.queries import PAGE_SIZE, Page
-from tasks.store.records import BatchPurpose, Draw
+from acclimate.app.access.routing import Body, Caller, Here, Limit, Offset, Position, new_router
+from acclimate.tasks.jobs.jobs import JobView
+from acclimate.tasks.labelling import answer_tables, answers, batches, comparing, learning, measurements
+from acclimate.tasks.labelling.answers import ImageAnswer, Person, Purpose
+from acclimate.tasks.labelling.batches import BatchView
+from acclimate.tasks.store.queries import PAGE_SIZE, Page
+from acclimate.tasks.store.records import BatchPurpose, Draw
 
 router = new_router("labelling")
 

@@ -8,10 +8,10 @@ from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
-from app.access.guard import HEALTH, READY
-from app.access.routing import Here
-from core.errors import AcclimateError
-from tasks.jobs import counts, roster
+from acclimate.app.access.guard import HEALTH, READY
+from acclimate.app.access.routing import Here
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.jobs import counts, roster
 
 router = APIRouter(tags=["monitoring"])
 

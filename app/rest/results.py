@@ -8,15 +8,15 @@ from fastapi import Query, UploadFile
 from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
 
-from app.access.routing import LARGEST_INDEX, Body, Caller, Here, Limit, Offset, Position, new_router
-from core.contract.result import Figure, Precision, Rule
-from tasks.datasets.datasets import DatasetView
-from tasks.downloads import annotations, bundle, conversions, sorted_target
-from tasks.downloads.files import result_file
-from tasks.jobs.jobs import JobView
-from tasks.labelling import measurements, rules
-from tasks.results import predictions, results
-from tasks.store.queries import PAGE_SIZE, Page
+from acclimate.app.access.routing import LARGEST_INDEX, Body, Caller, Here, Limit, Offset, Position, new_router
+from acclimate.core.contract.result import Figure, Precision, Rule
+from acclimate.tasks.datasets.datasets import DatasetView
+from acclimate.tasks.downloads import annotations, bundle, conversions, sorted_target
+from acclimate.tasks.downloads.files import result_file
+from acclimate.tasks.jobs.jobs import JobView
+from acclimate.tasks.labelling import measurements, rules
+from acclimate.tasks.results import predictions, results
+from acclimate.tasks.store.queries import PAGE_SIZE, Page
 
 router = new_router("results", takes_uploads=True)
 

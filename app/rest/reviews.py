@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from app.access.routing import Body, Caller, Here, Position, new_router
-from app.rest.labelling import Answer
-from tasks.jobs.jobs import JobView
-from tasks.labelling import reviews
-from tasks.labelling.reviews import ReviewView
-from tasks.store.records import ReviewKind
+from acclimate.app.access.routing import Body, Caller, Here, Position, new_router
+from acclimate.app.rest.labelling import Answer
+from acclimate.tasks.jobs.jobs import JobView
+from acclimate.tasks.labelling import reviews
+from acclimate.tasks.labelling.reviews import ReviewView
+from acclimate.tasks.store.records import ReviewKind
 
 router = new_router("reviews")
 

@@ -3,14 +3,14 @@
 from fastapi import Depends, Request
 from pydantic import Field
 
-from app.access.routing import Body, Here, LoggedIn, new_router
-from app.rest.datasets import NewName
-from tasks.accounts import accounts, projects
-from tasks.accounts.accounts import AccountView
-from tasks.accounts.projects import ProjectView
-from tasks.jobs import cleanup
-from tasks.store import viewers
-from tasks.store.records import SHARED
+from acclimate.app.access.routing import Body, Here, LoggedIn, new_router
+from acclimate.app.rest.datasets import NewName
+from acclimate.tasks.accounts import accounts, projects
+from acclimate.tasks.accounts.accounts import AccountView
+from acclimate.tasks.accounts.projects import ProjectView
+from acclimate.tasks.jobs import cleanup
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.records import SHARED
 
 
 class NewAccount(Body):

@@ -1,7 +1,7 @@
 """The caller's account and API tokens."""
 
-from app.access.routing import Body, Caller, Here, LoggedIn, new_router
-from tasks.accounts import credentials
+from acclimate.app.access.routing import Body, Caller, Here, LoggedIn, new_router
+from acclimate.tasks.accounts import credentials
 
 router = new_router("tokens")
 

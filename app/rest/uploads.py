@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import Form, UploadFile
 from pydantic import Field, TypeAdapter
 
-from app.access.routing import Body, Here, new_router
-from core.data.reading import Layout
-from core.errors import AcclimateError
-from tasks.datasets import announcing, ingest, label_tables, uploads
-from tasks.datasets.datasets import DatasetView
-from tasks.jobs import backbones
-from tasks.store.records import DatasetKind
+from acclimate.app.access.routing import Body, Here, new_router
+from acclimate.core.data.reading import Layout
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import announcing, ingest, label_tables, uploads
+from acclimate.tasks.datasets.datasets import DatasetView
+from acclimate.tasks.jobs import backbones
+from acclimate.tasks.store.records import DatasetKind
 
 router = new_router("uploads", takes_uploads=True)
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 from starlette.responses import JSONResponse, Response
 
-from app.validation import describe
-from core.data.names import quoted
-from core.errors import AcclimateError
+from acclimate.app.validation import describe
+from acclimate.core.data.names import quoted
+from acclimate.core.errors import AcclimateError
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 """In a binary message, how many bytes of JSON precede the tensors."""

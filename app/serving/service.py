@@ -19,13 +19,13 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.types import Message
 
-from app.serving import protocol
-from core.data.decode import decode_to_size
-from core.errors import AcclimateError
-from core.inference.drift import LEAST_IMAGES, WINDOW, Drift, Monitor, check_summary
-from core.inference.engine import Engine
-from core.inference.model import UNLIKE, Scores
-from core.inference.predicting import described
+from acclimate.app.serving import protocol
+from acclimate.core.data.decode import decode_to_size
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.drift import LEAST_IMAGES, WINDOW, Drift, Monitor, check_summary
+from acclimate.core.inference.engine import Engine
+from acclimate.core.inference.model import UNLIKE, Scores
+from acclimate.core.inference.predicting import described
 
 _LONGEST_NAME = 500
 _STATUS = {"unauthorized": 401, "not_found": 404, "request_too_large": 413, "too_many_images": 413, "compressed": 415}

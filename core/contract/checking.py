@@ -1,12 +1,12 @@
 """Whether a job's settings can work: together, with its classes, and on a CPU."""
 
-from core.contract.config import RECIPE_DEFAULTS, JobConfig
-from core.contract.encoders import check_size, checkpoint_config, has_attention, patch_size
-from core.contract.methods import AUTO, METHODS
-from core.contract.quality import SMALL
-from core.data.matching import ClassIndex
-from core.data.names import quoted
-from core.errors import AcclimateError
+from acclimate.core.contract.config import RECIPE_DEFAULTS, JobConfig
+from acclimate.core.contract.encoders import check_size, checkpoint_config, has_attention, patch_size
+from acclimate.core.contract.methods import AUTO, METHODS
+from acclimate.core.contract.quality import SMALL
+from acclimate.core.data.matching import ClassIndex
+from acclimate.core.data.names import quoted
+from acclimate.core.errors import AcclimateError
 
 
 def check_config(config: JobConfig) -> None:

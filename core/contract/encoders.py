@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from core.errors import AcclimateError
+from acclimate.core.errors import AcclimateError
 
 TRANSFORMERS_TYPES = ("vit", "vit_mae", "dinov2")
 SIGLIP = "siglip"
@@ -69,7 +69,7 @@ def checkpoint_file(name: str, filename: str) -> Path:
         if not (Path(name) / filename).is_file():
             raise AcclimateError("backbone_not_found", f"The backbone folder {name} has no {filename}.")
         return Path(name) / filename
-    from core.contract.hub import hub_file  # the install that only serves a model lacks the hub's client
+    from acclimate.core.contract.hub import hub_file  # the install that only serves a model lacks the hub's client
 
     return hub_file(hub_id(name), filename)
 

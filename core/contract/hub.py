@@ -4,7 +4,7 @@ from pathlib import Path
 
 from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
-from core.errors import AcclimateError
+from acclimate.core.errors import AcclimateError
 
 _ELSEWHERE = "Or download the model elsewhere, and give its folder or upload its files."
 _TOKEN = "set HF_TOKEN to a token of an account that may read it"

@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from core.contract.config import JobConfig
-from core.contract.result import JobWarning, Precision
-from core.data.imageset import ImageSet
-from core.errors import AcclimateError
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.result import JobWarning, Precision
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.errors import AcclimateError
 
 Answers = Mapping[str, str | None]
 """A user's labels: target path → class, or None for "none of these"."""

@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from core.contract.config import JobConfig
-from core.contract.encoders import shown_name
-from core.data.imageset import Skipped
-from core.data.names import counted
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.encoders import shown_name
+from acclimate.core.data.imageset import Skipped
+from acclimate.core.data.names import counted
 
 FORMAT_VERSION = 1
 

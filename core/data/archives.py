@@ -17,12 +17,12 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from core.data.examining import ARCHIVE_ENDING, head_of, pointer_cause
-from core.data.imageset import NamedFile, Skipped
-from core.data.listing import Listing, Tally, disk_name
-from core.data.names import clean_path, decode_name, suffix
-from core.errors import AcclimateError
-from core.files import unwritable
+from acclimate.core.data.examining import ARCHIVE_ENDING, head_of, pointer_cause
+from acclimate.core.data.imageset import NamedFile, Skipped
+from acclimate.core.data.listing import Listing, Tally, disk_name
+from acclimate.core.data.names import clean_path, decode_name, suffix
+from acclimate.core.errors import AcclimateError
+from acclimate.core.files import unwritable
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
 _COMPRESSED_TAR = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")

@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 
-from core.data.imageset import ImageSet
-from core.data.levels import UNLABELLED, FolderTree, labelled_splits, odd_classes
-from core.data.names import name_key, quoted, stem
-from core.data.reading import MOST_OFFERS, Layout, Option
-from core.errors import AcclimateError
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.data.levels import UNLABELLED, FolderTree, labelled_splits, odd_classes
+from acclimate.core.data.names import name_key, quoted, stem
+from acclimate.core.data.reading import MOST_OFFERS, Layout, Option
+from acclimate.core.errors import AcclimateError
 
 _NUMBERED = re.compile(r"^[\W\d_]+|(?<![\W\d_])[\W\d_]+$")
 _SAYS_NOTHING = re.compile(r".|img|im|image|dsc.?|pxl|pic(ture)?|photo|frame|scan|screenshot|file|sample|copy")

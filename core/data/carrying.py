@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from core.data.imageset import ImageSet
+from acclimate.core.data.imageset import ImageSet
 
 
 def carried(new: ImageSet, old: ImageSet, answers: Mapping[str, str | None]) -> tuple[ImageSet, dict[str, str | None]]:

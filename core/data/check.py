@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from core.data.decoding import USUAL, Decoding, Remark
-from core.data.imageset import ImageRecord, ImageSet, Skipped, Traits
-from core.data.levels import odd_classes
-from core.data.names import counted, quoted
-from core.data.reading import Reading
-from core.errors import AcclimateError
+from acclimate.core.data.decoding import USUAL, Decoding, Remark
+from acclimate.core.data.imageset import ImageRecord, ImageSet, Skipped, Traits
+from acclimate.core.data.levels import odd_classes
+from acclimate.core.data.names import counted, quoted
+from acclimate.core.data.reading import Reading
+from acclimate.core.errors import AcclimateError
 
 FEW_IMAGES = 10
 """A class with fewer different images than this is reported."""

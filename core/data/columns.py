@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from core.data.examining import IMAGES
-from core.data.exports import SEVERAL
-from core.data.imageset import NamedFile
-from core.data.levels import SPLIT
-from core.data.matching import ClassIndex, PathIndex
-from core.data.names import name_key, quoted, suffix
-from core.data.sheets import Sheet, bad_table
-from core.errors import AcclimateError
+from acclimate.core.data.examining import IMAGES
+from acclimate.core.data.exports import SEVERAL
+from acclimate.core.data.imageset import NamedFile
+from acclimate.core.data.levels import SPLIT
+from acclimate.core.data.matching import ClassIndex, PathIndex
+from acclimate.core.data.names import name_key, quoted, suffix
+from acclimate.core.data.sheets import Sheet, bad_table
+from acclimate.core.errors import AcclimateError
 
 # In order of preference, without case, spaces or punctuation.
 _PATH_HEADERS = ("path", "filepath", "imagepath", "filename", "file", "imagename", "image", "img", "imageid", "id")

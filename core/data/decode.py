@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
-from core.data.decoding import USUAL, Decoded, Decoding, Facts
-from core.data.limits import MOST_PIXELS
-from core.data.photos import read_photo
-from core.data.pixel_budget import PixelBudget, Reserve
-from core.data.profiles import to_srgb
-from core.errors import AcclimateError
+from acclimate.core.data.decoding import USUAL, Decoded, Decoding, Facts
+from acclimate.core.data.limits import MOST_PIXELS
+from acclimate.core.data.photos import read_photo
+from acclimate.core.data.pixel_budget import PixelBudget, Reserve
+from acclimate.core.data.profiles import to_srgb
+from acclimate.core.errors import AcclimateError
 
 DECODER_VERSION = 2
 """Part of every cache key. Raise it when any file's pixels would change."""
@@ -107,11 +107,11 @@ def _read(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decoded:
     head = stream.read(132)
     stream.seek(0)
     if head[128:] == b"DICM":
-        from core.data.dicom import read_dicom
+        from acclimate.core.data.dicom import read_dicom
 
         return read_dicom(stream, reserve)
     if head.startswith(_TIFF):
-        from core.data.tiff import read_tiff
+        from acclimate.core.data.tiff import read_tiff
 
         return read_tiff(stream, reserve, decoding)
     return read_photo(stream, reserve)

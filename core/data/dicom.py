@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import pixels, uid
 
-from core.data.bit_depth import to_eight_bits
-from core.data.decoding import Decoded
-from core.data.pixel_budget import Reserve
-from core.errors import AcclimateError
+from acclimate.core.data.bit_depth import to_eight_bits
+from acclimate.core.data.decoding import Decoded
+from acclimate.core.data.pixel_budget import Reserve
+from acclimate.core.errors import AcclimateError
 
 _JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
 _JPEG_LS = (uid.JPEGLSLossless, uid.JPEGLSNearLossless)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from typing import IO, TypeVar
 
-from core.data.imageset import NamedFile, Skipped
-from core.data.names import suffix
-from core.errors import AcclimateError
+from acclimate.core.data.imageset import NamedFile, Skipped
+from acclimate.core.data.names import suffix
+from acclimate.core.errors import AcclimateError
 
 ARCHIVE_ENDING = re.compile(r"(\.tar)?\.(zip|tar|t?gz|t?bz2?|t?xz|zst|7z|rar)$", re.IGNORECASE)
 IMAGES = re.compile(r"jpe?g|jpe|jfif|mpo|a?png|tiff?|webp|bmp|gif|avif|hei[cf]|hif|p[bgnp]m|dcm|dicom")

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from core.data.gathering import written_table
-from core.data.imageset import ImageRecord, NamedFile
-from core.data.limits import MOST_TABLES
-from core.data.names import stem, suffix, without_suffix
+from acclimate.core.data.gathering import written_table
+from acclimate.core.data.imageset import ImageRecord, NamedFile
+from acclimate.core.data.limits import MOST_TABLES
+from acclimate.core.data.names import stem, suffix, without_suffix
 
 _TABLES = {
     "csv",

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from core.data import parquet
-from core.data.archives import is_archive, unpack
-from core.data.examining import ARCHIVE_ENDING, IMAGES
-from core.data.imageset import NamedFile, Skipped
-from core.data.listing import Listing, Tally, list_folder
-from core.data.names import clean_path, suffix
+from acclimate.core.data import parquet
+from acclimate.core.data.archives import is_archive, unpack
+from acclimate.core.data.examining import ARCHIVE_ENDING, IMAGES
+from acclimate.core.data.imageset import NamedFile, Skipped
+from acclimate.core.data.listing import Listing, Tally, list_folder
+from acclimate.core.data.names import clean_path, suffix
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
-from core.data.names import name_key
+from acclimate.core.data.names import name_key
 
 SPLIT = re.compile(
     r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval|holdout|pred|unlabell?ed)([ _-]?(set|data|images|\d+))?"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from core.errors import AcclimateError
+from acclimate.core.errors import AcclimateError
 
 MOST_PIXELS = 250_000_000
 """Every step decodes images up to this size, so the setting can only be lower."""

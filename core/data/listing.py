@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from core.data.imageset import NamedFile, Skipped
-from core.data.limits import Limits
-from core.data.names import clean_path, decode_name, is_junk
+from acclimate.core.data.imageset import NamedFile, Skipped
+from acclimate.core.data.limits import Limits
+from acclimate.core.data.names import clean_path, decode_name, is_junk
 
 Listing = list[NamedFile | Skipped]
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from core.data.decode import decode
-from core.data.imageset import ImageRecord
-from core.data.names import stem, without_suffix
+from acclimate.core.data.decode import decode
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.data.names import stem, without_suffix
 
 _WORD = re.compile(
     r"(?<![a-z])(?:masks?|seg(?:s|m|ment[a-z]*)?|gt|ground.?truths?|labels?|anno(?:t[a-z]*)?|trimaps?)(?![a-z])",

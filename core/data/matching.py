@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import takewhile
 from urllib.parse import unquote
 
-from core.data.examining import IMAGES
-from core.data.names import clean_path, name_key, stem, suffix
+from acclimate.core.data.examining import IMAGES
+from acclimate.core.data.names import clean_path, name_key, stem, suffix
 
 _PathsByParts = dict[tuple[str, ...], list[str]]
 _LONGEST = 4096

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from core.errors import AcclimateError
+from acclimate.core.errors import AcclimateError
 
 # A dot before a digit begins a name such as ".22 calibre", which is not meant to be hidden.
 _JUNK = re.compile(

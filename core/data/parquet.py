@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from core.data.examining import head_of
-from core.data.imageset import NamedFile
-from core.data.names import clean_path, suffix
-from core.errors import AcclimateError
+from acclimate.core.data.examining import head_of
+from acclimate.core.data.imageset import NamedFile
+from acclimate.core.data.names import clean_path, suffix
+from acclimate.core.errors import AcclimateError
 
 MAGIC = b"PAR1"
 _BATCH = 32

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from core.data.columns import one_to_one
-from core.data.names import counted, merge_spellings, name_key, quoted
-from core.errors import AcclimateError
+from acclimate.core.data.columns import one_to_one
+from acclimate.core.data.names import counted, merge_spellings, name_key, quoted
+from acclimate.core.errors import AcclimateError
 
 MOST_OFFERS = 8
 """Of each kind of alternative."""

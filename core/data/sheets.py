@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from core.data import exports, parquet
-from core.data.examining import IMAGES, head_of, pointer_cause
-from core.data.imageset import NamedFile
-from core.data.limits import MOST_CELLS, MOST_ROWS, MOST_TABLE_BYTES, MOST_WORKBOOK_BYTES
-from core.errors import AcclimateError
+from acclimate.core.data import exports, parquet
+from acclimate.core.data.examining import IMAGES, head_of, pointer_cause
+from acclimate.core.data.imageset import NamedFile
+from acclimate.core.data.limits import MOST_CELLS, MOST_ROWS, MOST_TABLE_BYTES, MOST_WORKBOOK_BYTES
+from acclimate.core.errors import AcclimateError
 
 Row = tuple[int, list[str]]
 """Its line, and its cells."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from core.data.names import merge_spellings
-from core.errors import AcclimateError
+from acclimate.core.data.names import merge_spellings
+from acclimate.core.errors import AcclimateError
 
 MOST_SITES = 200
 NO_SITE = "(in no folder)"

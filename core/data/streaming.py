@@ -14,14 +14,14 @@ from typing import IO, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from core.data import archives, parquet
-from core.data.decode import THREADS, decode_to_size
-from core.data.decoding import Decoding
-from core.data.examining import examine, examine_file
-from core.data.imageset import NamedFile, Skipped
-from core.data.limits import Limits
-from core.data.listing import Tally, disk_name, list_folder
-from core.errors import AcclimateError
+from acclimate.core.data import archives, parquet
+from acclimate.core.data.decode import THREADS, decode_to_size
+from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.examining import examine, examine_file
+from acclimate.core.data.imageset import NamedFile, Skipped
+from acclimate.core.data.limits import Limits
+from acclimate.core.data.listing import Tally, disk_name, list_folder
+from acclimate.core.errors import AcclimateError
 
 _NO_LIMITS = Limits(files=sys.maxsize, unpacked_bytes=sys.maxsize, nesting=sys.maxsize)
 _LARGEST_IN_MEMORY = 2**25

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile
 
-from core.data.bit_depth import to_eight_bits
-from core.data.decoding import Decoded, Decoding, Remark
-from core.data.limits import MOST_PAGES, MOST_PIXELS, MOST_SLICES
-from core.data.photos import read_photo, upright
-from core.data.pixel_budget import Reserve
-from core.errors import AcclimateError
+from acclimate.core.data.bit_depth import to_eight_bits
+from acclimate.core.data.decoding import Decoded, Decoding, Remark
+from acclimate.core.data.limits import MOST_PAGES, MOST_PIXELS, MOST_SLICES
+from acclimate.core.data.photos import read_photo, upright
+from acclimate.core.data.pixel_budget import Reserve
+from acclimate.core.errors import AcclimateError
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _UNNAMED_CHANNELS = 4

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from core.files import written_aside
+from acclimate.core.files import written_aside
 
 # Apostrophes before a formula count as one too, so that adding and dropping one is exact.
 _FORMULA = re.compile(r"'*([\t\r\n]|\s*[=+\-@＝＋－＠])")

@@ -8,8 +8,8 @@ import timeit
 
 import torch
 
-from core.contract.config import JobConfig
-from core.errors import AcclimateError
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.errors import AcclimateError
 
 _NO_GPU = "PyTorch finds no GPU: check the driver."
 

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from huggingface_hub import ModelCard
 
-from core.contract.encoders import checkpoint_file
-from core.encoders.encoder import Encoder
+from acclimate.core.contract.encoders import checkpoint_file
+from acclimate.core.encoders.encoder import Encoder
 
 
 def licence_of(name: str, encoder: Encoder) -> str | None:

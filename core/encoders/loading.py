@@ -2,17 +2,17 @@
 
 from safetensors import SafetensorError
 
-from core.contract.encoders import (
+from acclimate.core.contract.encoders import (
     check_size,
     checkpoint_config,
     has_attention,
     reads_text,
 )
-from core.encoders.encoder import AttentionEncoder, Encoder
-from core.encoders.siglip import image_tower
-from core.encoders.timm_format import timm_network
-from core.encoders.transformers_format import transformers_network
-from core.errors import AcclimateError
+from acclimate.core.encoders.encoder import AttentionEncoder, Encoder
+from acclimate.core.encoders.siglip import image_tower
+from acclimate.core.encoders.timm_format import timm_network
+from acclimate.core.encoders.transformers_format import transformers_network
+from acclimate.core.errors import AcclimateError
 
 
 def load_encoder(name: str, size: int, drop_path: float = 0.0) -> Encoder:

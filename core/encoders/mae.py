@@ -9,9 +9,9 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional
 
-from core.contract.encoders import activation
-from core.encoders.encoder import AttentionEncoder
-from core.encoders.masks import random_mask
+from acclimate.core.contract.encoders import activation
+from acclimate.core.encoders.encoder import AttentionEncoder
+from acclimate.core.encoders.masks import random_mask
 
 
 class Decoder(nn.Module):

@@ -12,8 +12,8 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from core.contract.encoders import activation, checkpoint_file, siglip_tower, weight_files
-from core.encoders.weights import renamed
+from acclimate.core.contract.encoders import activation, checkpoint_file, siglip_tower, weight_files
+from acclimate.core.encoders.weights import renamed
 
 _TOKENS = "embeddings.token_embedding.weight"
 _TIMM_KEYS = (

@@ -8,15 +8,15 @@ import timm
 import torch
 from timm.models.vision_transformer import VisionTransformer, checkpoint_filter_fn
 
-from core.contract.encoders import (
+from acclimate.core.contract.encoders import (
     PICKLED_WEIGHTS,
     checkpoint_config,
     checkpoint_file,
     timm_name,
     weight_files,
 )
-from core.encoders.weights import read_weights
-from core.errors import AcclimateError
+from acclimate.core.encoders.weights import read_weights
+from acclimate.core.errors import AcclimateError
 
 
 def timm_network(name: str, architecture: str, size: int, drop_path: float) -> Any:

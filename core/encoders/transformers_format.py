@@ -10,15 +10,15 @@ from timm.layers.pos_embed import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
-from core.contract.encoders import (
+from acclimate.core.contract.encoders import (
     activation,
     checkpoint_config,
     weight_files,
 )
-from core.encoders.encoder import Encoder
-from core.encoders.mae import Decoder
-from core.encoders.weights import read_weights, renamed
-from core.errors import AcclimateError
+from acclimate.core.encoders.encoder import Encoder
+from acclimate.core.encoders.mae import Decoder
+from acclimate.core.encoders.weights import read_weights, renamed
+from acclimate.core.errors import AcclimateError
 
 _UNUSED = re.compile(r"decoder\.|classifier\.|pooler\.|embeddings\.mask_token")
 _DECODER = re.compile(r"^decoder\.(decoder_)?")

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
-from core.ensemble.ensemble import Ensemble, Given
-from core.ensemble.teacher import Teacher
-from core.features.neighbours import Flags, Floats, directions
+from acclimate.core.ensemble.ensemble import Ensemble, Given
+from acclimate.core.ensemble.teacher import Teacher
+from acclimate.core.features.neighbours import Flags, Floats, directions
 
 # All five were chosen on the whole field shifts.
 NOISE = 0.3

@@ -10,20 +10,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from core.contract.config import Depth, JobConfig
-from core.contract.encoders import has_attention
-from core.contract.methods import AUTO, METHODS, SOURCE_ONLY, UNTRAINED
-from core.contract.result import Column
-from core.features.modes import evaluating
-from core.features.neighbours import Floats
-from core.features.rows import Rows
-from core.features.views import Views
-from core.methods.distillation import Distillation
-from core.training import loop
-from core.training.checkpoints import Checkpoints
-from core.training.method import Method
-from core.training.recipes import Recipe, distillation_recipe, recipe_for
-from core.training.task import Task
+from acclimate.core.contract.config import Depth, JobConfig
+from acclimate.core.contract.encoders import has_attention
+from acclimate.core.contract.methods import AUTO, METHODS, SOURCE_ONLY, UNTRAINED
+from acclimate.core.contract.result import Column
+from acclimate.core.features.modes import evaluating
+from acclimate.core.features.neighbours import Floats
+from acclimate.core.features.rows import Rows
+from acclimate.core.features.views import Views
+from acclimate.core.methods.distillation import Distillation
+from acclimate.core.training import loop
+from acclimate.core.training.checkpoints import Checkpoints
+from acclimate.core.training.method import Method
+from acclimate.core.training.recipes import Recipe, distillation_recipe, recipe_for
+from acclimate.core.training.task import Task
 
 DEFAULT_METHODS = (SOURCE_ONLY, "utep", "mcc", "seebs+")
 """The yardstick, both papers' methods, and the best single method on Office-31, which also needs no attention."""
@@ -127,8 +127,8 @@ def build_method(
     if candidate.method == AUTO:
         return Distillation(task, torch.as_tensor(teacher, device=views.device)).to(views.device)
     entry = METHODS[candidate.method]
-    method: Method = resolve_name(f"core.methods.{entry.builder}")(task)
-    method = resolve_name(f"core.methods.{entry.plug_in}")(method) if entry.plug_in else method
+    method: Method = resolve_name(f"acclimate.core.methods.{entry.builder}")(task)
+    method = resolve_name(f"acclimate.core.methods.{entry.plug_in}")(method) if entry.plug_in else method
     return method.to(views.device)
 
 

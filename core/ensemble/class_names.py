@@ -3,11 +3,11 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from core.contract.encoders import shown_name
-from core.contract.methods import CLASS_NAMES
-from core.ensemble.ensemble import Ensemble
-from core.ensemble.rebias import scaled_softmax
-from core.features.neighbours import Floats, class_means
+from acclimate.core.contract.encoders import shown_name
+from acclimate.core.contract.methods import CLASS_NAMES
+from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.ensemble.rebias import scaled_softmax
+from acclimate.core.features.neighbours import Floats, class_means
 
 
 def captions(classes: list[str]) -> list[str]:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.contract.methods import METHODS, SOURCE_ONLY
-from core.contract.result import Column
-from core.ensemble.candidates import DEFAULT_METHODS, Trained, method_of
-from core.features.embeddings import Embeddings, join
-from core.features.neighbours import NEIGHBOURS, Floats, Integers, Neighbourhood, directions, nearest
-from core.methods.utep import Utep
+from acclimate.core.contract.methods import METHODS, SOURCE_ONLY
+from acclimate.core.contract.result import Column
+from acclimate.core.ensemble.candidates import DEFAULT_METHODS, Trained, method_of
+from acclimate.core.features.embeddings import Embeddings, join
+from acclimate.core.features.neighbours import NEIGHBOURS, Floats, Integers, Neighbourhood, directions, nearest
+from acclimate.core.methods.utep import Utep
 
 Given = Mapping[int, int | None]
 """A user's labels: position in the target → class, or None for no class."""

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from core.contract.encoders import shown_name
-from core.contract.methods import REBIAS, REBIAS_PLUS
-from core.ensemble.ensemble import JOINED, Ensemble
-from core.ensemble.probe import probe_logits
-from core.features.neighbours import Floats, Integers, class_means
+from acclimate.core.contract.encoders import shown_name
+from acclimate.core.contract.methods import REBIAS, REBIAS_PLUS
+from acclimate.core.ensemble.ensemble import JOINED, Ensemble
+from acclimate.core.ensemble.probe import probe_logits
+from acclimate.core.features.neighbours import Floats, Integers, class_means
 
 LOGIT_SPREAD = 3  # the logits' deviation before the softmax; 6 scores alike on the suite, and 1 a little lower
 ROUNDS = 3  # 6 score alike on the suite, and 1 nearly a point lower

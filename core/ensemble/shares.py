@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from core.ensemble.teacher import Teacher
+from acclimate.core.ensemble.teacher import Teacher
 
 ROUNDS = 200
 SHARPNESS = 10  # so that it is the labels that come in those shares, and not only the probabilities

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
-from core.contract.encoders import shown_name
-from core.contract.result import Column
-from core.ensemble.ensemble import Ensemble, Sampled
-from core.features.embeddings import Embeddings
+from acclimate.core.contract.encoders import shown_name
+from acclimate.core.contract.result import Column
+from acclimate.core.ensemble.ensemble import Ensemble, Sampled
+from acclimate.core.features.embeddings import Embeddings
 
 _SIGNALS = TypeAdapter(dict[str, Column])
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 
-from core.encoders.encoder import Encoder
-from core.ensemble.candidates import Trained
-from core.ensemble.ensemble import Ensemble
-from core.ensemble.probe import FOLDS, probe_logits
-from core.features.neighbours import Integers
+from acclimate.core.encoders.encoder import Encoder
+from acclimate.core.ensemble.candidates import Trained
+from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.ensemble.probe import FOLDS, probe_logits
+from acclimate.core.features.neighbours import Integers
 
 MOST_TRIED = 2000  # images of each domain, enough to tell two encoders that are two points apart
 

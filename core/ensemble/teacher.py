@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from core.contract.methods import REBIAS, REBIAS_PLUS, SOURCE_ONLY
-from core.ensemble.candidates import is_voter, method_of
-from core.ensemble.ensemble import JOINED, Ensemble
-from core.features.neighbours import Floats, Integers
+from acclimate.core.contract.methods import REBIAS, REBIAS_PLUS, SOURCE_ONLY
+from acclimate.core.ensemble.candidates import is_voter, method_of
+from acclimate.core.ensemble.ensemble import JOINED, Ensemble
+from acclimate.core.features.neighbours import Floats, Integers
 
 NAMES_WEIGHT, MERIT_POWER = 0.5, 4  # from the field shifts and PACS: names help only where they sort the source well
 REBIAS_PLUS_VOTES = 2  # where the others have one; 1 to 4 score alike on the suite

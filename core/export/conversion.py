@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from core.contract.job import Listener, Progress
-from core.contract.result import CONVERSION_FILE, Conversion, Precision, converted_name
-from core.data.decode import pixel_batches
-from core.data.imageset import ImageRecord, ImageSet
-from core.export.precision import write_fp16, write_int8
-from core.inference.engine import Engine
-from core.inference.model import Model
+from acclimate.core.contract.job import Listener, Progress
+from acclimate.core.contract.result import CONVERSION_FILE, Conversion, Precision, converted_name
+from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.export.precision import write_fp16, write_int8
+from acclimate.core.inference.engine import Engine
+from acclimate.core.inference.model import Model
 
 MOST_CHANGED = 0.1
 """A file that changes more of the labels is broken. Below that, the user judges by the measured agreement."""

@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn import functional
 
-from core.export.novelty import EXEMPLARS, are_one
-from core.features.neighbours import Floats
-from core.trust.calibration import SMOOTHING
+from acclimate.core.export.novelty import EXEMPLARS, are_one
+from acclimate.core.features.neighbours import Floats
+from acclimate.core.trust.calibration import SMOOTHING
 
 TEMPERATURE = 0.05  # of the cosines; the only value that was tried
 STRANGEST = 0.01  # a convention

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from core.contract.config import JobConfig
-from core.contract.encoders import shown_name
-from core.contract.result import FORMAT_VERSION, Parity
-from core.ensemble.student import Student
-from core.export import parity
-from core.export.exemplars import Exemplars, Judged
-from core.export.graph import Outputs, write_model
-from core.export.novelty import Novelty
-from core.features.neighbours import Integers, duplicate_groups
-from core.features.rows import digest
-from core.features.sample import Sample
-from core.trust.judging import Trust
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.encoders import shown_name
+from acclimate.core.contract.result import FORMAT_VERSION, Parity
+from acclimate.core.ensemble.student import Student
+from acclimate.core.export import parity
+from acclimate.core.export.exemplars import Exemplars, Judged
+from acclimate.core.export.graph import Outputs, write_model
+from acclimate.core.export.novelty import Novelty
+from acclimate.core.features.neighbours import Integers, duplicate_groups
+from acclimate.core.features.rows import digest
+from acclimate.core.features.sample import Sample
+from acclimate.core.trust.judging import Trust
 
 
 def outputs_of(student: Student, trust: Trust) -> Outputs:

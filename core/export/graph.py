@@ -12,17 +12,17 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from core.contract.result import SAFE
-from core.data.decode import DECODER_VERSION
-from core.data.decoding import Decoding
-from core.encoders.encoder import Encoder
-from core.errors import AcclimateError
-from core.export import ENCODER
-from core.export.exemplars import Exemplars, is_largest, is_positive
-from core.export.novelty import Novelty
-from core.features.cache_seal import read_sealed, write_sealed
-from core.inference.model import OUTPUTS
-from core.training.head import Head
+from acclimate.core.contract.result import SAFE
+from acclimate.core.data.decode import DECODER_VERSION
+from acclimate.core.data.decoding import Decoding
+from acclimate.core.encoders.encoder import Encoder
+from acclimate.core.errors import AcclimateError
+from acclimate.core.export import ENCODER
+from acclimate.core.export.exemplars import Exemplars, is_largest, is_positive
+from acclimate.core.export.novelty import Novelty
+from acclimate.core.features.cache_seal import read_sealed, write_sealed
+from acclimate.core.inference.model import OUTPUTS
+from acclimate.core.training.head import Head
 
 OPSET = 20
 IR_VERSION = 10

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from core.features.neighbours import NEAR_DUPLICATE
+from acclimate.core.features.neighbours import NEAR_DUPLICATE
 
 EXEMPLARS = 2048
 USUAL = 0.95

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from core.contract.result import Parity
-from core.data.decode import pixel_batches
-from core.data.imageset import ImageRecord
-from core.errors import AcclimateError
-from core.inference.model import Model
+from acclimate.core.contract.result import Parity
+from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.model import Model
 
 IMAGES = 32
 TOLERANCE = 0.005

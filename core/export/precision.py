@@ -12,8 +12,8 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from core.export import ENCODER
-from core.inference.model import CPU
+from acclimate.core.export import ENCODER
+from acclimate.core.inference.model import CPU
 
 EXACT_SHARE = 1 / 12
 """The first layers stay in float32, since every later one magnifies their errors."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from core.contract.result import Rule, read_report
+from acclimate.core.contract.result import Rule, read_report
 
 
 def write_ruled_model(parent: Path, rule: Rule, out: Path) -> None:

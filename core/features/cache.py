@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from core.contract.shards import Alone, Order, Peers
-from core.data.decode import DECODER_VERSION, pixel_batches
-from core.data.decoding import USUAL, Decoding
-from core.data.imageset import ImageRecord
-from core.encoders.arithmetic import quick_bfloat16, quick_float32
-from core.encoders.encoder import AttentionEncoder, Encoder
-from core.encoders.masks import KEPT_SHARE, attention_masks, committee_masks
-from core.features.augmentation import perturbation
-from core.features.neighbours import Floats
-from core.features.shards import Shards
+from acclimate.core.contract.shards import Alone, Order, Peers
+from acclimate.core.data.decode import DECODER_VERSION, pixel_batches
+from acclimate.core.data.decoding import USUAL, Decoding
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.encoders.arithmetic import quick_bfloat16, quick_float32
+from acclimate.core.encoders.encoder import AttentionEncoder, Encoder
+from acclimate.core.encoders.masks import KEPT_SHARE, attention_masks, committee_masks
+from acclimate.core.features.augmentation import perturbation
+from acclimate.core.features.neighbours import Floats
+from acclimate.core.features.shards import Shards
 
 CLEAN = "clean"
 """`[width]`: the whole image, always in float32, as the exported file sees it."""

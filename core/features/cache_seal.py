@@ -3,8 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from core.features.cache_limit import mark_used
-from core.files import written_aside
+from acclimate.core.features.cache_limit import mark_used
+from acclimate.core.files import written_aside
 
 _SEAL = hashlib.sha256().digest_size
 

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
-from core.features.neighbours import Floats, directions
+from acclimate.core.features.neighbours import Floats, directions
 
 FOLDS = 5
 

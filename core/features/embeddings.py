@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from core.features.neighbours import Floats, Neighbourhood
+from acclimate.core.features.neighbours import Floats, Neighbourhood
 
 
 @dataclass(frozen=True)

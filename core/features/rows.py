@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from core.contract.job import Answers, Job
-from core.data.imageset import ImageRecord
-from core.data.sites import sites_of
-from core.errors import AcclimateError
+from acclimate.core.contract.job import Answers, Job
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.data.sites import sites_of
+from acclimate.core.errors import AcclimateError
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from core.contract.quality import SAMPLE
-from core.features.neighbours import Integers
-from core.features.rows import Rows
+from acclimate.core.contract.quality import SAMPLE
+from acclimate.core.features.neighbours import Integers
+from acclimate.core.features.rows import Rows
 
 LEAST_PER_SITE = 1000  # a convention: enough to judge a site by itself
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from core.contract.config import JobConfig
-from core.contract.shards import Order
-from core.data.imageset import ImageRecord
-from core.encoders.arithmetic import has_bfloat16
-from core.encoders.devices import device_for
-from core.encoders.loading import load_encoder
-from core.errors import AcclimateError
-from core.features.cache import FeatureCache, joined
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.shards import Order
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.encoders.arithmetic import has_bfloat16
+from acclimate.core.encoders.devices import device_for
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.cache import FeatureCache, joined
 
 
 class Orders:

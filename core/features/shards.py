@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from core.contract.shards import SUFFIX
-from core.errors import AcclimateError
-from core.features.cache_limit import mark_used
-from core.files import written_aside
+from acclimate.core.contract.shards import SUFFIX
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.cache_limit import mark_used
+from acclimate.core.files import written_aside
 
 _ABSENT = -1
 

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from timm.layers.drop import DropPath
 from torch import Tensor, nn
 
-from core.contract.config import Depth
-from core.encoders.encoder import AttentionEncoder, Encoder
-from core.encoders.mae import Decoder, reconstruction_loss
-from core.encoders.masks import COMMITTEE_SIZE, attention_masks, committee_masks
-from core.features.augmentation import Augmentation, Transform, perturbation, training_augmentation
-from core.features.cache import PERTURBED_VIEWS
-from core.features.dropout import dropout
-from core.features.modes import evaluating
+from acclimate.core.contract.config import Depth
+from acclimate.core.encoders.encoder import AttentionEncoder, Encoder
+from acclimate.core.encoders.mae import Decoder, reconstruction_loss
+from acclimate.core.encoders.masks import COMMITTEE_SIZE, attention_masks, committee_masks
+from acclimate.core.features.augmentation import Augmentation, Transform, perturbation, training_augmentation
+from acclimate.core.features.cache import PERTURBED_VIEWS
+from acclimate.core.features.dropout import dropout
+from acclimate.core.features.modes import evaluating
 
 FEATURE_DROPOUT = 0.2
 

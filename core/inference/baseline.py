@@ -9,15 +9,15 @@ import onnxruntime
 import scipy
 from numpy.typing import NDArray
 
-from core.contract.result import Baseline
-from core.data.decode import decode
-from core.data.decoding import Decoding
-from core.data.imageset import ImageRecord, ImageSet
-from core.data.matching import ClassIndex
-from core.data.names import counted, quoted
-from core.data.tables import read_labels
-from core.errors import AcclimateError
-from core.inference.model import CPU
+from acclimate.core.contract.result import Baseline
+from acclimate.core.data.decode import decode
+from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.data.matching import ClassIndex
+from acclimate.core.data.names import counted, quoted
+from acclimate.core.data.tables import read_labels
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.model import CPU
 
 SCALINGS = (
     ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),

@@ -7,8 +7,8 @@ import scipy
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from core.errors import AcclimateError
-from core.inference.model import Model, Scores
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.model import Model, Scores
 
 WINDOW, LEAST_IMAGES = 100, 20
 EXAMPLES = 5

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from core.inference.model import CUDA, Model, Scores, offers_cuda
+from acclimate.core.inference.model import CUDA, Model, Scores, offers_cuda
 
 _GPU_BATCH = 32
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from core.contract.result import Accuracy, AgainstBaseline, Measurement, Recalibration, Verdict
-from core.data.names import counted
-from core.inference.scoring import labelled_accuracy
+from acclimate.core.contract.result import Accuracy, AgainstBaseline, Measurement, Recalibration, Verdict
+from acclimate.core.data.names import counted
+from acclimate.core.inference.scoring import labelled_accuracy
 
 SURE = 0.95  # a convention
 """The chance of being the better one from which a model is called so."""

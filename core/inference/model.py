@@ -12,9 +12,9 @@ import onnxruntime
 from numpy.typing import NDArray
 from PIL import Image
 
-from core.data.decode import resize
-from core.data.decoding import Decoding
-from core.errors import AcclimateError
+from acclimate.core.data.decode import resize
+from acclimate.core.data.decoding import Decoding
+from acclimate.core.errors import AcclimateError
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 OUTPUTS = ("probabilities", "novelty", "reliability", "unknown", "accept", "departure")

@@ -5,13 +5,13 @@ from itertools import tee
 from pathlib import Path
 from typing import Any
 
-from core.data.decode import FORMAT_NAMES
-from core.data.imageset import Skipped
-from core.data.streaming import Outcome, Picture, ahead, stream_images
-from core.errors import AcclimateError
-from core.inference.drift import Drift, Monitor
-from core.inference.engine import Engine
-from core.inference.model import UNLIKE, Model, Scores
+from acclimate.core.data.decode import FORMAT_NAMES
+from acclimate.core.data.imageset import Skipped
+from acclimate.core.data.streaming import Outcome, Picture, ahead, stream_images
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.drift import Drift, Monitor
+from acclimate.core.inference.engine import Engine
+from acclimate.core.inference.model import UNLIKE, Model, Scores
 
 DRIFTED_SHARE, FEWEST_DRIFTED = 0.25, 3
 """Of novel images: five times the share that is usual, and not one or two strays."""

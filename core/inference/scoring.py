@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import scipy  # which loads scipy.stats only when it is used: that takes a second
 from pydantic import BaseModel
 
-from core.contract.result import Accuracy
-from core.data.names import name_key, quoted
-from core.errors import AcclimateError
+from acclimate.core.contract.result import Accuracy
+from acclimate.core.data.names import name_key, quoted
+from acclimate.core.errors import AcclimateError
 
 Labels = Mapping[str, str]
 """By path."""

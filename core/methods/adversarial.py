@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from core.features.dropout import Dropout
-from core.features.views import Views
-from core.training.method import Method, Terms, masked_mean
-from core.training.task import Batch
+from acclimate.core.features.dropout import Dropout
+from acclimate.core.features.views import Views
+from acclimate.core.training.method import Method, Terms, masked_mean
+from acclimate.core.training.task import Batch
 
 
 class Pass(NamedTuple):

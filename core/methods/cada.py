@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from core.methods.adversarial import Host, Pass, discriminator, reverse_gradient
-from core.training.head import Head, bottleneck, hidden_classifier
-from core.training.task import Batch, Task
+from acclimate.core.methods.adversarial import Host, Pass, discriminator, reverse_gradient
+from acclimate.core.training.head import Head, bottleneck, hidden_classifier
+from acclimate.core.training.task import Batch, Task
 
 DRAWS = 100
 HIDDEN = 128

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from core.methods.adversarial import Host, Pass, discriminator
-from core.training.method import certainty
-from core.training.task import Batch, Task
+from acclimate.core.methods.adversarial import Host, Pass, discriminator
+from acclimate.core.training.method import certainty
+from acclimate.core.training.task import Batch, Task
 
 RANDOM_WIDTH = 1024
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from core.training.method import Signal
+from acclimate.core.training.method import Signal
 
 CONFIDENT = 0.5
 

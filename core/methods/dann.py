@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from core.methods.adversarial import Host, discriminator
-from core.training.task import Task
+from acclimate.core.methods.adversarial import Host, discriminator
+from acclimate.core.training.task import Task
 
 
 class Dann(Host):

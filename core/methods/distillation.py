@@ -5,10 +5,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from core.features.views import Views
-from core.training.head import Head
-from core.training.method import Method, Terms
-from core.training.task import Batch, Task, class_balance
+from acclimate.core.features.views import Views
+from acclimate.core.training.head import Head
+from acclimate.core.training.method import Method, Terms
+from acclimate.core.training.task import Batch, Task, class_balance
 
 SHARPENING = 2
 """The power of the teacher's probabilities. A mean of candidates is too flat for the model to copy its labels."""

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from core.features.views import Views
-from core.training.method import Method, Terms, certainty
-from core.training.task import Batch
+from acclimate.core.features.views import Views
+from acclimate.core.training.method import Method, Terms, certainty
+from acclimate.core.training.task import Batch
 
 TEMPERATURE = 2.5
 

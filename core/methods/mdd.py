@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from core.features.dropout import Dropout
-from core.methods.adversarial import Host
-from core.training.head import Head, bottleneck, hidden_classifier
-from core.training.method import masked_mean
-from core.training.task import Batch, Task
+from acclimate.core.features.dropout import Dropout
+from acclimate.core.methods.adversarial import Host
+from acclimate.core.training.head import Head, bottleneck, hidden_classifier
+from acclimate.core.training.method import masked_mean
+from acclimate.core.training.task import Batch, Task
 
 MARGIN = 4
 REVERSAL = 0.1

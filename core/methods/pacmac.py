@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from core.features.views import Views
-from core.methods.committee import Vote, committee_vote, vote_signals
-from core.training.method import Method, Signal, Terms
-from core.training.task import Batch
+from acclimate.core.features.views import Views
+from acclimate.core.methods.committee import Vote, committee_vote, vote_signals
+from acclimate.core.training.method import Method, Signal, Terms
+from acclimate.core.training.task import Batch
 
 WEIGHT = 0.1
 

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from core.contract.config import Selection
-from core.features.modes import evaluating
-from core.features.views import Views
-from core.methods.committee import Vote, committee_vote, vote_signals
-from core.methods.energy import Scal, Scon, energy_selection, free_energy
-from core.training.head import BatchNorm
-from core.training.method import Method, Signal, Terms, masked_mean
-from core.training.task import Batch, Task
+from acclimate.core.contract.config import Selection
+from acclimate.core.features.modes import evaluating
+from acclimate.core.features.views import Views
+from acclimate.core.methods.committee import Vote, committee_vote, vote_signals
+from acclimate.core.methods.energy import Scal, Scon, energy_selection, free_energy
+from acclimate.core.training.head import BatchNorm
+from acclimate.core.training.method import Method, Signal, Terms, masked_mean
+from acclimate.core.training.task import Batch, Task
 
 WEIGHT = 0.1
 """Of each term beside the source's cross-entropy."""

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from core.features.modes import evaluating
-from core.features.views import Views
-from core.methods.committee import last_member
-from core.training.head import Head, bottleneck
-from core.training.method import Method, Signal, Terms, entropy
-from core.training.task import Batch, Task, class_balance
+from acclimate.core.features.modes import evaluating
+from acclimate.core.features.views import Views
+from acclimate.core.methods.committee import last_member
+from acclimate.core.training.head import Head, bottleneck
+from acclimate.core.training.method import Method, Signal, Terms, entropy
+from acclimate.core.training.task import Batch, Task, class_balance
 
 TEMPERATURE = 0.05
 REMEMBERED = 256

@@ -1,8 +1,8 @@
 """No adaptation: the yardstick for every claim."""
 
-from core.features.views import Views
-from core.training.method import Method, Terms
-from core.training.task import Batch
+from acclimate.core.features.views import Views
+from acclimate.core.training.method import Method, Terms
+from acclimate.core.training.task import Batch
 
 
 class SourceOnly(Method):

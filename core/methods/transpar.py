@@ -5,14 +5,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from core.features.discrepancy import a_distance
-from core.features.modes import evaluating
-from core.features.views import Views
-from core.methods.adversarial import Host, Pass
-from core.methods.dann import Dann
-from core.methods.mdd import Mdd
-from core.training.method import entropy
-from core.training.task import Batch, Task
+from acclimate.core.features.discrepancy import a_distance
+from acclimate.core.features.modes import evaluating
+from acclimate.core.features.views import Views
+from acclimate.core.methods.adversarial import Host, Pass
+from acclimate.core.methods.dann import Dann
+from acclimate.core.methods.mdd import Mdd
+from acclimate.core.training.method import entropy
+from acclimate.core.training.task import Batch, Task
 
 MOST_MEASURED = 500
 """Images from each domain behind the A-distance."""

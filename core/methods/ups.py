@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from core.features.dropout import Dropout
-from core.features.modes import evaluating
-from core.features.views import Views
-from core.methods.adversarial import Pass
-from core.methods.dann import Dann
-from core.training.method import Signal, Terms, complement, masked_mean
-from core.training.task import Batch, Task
+from acclimate.core.features.dropout import Dropout
+from acclimate.core.features.modes import evaluating
+from acclimate.core.features.views import Views
+from acclimate.core.methods.adversarial import Pass
+from acclimate.core.methods.dann import Dann
+from acclimate.core.training.method import Signal, Terms, complement, masked_mean
+from acclimate.core.training.task import Batch, Task
 
 PASSES = 10
 

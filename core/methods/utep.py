@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from core.contract.config import Form
-from core.features.modes import evaluating
-from core.features.views import Views
-from core.methods.adversarial import Host, Pass
-from core.training.method import Method, Signal, Terms, complement, masked_mean
-from core.training.task import Batch
+from acclimate.core.contract.config import Form
+from acclimate.core.features.modes import evaluating
+from acclimate.core.features.views import Views
+from acclimate.core.methods.adversarial import Host, Pass
+from acclimate.core.training.method import Method, Signal, Terms, complement, masked_mean
+from acclimate.core.training.task import Batch
 
 BIAS_PASSES = 3
 

@@ -8,26 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from core.contract.config import JobConfig
-from core.contract.encoders import family_of, nearest_size, patch_size, reads_text, shown_name
-from core.contract.methods import METHODS
-from core.contract.shards import Peers
-from core.data.decode import pixel_batches
-from core.data.imageset import ImageRecord
-from core.encoders.arithmetic import has_bfloat16
-from core.encoders.encoder import AttentionEncoder, Encoder
-from core.encoders.loading import load_encoder
-from core.encoders.siglip import TextTower
-from core.encoders.transformers_format import load_decoder
-from core.errors import AcclimateError
-from core.export import parity
-from core.features.cache import CLEAN, MASKED, PERTURBED, PERTURBED_VIEWS, ROUGH, ROUGH_MASKED, FeatureCache
-from core.features.embeddings import Embeddings
-from core.features.neighbours import Floats
-from core.features.rows import Rows
-from core.features.views import CachedViews, LiveViews
-from core.pipeline.progress import Tracker
-from core.training.recipes import recipe_for
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.encoders import family_of, nearest_size, patch_size, reads_text, shown_name
+from acclimate.core.contract.methods import METHODS
+from acclimate.core.contract.shards import Peers
+from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.encoders.arithmetic import has_bfloat16
+from acclimate.core.encoders.encoder import AttentionEncoder, Encoder
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.encoders.siglip import TextTower
+from acclimate.core.encoders.transformers_format import load_decoder
+from acclimate.core.errors import AcclimateError
+from acclimate.core.export import parity
+from acclimate.core.features.cache import CLEAN, MASKED, PERTURBED, PERTURBED_VIEWS, ROUGH, ROUGH_MASKED, FeatureCache
+from acclimate.core.features.embeddings import Embeddings
+from acclimate.core.features.neighbours import Floats
+from acclimate.core.features.rows import Rows
+from acclimate.core.features.views import CachedViews, LiveViews
+from acclimate.core.pipeline.progress import Tracker
+from acclimate.core.training.recipes import recipe_for
 
 PREPARING = "Preparing the images"
 

@@ -7,31 +7,31 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from core.contract.job import Job, Listener
-from core.contract.result import BASELINE_FILE, CANDIDATES_FILE, Parity
-from core.contract.shards import Peers
-from core.ensemble.answers import learn
-from core.ensemble.candidates import Candidate, Trained, chosen_candidate, fit
-from core.ensemble.class_names import add_class_names, captions
-from core.ensemble.ensemble import Ensemble, Sampled
-from core.ensemble.rebias import add_rebias
-from core.ensemble.shares import with_shares
-from core.ensemble.stored import save_ensemble
-from core.ensemble.student import Student, best_learner
-from core.ensemble.teacher import Teacher, combine_sites
-from core.export.exporting import export_student, outputs_of
-from core.export.graph import Outputs
-from core.features.neighbours import Floats
-from core.features.views import CachedViews, LiveViews
-from core.pipeline.embedding import Need
-from core.pipeline.rest import all_votes, label_rest
-from core.pipeline.run import COMBINING, EXPORTING, JUDGING, WRITING, Run, training_stage
-from core.report.describing import Description
-from core.report.findings import Findings, merged, of_sample
-from core.report.writing import write_reports
-from core.training.checkpoints import Checkpoints
-from core.trust.judging import Trust, label_free_against
-from core.trust.sites import judge_sites
+from acclimate.core.contract.job import Job, Listener
+from acclimate.core.contract.result import BASELINE_FILE, CANDIDATES_FILE, Parity
+from acclimate.core.contract.shards import Peers
+from acclimate.core.ensemble.answers import learn
+from acclimate.core.ensemble.candidates import Candidate, Trained, chosen_candidate, fit
+from acclimate.core.ensemble.class_names import add_class_names, captions
+from acclimate.core.ensemble.ensemble import Ensemble, Sampled
+from acclimate.core.ensemble.rebias import add_rebias
+from acclimate.core.ensemble.shares import with_shares
+from acclimate.core.ensemble.stored import save_ensemble
+from acclimate.core.ensemble.student import Student, best_learner
+from acclimate.core.ensemble.teacher import Teacher, combine_sites
+from acclimate.core.export.exporting import export_student, outputs_of
+from acclimate.core.export.graph import Outputs
+from acclimate.core.features.neighbours import Floats
+from acclimate.core.features.views import CachedViews, LiveViews
+from acclimate.core.pipeline.embedding import Need
+from acclimate.core.pipeline.rest import all_votes, label_rest
+from acclimate.core.pipeline.run import COMBINING, EXPORTING, JUDGING, WRITING, Run, training_stage
+from acclimate.core.report.describing import Description
+from acclimate.core.report.findings import Findings, merged, of_sample
+from acclimate.core.report.writing import write_reports
+from acclimate.core.training.checkpoints import Checkpoints
+from acclimate.core.trust.judging import Trust, label_free_against
+from acclimate.core.trust.sites import judge_sites
 
 Features = dict[str, CachedViews]
 """By encoder."""

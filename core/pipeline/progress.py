@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
-from core.contract.job import Epoch, Listener, Progress
-from core.training.loop import Step
+from acclimate.core.contract.job import Epoch, Listener, Progress
+from acclimate.core.training.loop import Step
 
 SMALLEST_NEWS = 0.002
 LONGEST_SILENCE = 2

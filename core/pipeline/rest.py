@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 from torch import Tensor
 
-from core.ensemble.candidates import Trained
-from core.ensemble.ensemble import NO_VOTE, Ensemble
-from core.ensemble.student import Student
-from core.export.exemplars import Exemplars
-from core.features.cache import CLEAN, ROUGH, FeatureCache
-from core.features.neighbours import Integers
-from core.pipeline.run import LABELLING_REST, LOOKING_AT_REST, LOOKING_CLOSELY_AT_REST, VOTING_ON_REST, Run
-from core.report.findings import Findings, LookAlikes
+from acclimate.core.ensemble.candidates import Trained
+from acclimate.core.ensemble.ensemble import NO_VOTE, Ensemble
+from acclimate.core.ensemble.student import Student
+from acclimate.core.export.exemplars import Exemplars
+from acclimate.core.features.cache import CLEAN, ROUGH, FeatureCache
+from acclimate.core.features.neighbours import Integers
+from acclimate.core.pipeline.run import LABELLING_REST, LOOKING_AT_REST, LOOKING_CLOSELY_AT_REST, VOTING_ON_REST, Run
+from acclimate.core.report.findings import Findings, LookAlikes
 
 CHUNK = 4096
 

@@ -5,11 +5,11 @@ import shutil
 from importlib.metadata import version
 from pathlib import Path
 
-from core.contract.encoders import is_hub_name
-from core.contract.job import Job, Listener
-from core.features.rows import Rows, digest
-from core.pipeline.job import run_job
-from core.training.checkpoints import Checkpoints
+from acclimate.core.contract.encoders import is_hub_name
+from acclimate.core.contract.job import Job, Listener
+from acclimate.core.features.rows import Rows, digest
+from acclimate.core.pipeline.job import run_job
+from acclimate.core.training.checkpoints import Checkpoints
 
 
 def run_or_resume(job: Job, out: Path, cache: Path, listener: Listener) -> None:

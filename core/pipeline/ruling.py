@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from core.contract.result import CHILD_INPUTS, FIGURES_FILE, Figure, Rule, read_report
-from core.export.ruling import write_ruled_model
-from core.report.writing import write_summary
+from acclimate.core.contract.result import CHILD_INPUTS, FIGURES_FILE, Figure, Rule, read_report
+from acclimate.core.export.ruling import write_ruled_model
+from acclimate.core.report.writing import write_summary
 
 
 def apply_rule(parent: Path, rule: Rule, out: Path) -> None:

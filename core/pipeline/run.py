@@ -6,25 +6,25 @@ from pathlib import Path
 
 import numpy as np
 
-from core.contract.checking import check_config, shares_of
-from core.contract.job import Job, Listener
-from core.contract.methods import AUTO
-from core.contract.result import CANDIDATES_FILE
-from core.contract.shards import Peers
-from core.encoders.devices import device_for, device_name
-from core.ensemble.candidates import Candidate, candidates_for, chosen_candidate
-from core.ensemble.stored import load_ensemble
-from core.errors import AcclimateError
-from core.export import parity
-from core.export.graph import check_exportable
-from core.features.cache import CLEAN, ROUGH
-from core.features.rows import Rows
-from core.features.sample import Sample
-from core.inference.baseline import is_model, load_baseline
-from core.pipeline.embedding import PREPARING, Embedder, Need
-from core.pipeline.progress import Tracker
-from core.training.checkpoints import Checkpoints
-from core.trust.scoring import Scorer
+from acclimate.core.contract.checking import check_config, shares_of
+from acclimate.core.contract.job import Job, Listener
+from acclimate.core.contract.methods import AUTO
+from acclimate.core.contract.result import CANDIDATES_FILE
+from acclimate.core.contract.shards import Peers
+from acclimate.core.encoders.devices import device_for, device_name
+from acclimate.core.ensemble.candidates import Candidate, candidates_for, chosen_candidate
+from acclimate.core.ensemble.stored import load_ensemble
+from acclimate.core.errors import AcclimateError
+from acclimate.core.export import parity
+from acclimate.core.export.graph import check_exportable
+from acclimate.core.features.cache import CLEAN, ROUGH
+from acclimate.core.features.rows import Rows
+from acclimate.core.features.sample import Sample
+from acclimate.core.inference.baseline import is_model, load_baseline
+from acclimate.core.pipeline.embedding import PREPARING, Embedder, Need
+from acclimate.core.pipeline.progress import Tracker
+from acclimate.core.training.checkpoints import Checkpoints
+from acclimate.core.trust.scoring import Scorer
 
 COMBINING, JUDGING = "Combining the candidates", "Judging the labels"
 EXPORTING, WRITING = "Exporting and checking the model", "Writing the report"

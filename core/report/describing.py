@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from core.contract.encoders import shown_name
-from core.contract.job import Job
-from core.contract.methods import AUTO, SOURCE_ONLY
-from core.contract.result import (
+from acclimate.core.contract.encoders import shown_name
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.methods import AUTO, SOURCE_ONLY
+from acclimate.core.contract.result import (
     BASELINE,
     SAFE,
     Candidate,
@@ -21,21 +21,21 @@ from core.contract.result import (
     Prediction,
     Report,
 )
-from core.data.names import counted, quoted
-from core.encoders.devices import gpu_too_old
-from core.encoders.licence import licence_of
-from core.ensemble.answers import questions
-from core.ensemble.ensemble import NO_VOTE, Ensemble
-from core.ensemble.student import Student
-from core.ensemble.teacher import Teacher
-from core.features.neighbours import Flags, Integers
-from core.features.sample import Sample
-from core.inference.measuring import Claim
-from core.report.diagnostics import diagnose
-from core.report.findings import Findings
-from core.trust.judging import Trust
-from core.trust.mislabelled import suspects
-from core.trust.scoring import Scorer
+from acclimate.core.data.names import counted, quoted
+from acclimate.core.encoders.devices import gpu_too_old
+from acclimate.core.encoders.licence import licence_of
+from acclimate.core.ensemble.answers import questions
+from acclimate.core.ensemble.ensemble import NO_VOTE, Ensemble
+from acclimate.core.ensemble.student import Student
+from acclimate.core.ensemble.teacher import Teacher
+from acclimate.core.features.neighbours import Flags, Integers
+from acclimate.core.features.sample import Sample
+from acclimate.core.inference.measuring import Claim
+from acclimate.core.report.diagnostics import diagnose
+from acclimate.core.report.findings import Findings
+from acclimate.core.trust.judging import Trust
+from acclimate.core.trust.mislabelled import suspects
+from acclimate.core.trust.scoring import Scorer
 
 SHOWN_MISLABELLED = 200
 _CHUNK = 4096

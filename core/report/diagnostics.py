@@ -4,19 +4,19 @@ import numpy as np
 import torch
 from sklearn.manifold import TSNE
 
-from core.contract.result import Diagnostics, Histograms, KeptPatches, MapPoint
-from core.data.decode import decode, resize
-from core.data.decoding import Decoding
-from core.data.imageset import ImageRecord
-from core.encoders.encoder import AttentionEncoder
-from core.encoders.masks import attention_masks, committee_masks
-from core.ensemble.ensemble import Ensemble
-from core.ensemble.student import Student
-from core.features.discrepancy import a_distance
-from core.features.modes import evaluating
-from core.features.neighbours import Floats, directions
-from core.features.rows import Rows
-from core.methods.energy import free_energy
+from acclimate.core.contract.result import Diagnostics, Histograms, KeptPatches, MapPoint
+from acclimate.core.data.decode import decode, resize
+from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.encoders.encoder import AttentionEncoder
+from acclimate.core.encoders.masks import attention_masks, committee_masks
+from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.ensemble.student import Student
+from acclimate.core.features.discrepancy import a_distance
+from acclimate.core.features.modes import evaluating
+from acclimate.core.features.neighbours import Floats, directions
+from acclimate.core.features.rows import Rows
+from acclimate.core.methods.energy import free_energy
 
 MOST_DRAWN = 400
 """Images from each domain behind the map and the A-distance."""

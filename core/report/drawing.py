@@ -6,7 +6,7 @@ import warnings
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
-from core.contract.result import Figure
+from acclimate.core.contract.result import Figure
 
 SOURCE, TARGET, UNADAPTED = "#94a3b8", "#0f766e", "#f59e0b"
 STYLE = {

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.ensemble.ensemble import Ensemble, Given
-from core.ensemble.student import Student
-from core.features.neighbours import NEAR_DUPLICATE, Flags, Floats, Index, Integers, directions, nearest
-from core.trust.judging import Trust
+from acclimate.core.ensemble.ensemble import Ensemble, Given
+from acclimate.core.ensemble.student import Student
+from acclimate.core.features.neighbours import NEAR_DUPLICATE, Flags, Floats, Index, Integers, directions, nearest
+from acclimate.core.trust.judging import Trust
 
 SHOWN_CLASSES, SHOWN_NEIGHBOURS = 3, 4
 SHOWN_EFFORT = 16  # of the search for neighbours that are only shown, which runs for every image

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure as Canvas
 
-from core.contract.job import Epoch
-from core.contract.result import Diagnostics, Figure, Histograms, KeptPatches
-from core.data.decode import decode, resize
-from core.data.decoding import Decoding
-from core.data.imageset import ImageSet
-from core.report.drawing import SOURCE, TARGET, finished, new_axes, new_panels
+from acclimate.core.contract.job import Epoch
+from acclimate.core.contract.result import Diagnostics, Figure, Histograms, KeptPatches
+from acclimate.core.data.decode import decode, resize
+from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.report.drawing import SOURCE, TARGET, finished, new_axes, new_panels
 
 PATCH_PIXELS = 10
 

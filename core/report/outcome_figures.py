@@ -6,8 +6,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
-from core.contract.result import Figure, Report
-from core.report.drawing import SOURCE, TARGET, UNADAPTED, finished, new_axes, new_panels
+from acclimate.core.contract.result import Figure, Report
+from acclimate.core.report.drawing import SOURCE, TARGET, UNADAPTED, finished, new_axes, new_panels
 
 MOST_CLASSES = 40
 

@@ -8,13 +8,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 
-from core.contract.job import Epoch
-from core.contract.result import FIGURES_FILE, PREDICTIONS_FILE, Figure, Prediction, Report
-from core.data.imageset import ImageSet
-from core.data.writing import write_table
-from core.report.drawing import STYLE
-from core.report.method_figures import diagnostic_figures, training_figures
-from core.report.outcome_figures import outcome_figures
+from acclimate.core.contract.job import Epoch
+from acclimate.core.contract.result import FIGURES_FILE, PREDICTIONS_FILE, Figure, Prediction, Report
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.data.writing import write_table
+from acclimate.core.report.drawing import STYLE
+from acclimate.core.report.method_figures import diagnostic_figures, training_figures
+from acclimate.core.report.outcome_figures import outcome_figures
 
 COLUMNS = ("path", "label", "confidence", "reliability", "selected", "unknown")
 
@@ -46,7 +46,9 @@ def write_reports(
 
 def write_summary(out: Path, report: Report, figures: list[Figure]) -> None:
     (out / "report.json").write_text(report.model_dump_json(indent=2), encoding="utf-8")
-    templates = Environment(loader=PackageLoader("core.report", ""), autoescape=True, undefined=StrictUndefined)
+    templates = Environment(
+        loader=PackageLoader("acclimate.core.report", ""), autoescape=True, undefined=StrictUndefined
+    )
     templates.filters["percent"] = "{:.0%}".format
     page = templates.get_template("report.html.jinja").render(report=report, figures=figures)
     (out / "report.html").write_text(page, encoding="utf-8")

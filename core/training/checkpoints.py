@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from core.features.cache_seal import read_sealed, write_sealed
+from acclimate.core.features.cache_seal import read_sealed, write_sealed
 
 INTERVAL_SECONDS = 15
 MOST_AT_RISK = 0.25

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from core.features.dropout import Dropout
-from core.training.task import Task
+from acclimate.core.features.dropout import Dropout
+from acclimate.core.training.task import Task
 
 
 class Head(nn.Module):

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from core.contract.job import Epoch
-from core.features.views import Views
-from core.training.method import Method, Terms
+from acclimate.core.contract.job import Epoch
+from acclimate.core.features.views import Views
+from acclimate.core.training.method import Method, Terms
 
 
 class History:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from core.contract.job import Epoch
-from core.errors import AcclimateError
-from core.features.views import Views
-from core.training.checkpoints import Checkpoints
-from core.training.history import History
-from core.training.method import ADAPTATION, Method, Stage
-from core.training.optimisers import optimiser_for
-from core.training.task import Batch, Sampler
+from acclimate.core.contract.job import Epoch
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.views import Views
+from acclimate.core.training.checkpoints import Checkpoints
+from acclimate.core.training.history import History
+from acclimate.core.training.method import ADAPTATION, Method, Stage
+from acclimate.core.training.optimisers import optimiser_for
+from acclimate.core.training.task import Batch, Sampler
 
 
 class Step(NamedTuple):

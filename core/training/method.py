@@ -8,10 +8,10 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from torch.nn import functional
 
-from core.features.views import Views
-from core.training.head import Head, standard_head
-from core.training.recipes import Recipe
-from core.training.task import Batch, Task
+from acclimate.core.features.views import Views
+from acclimate.core.training.head import Head, standard_head
+from acclimate.core.training.recipes import Recipe
+from acclimate.core.training.task import Batch, Task
 
 ADAPTATION = "adaptation"
 

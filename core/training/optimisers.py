@@ -7,9 +7,9 @@ import torch
 from timm.optim._param_groups import param_groups_layer_decay, param_groups_weight_decay
 from torch import nn
 
-from core.features.views import LiveViews, Views
-from core.training.method import Method
-from core.training.recipes import Recipe
+from acclimate.core.features.views import LiveViews, Views
+from acclimate.core.training.method import Method
+from acclimate.core.training.recipes import Recipe
 
 
 def optimiser_for(recipe: Recipe, method: Method, views: Views) -> torch.optim.Optimizer:

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from core.contract.config import SELF_TRAINING_STEPS, JobConfig
-from core.contract.methods import Family
-from core.features.augmentation import Augmentation
-from core.features.views import Views
+from acclimate.core.contract.config import SELF_TRAINING_STEPS, JobConfig
+from acclimate.core.contract.methods import Family
+from acclimate.core.features.augmentation import Augmentation
+from acclimate.core.features.views import Views
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from core.contract.config import JobConfig
-from core.features.rows import Rows
-from core.features.views import Views
-from core.training.recipes import Recipe
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.features.rows import Rows
+from acclimate.core.features.views import Views
+from acclimate.core.training.recipes import Recipe
 
 
 @dataclass(frozen=True)

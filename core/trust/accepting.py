@@ -7,11 +7,11 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from core.contract.result import Recalibration, Rule
-from core.data.matching import ClassIndex
-from core.data.names import quoted
-from core.errors import AcclimateError
-from core.inference.measuring import fit_correction
+from acclimate.core.contract.result import Recalibration, Rule
+from acclimate.core.data.matching import ClassIndex
+from acclimate.core.data.names import quoted
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.measuring import fit_correction
 
 RISK = 0.1  # a convention
 """The chance, over the draw of the answers, that a guarantee does not hold."""

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit
 from sklearn.preprocessing import normalize
 
-from core.contract.result import Accuracy
-from core.features.neighbours import Floats, Neighbourhood, class_means
-from core.trust.shift import Shift
+from acclimate.core.contract.result import Accuracy
+from acclimate.core.features.neighbours import Floats, Neighbourhood, class_means
+from acclimate.core.trust.shift import Shift
 
 
 class Calibration(NamedTuple):

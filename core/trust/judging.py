@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from core.contract.result import Accuracy, AgainstBaseline, JobWarning, Site, Verdict
-from core.ensemble.answers import pinned
-from core.ensemble.ensemble import Ensemble, Given
-from core.features.neighbours import Flags, Floats, Integers
-from core.inference.measuring import SAME
-from core.trust import calibration
-from core.trust.calibration import FITTED, Calibration
-from core.trust.shift import Shift
-from core.trust.unknown import familiarity, seems_unknown
-from core.trust.warnings import WEAKENS_EVIDENCE, class_warnings, dissent_warnings, job_warnings
+from acclimate.core.contract.result import Accuracy, AgainstBaseline, JobWarning, Site, Verdict
+from acclimate.core.ensemble.answers import pinned
+from acclimate.core.ensemble.ensemble import Ensemble, Given
+from acclimate.core.features.neighbours import Flags, Floats, Integers
+from acclimate.core.inference.measuring import SAME
+from acclimate.core.trust import calibration
+from acclimate.core.trust.calibration import FITTED, Calibration
+from acclimate.core.trust.shift import Shift
+from acclimate.core.trust.unknown import familiarity, seems_unknown
+from acclimate.core.trust.warnings import WEAKENS_EVIDENCE, class_warnings, dissent_warnings, job_warnings
 
 LEAST_ACCURACY = 0.7  # a convention: below it, too many labels are in doubt for a verdict
 LEAST_GAIN = 0.025  # half and double find as many gains on the suite

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from core.ensemble.probe import held_out_logits
-from core.features.neighbours import Floats, Integers, directions, nearest
+from acclimate.core.ensemble.probe import held_out_logits
+from acclimate.core.features.neighbours import Floats, Integers, directions, nearest
 
 ASKED, AGREEING = 5, 4  # a convention: nearly all of a few neighbours
 

@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from core.contract.job import Answers
-from core.contract.result import AgainstBaseline, Evaluation, Measurement
-from core.features.modes import evaluating
-from core.features.neighbours import Flags, Integers
-from core.features.sample import Sample
-from core.inference.measuring import Claim, against_baseline, measure
-from core.inference.scoring import labelled_accuracy
-from core.training.loop import Step
+from acclimate.core.contract.job import Answers
+from acclimate.core.contract.result import AgainstBaseline, Evaluation, Measurement
+from acclimate.core.features.modes import evaluating
+from acclimate.core.features.neighbours import Flags, Integers
+from acclimate.core.features.sample import Sample
+from acclimate.core.inference.measuring import Claim, against_baseline, measure
+from acclimate.core.inference.scoring import labelled_accuracy
+from acclimate.core.training.loop import Step
 
 NO_LABEL = -1
 

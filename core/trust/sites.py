@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from core.contract.result import Accuracy, JobWarning, Site, Verdict
-from core.data.names import quoted
-from core.ensemble.ensemble import Ensemble
-from core.ensemble.teacher import Teacher
-from core.features.neighbours import Integers
-from core.features.sample import Sample
-from core.trust.judging import Judge, Trust
+from acclimate.core.contract.result import Accuracy, JobWarning, Site, Verdict
+from acclimate.core.data.names import quoted
+from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.ensemble.teacher import Teacher
+from acclimate.core.features.neighbours import Integers
+from acclimate.core.features.sample import Sample
+from acclimate.core.trust.judging import Judge, Trust
 
 _REASONS: dict[Verdict, str] = {
     "uncertain": "There is no telling without labels at {}.",

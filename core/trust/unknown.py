@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from core.ensemble.ensemble import Ensemble
-from core.features.neighbours import NEIGHBOURS, Flags, Floats, Integers, class_means, nearest
+from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.features.neighbours import NEIGHBOURS, Flags, Floats, Integers, class_means, nearest
 
 UNKNOWN_BELOW = 0.17  # chosen on PACS with two classes withheld from the source
 UNKNOWN_BELOW_SHARE = 0.3  # chosen on PACS with two classes withheld from the source

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import entropy
 
-from core.contract.result import JobWarning
-from core.features.neighbours import Flags, Integers
-from core.trust.shift import Shift
+from acclimate.core.contract.result import JobWarning
+from acclimate.core.features.neighbours import Flags, Integers
+from acclimate.core.trust.shift import Shift
 
 WEAKENS_EVIDENCE = {
     "shift_too_large": "the target is too unlike the source",

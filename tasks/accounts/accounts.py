@@ -10,14 +10,22 @@ from argon2.exceptions import VerificationError
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from core.errors import AcclimateError
-from tasks.errors import Conflict
-from tasks.store import viewers
-from tasks.store.columns import now
-from tasks.store.installation import lock
-from tasks.store.queries import View, find
-from tasks.store.records import SHARED, AccountRow, CredentialRow, LoginAttemptRow, MemberRow, Owned, ProjectRow
-from tasks.store.workspace import Workspace
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.columns import now
+from acclimate.tasks.store.installation import lock
+from acclimate.tasks.store.queries import View, find
+from acclimate.tasks.store.records import (
+    SHARED,
+    AccountRow,
+    CredentialRow,
+    LoginAttemptRow,
+    MemberRow,
+    Owned,
+    ProjectRow,
+)
+from acclimate.tasks.store.workspace import Workspace
 
 SHORTEST_PASSWORD = 8
 ATTEMPTS_FROM_ONE_ADDRESS = 5

@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import delete, select
 
-from core.errors import AcclimateError
-from tasks.accounts.accounts import normalised, sha256
-from tasks.errors import NotFound
-from tasks.store.columns import now
-from tasks.store.queries import View, changes, find
-from tasks.store.records import AccountRow, CredentialKind, CredentialRow
-from tasks.store.workspace import Workspace
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.accounts.accounts import normalised, sha256
+from acclimate.tasks.errors import NotFound
+from acclimate.tasks.store.columns import now
+from acclimate.tasks.store.queries import View, changes, find
+from acclimate.tasks.store.records import AccountRow, CredentialKind, CredentialRow
+from acclimate.tasks.store.workspace import Workspace
 
 SESSION_LIFETIME = timedelta(days=7)
 

@@ -3,15 +3,15 @@
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from core.errors import AcclimateError
-from tasks.accounts.accounts import normalised
-from tasks.errors import Conflict
-from tasks.store import viewers
-from tasks.store.installation import lock
-from tasks.store.queries import View, find
-from tasks.store.records import SHARED, AccountRow, BackboneRow, DatasetRow, MemberRow, ProjectRow, TableRow
-from tasks.store.viewers import Viewer
-from tasks.store.workspace import Workspace
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.accounts.accounts import normalised
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.installation import lock
+from acclimate.tasks.store.queries import View, find
+from acclimate.tasks.store.records import SHARED, AccountRow, BackboneRow, DatasetRow, MemberRow, ProjectRow, TableRow
+from acclimate.tasks.store.viewers import Viewer
+from acclimate.tasks.store.workspace import Workspace
 
 LONGEST_NAME = 60
 _OLDEST_FIRST = select(ProjectRow).order_by(ProjectRow.id != SHARED, ProjectRow.created_at)

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import select
 
-from core.data.listing import Tally
-from tasks.datasets import datasets, uploads
-from tasks.store.records import DatasetRow, PartRow
-from tasks.store.workspace import Workspace
+from acclimate.core.data.listing import Tally
+from acclimate.tasks.datasets import datasets, uploads
+from acclimate.tasks.store.records import DatasetRow, PartRow
+from acclimate.tasks.store.workspace import Workspace
 
 
 def announce(workspace: Workspace, dataset_id: str, sizes: Mapping[str, int], name: str | None = None) -> None:

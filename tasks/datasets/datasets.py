@@ -15,19 +15,19 @@ from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from core.contract.config import JobConfig
-from core.data.check import DataCheck, check_data
-from core.data.imageset import ImageSet, Skipped
-from core.data.layout import label_source
-from core.data.reading import Layout, Reading
-from core.errors import AcclimateError
-from tasks.datasets import label_tables, snapshots
-from tasks.datasets.snapshots import ImageView
-from tasks.errors import Conflict, Problem
-from tasks.store import holdings, viewers
-from tasks.store.queries import PAGE_SIZE, Page, find, page_of
-from tasks.store.records import DatasetKind, DatasetRow, DatasetStatus, ImageRow, Owned
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.data.check import DataCheck, check_data
+from acclimate.core.data.imageset import ImageSet, Skipped
+from acclimate.core.data.layout import label_source
+from acclimate.core.data.reading import Layout, Reading
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import label_tables, snapshots
+from acclimate.tasks.datasets.snapshots import ImageView
+from acclimate.tasks.errors import Conflict, Problem
+from acclimate.tasks.store import holdings, viewers
+from acclimate.tasks.store.queries import PAGE_SIZE, Page, find, page_of
+from acclimate.tasks.store.records import DatasetKind, DatasetRow, DatasetStatus, ImageRow, Owned
+from acclimate.tasks.store.workspace import Workspace
 
 LONGEST_NAME = 200
 

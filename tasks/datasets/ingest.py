@@ -14,18 +14,18 @@ from typing import IO, Any
 from sqlalchemy import select, update
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from core.data.names import clean_path, quoted
-from core.data.reading import Layout, Reading, Unclear
-from core.data.scan import scan_files
-from core.errors import AcclimateError
-from tasks.datasets import datasets, snapshots, uploads
-from tasks.datasets.datasets import DatasetView
-from tasks.errors import Conflict, Problem, Unreachable, explain, is_past_limit
-from tasks.store import holdings
-from tasks.store.hashes import digest
-from tasks.store.queries import find
-from tasks.store.records import DatasetKind, DatasetRow, TableRow
-from tasks.store.workspace import Workspace
+from acclimate.core.data.names import clean_path, quoted
+from acclimate.core.data.reading import Layout, Reading, Unclear
+from acclimate.core.data.scan import scan_files
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import datasets, snapshots, uploads
+from acclimate.tasks.datasets.datasets import DatasetView
+from acclimate.tasks.errors import Conflict, Problem, Unreachable, explain, is_past_limit
+from acclimate.tasks.store import holdings
+from acclimate.tasks.store.hashes import digest
+from acclimate.tasks.store.queries import find
+from acclimate.tasks.store.records import DatasetKind, DatasetRow, TableRow
+from acclimate.tasks.store.workspace import Workspace
 
 _SCAN_SHARE = 0.85
 """Of the progress. Storing takes the rest."""

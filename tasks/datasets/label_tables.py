@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from core.data.names import clean_path, member_name
-from tasks.store import holdings
-from tasks.store.hashes import digest
-from tasks.store.queries import View, find
-from tasks.store.records import TableRow
-from tasks.store.workspace import Workspace
+from acclimate.core.data.names import clean_path, member_name
+from acclimate.tasks.store import holdings
+from acclimate.tasks.store.hashes import digest
+from acclimate.tasks.store.queries import View, find
+from acclimate.tasks.store.records import TableRow
+from acclimate.tasks.store.workspace import Workspace
 
 
 class TableView(View):

@@ -6,11 +6,11 @@ from itertools import islice
 from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
-from core.data.imageset import ImageRecord, ImageSet, NamedFile, Traits
-from tasks.store.hashes import digest
-from tasks.store.queries import View
-from tasks.store.records import ImageRow, SnapshotRow
-from tasks.store.workspace import Workspace
+from acclimate.core.data.imageset import ImageRecord, ImageSet, NamedFile, Traits
+from acclimate.tasks.store.hashes import digest
+from acclimate.tasks.store.queries import View
+from acclimate.tasks.store.records import ImageRow, SnapshotRow
+from acclimate.tasks.store.workspace import Workspace
 
 _ROWS_AT_ONCE = 10_000
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 from sqlalchemy import select
 
-from core.data.decode import DECODER_VERSION, decode
-from core.data.decoding import USUAL, Decoding
-from tasks.errors import NotFound
-from tasks.store.hashes import cached
-from tasks.store.records import ImageRow
-from tasks.store.workspace import Workspace
+from acclimate.core.data.decode import DECODER_VERSION, decode
+from acclimate.core.data.decoding import USUAL, Decoding
+from acclimate.tasks.errors import NotFound
+from acclimate.tasks.store.hashes import cached
+from acclimate.tasks.store.records import ImageRow
+from acclimate.tasks.store.workspace import Workspace
 
 Size = Literal["small", "large"]
 _PIXELS: dict[Size, int] = {"small": 256, "large": 1024}

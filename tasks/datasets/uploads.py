@@ -12,15 +12,15 @@ from typing import IO
 from filelock import FileLock
 from sqlalchemy import delete, func, select
 
-from core.data.listing import Tally
-from core.data.names import clean_path, is_junk
-from core.errors import AcclimateError
-from tasks.datasets import datasets
-from tasks.errors import Conflict
-from tasks.store import holdings, viewers
-from tasks.store.queries import View, find
-from tasks.store.records import DatasetKind, DatasetRow, DatasetStatus, PartRow
-from tasks.store.workspace import Workspace
+from acclimate.core.data.listing import Tally
+from acclimate.core.data.names import clean_path, is_junk
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import datasets
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.store import holdings, viewers
+from acclimate.tasks.store.queries import View, find
+from acclimate.tasks.store.records import DatasetKind, DatasetRow, DatasetStatus, PartRow
+from acclimate.tasks.store.workspace import Workspace
 
 _BLOCK = 2**20
 

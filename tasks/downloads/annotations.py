@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
-from core.data.imageset import ImageRecord
-from core.data.names import member_name
-from tasks.downloads.zipping import Members, zipped
-from tasks.labelling import answers
-from tasks.results.predictions import Predictions
-from tasks.store.workspace import Workspace
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.data.names import member_name
+from acclimate.tasks.downloads.zipping import Members, zipped
+from acclimate.tasks.labelling import answers
+from acclimate.tasks.results.predictions import Predictions
+from acclimate.tasks.store.workspace import Workspace
 
 Tool = Literal["label-studio", "fiftyone"]
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from pydantic import BaseModel
 from sqlalchemy import select
 
-from core.contract.result import CONVERSION_FILE, Conversion, Precision, converted_name
-from tasks.errors import Conflict
-from tasks.jobs import jobs
-from tasks.store.queries import lock_row
-from tasks.store.records import JobRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import CONVERSION_FILE, Conversion, Precision, converted_name
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.store.queries import lock_row
+from acclimate.tasks.store.records import JobRow
+from acclimate.tasks.store.workspace import Workspace
 
 
 class ConversionView(BaseModel):

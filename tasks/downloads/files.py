@@ -4,12 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from core.contract.result import PORTABLE_FILE, RESULT_FILES, Precision, converted_name
-from tasks.downloads import conversions
-from tasks.errors import NotFound
-from tasks.results import results
-from tasks.store.hashes import cached
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import PORTABLE_FILE, RESULT_FILES, Precision, converted_name
+from acclimate.tasks.downloads import conversions
+from acclimate.tasks.errors import NotFound
+from acclimate.tasks.results import results
+from acclimate.tasks.store.hashes import cached
+from acclimate.tasks.store.workspace import Workspace
 
 
 def result_file(workspace: Workspace, job_id: str, name: str) -> Path:
@@ -24,6 +24,6 @@ def result_file(workspace: Workspace, job_id: str, name: str) -> Path:
 
 
 def _portable(workspace: Workspace, model: Path) -> Path:
-    from core.export.portable import write_portable  # onnx takes a while to import
+    from acclimate.core.export.portable import write_portable  # onnx takes a while to import
 
     return cached(workspace.cache / "graphs" / f"portable-{model.name}.onnx", partial(write_portable, model))

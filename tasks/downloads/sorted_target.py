@@ -6,14 +6,14 @@ from dataclasses import replace
 from itertools import chain, count
 from pathlib import PurePosixPath
 
-from core.data.imageset import ImageRecord, ImageSet
-from core.data.names import member_name, name_key
-from core.errors import AcclimateError
-from tasks.datasets import datasets
-from tasks.downloads.annotations import Labelled, LabelledTarget, fetched
-from tasks.downloads.zipping import Members, zipped
-from tasks.jobs import jobs
-from tasks.store.workspace import Workspace
+from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.data.names import member_name, name_key
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import datasets
+from acclimate.tasks.downloads.annotations import Labelled, LabelledTarget, fetched
+from acclimate.tasks.downloads.zipping import Members, zipped
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.store.workspace import Workspace
 
 UNKNOWN_FOLDER = "(unknown)"
 

@@ -14,9 +14,9 @@ from typing import IO
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 
-from core.contract.checking import check_config
-from core.contract.config import JobConfig
-from core.contract.encoders import (
+from acclimate.core.contract.checking import check_config
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.encoders import (
     PICKLED_WEIGHTS,
     WEIGHTS_INDEX,
     checkpoint_config,
@@ -27,13 +27,13 @@ from core.contract.encoders import (
     timm_name,
     weight_files,
 )
-from core.data.names import quoted
-from core.errors import AcclimateError
-from tasks.store import holdings
-from tasks.store.hashes import digest
-from tasks.store.queries import find
-from tasks.store.records import BackboneRow
-from tasks.store.workspace import Workspace
+from acclimate.core.data.names import quoted
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.store import holdings
+from acclimate.tasks.store.hashes import digest
+from acclimate.tasks.store.queries import find
+from acclimate.tasks.store.records import BackboneRow
+from acclimate.tasks.store.workspace import Workspace
 
 _CONFIG, _PREPROCESSOR = "config.json", "preprocessor_config.json"
 UPLOADED = "uploaded/"

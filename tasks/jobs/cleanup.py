@@ -4,14 +4,23 @@ import shutil
 
 from sqlalchemy import delete, select, union
 
-from core.data.names import counted, quoted
-from tasks.datasets import uploads
-from tasks.errors import Conflict
-from tasks.jobs.lifecycle import UNFINISHED
-from tasks.store import holdings, viewers
-from tasks.store.queries import find, lock_row
-from tasks.store.records import BackboneRow, DatasetRow, HoldingRow, ImageRow, JobRow, ShardRow, SnapshotRow, TableRow
-from tasks.store.workspace import Workspace
+from acclimate.core.data.names import counted, quoted
+from acclimate.tasks.datasets import uploads
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.jobs.lifecycle import UNFINISHED
+from acclimate.tasks.store import holdings, viewers
+from acclimate.tasks.store.queries import find, lock_row
+from acclimate.tasks.store.records import (
+    BackboneRow,
+    DatasetRow,
+    HoldingRow,
+    ImageRow,
+    JobRow,
+    ShardRow,
+    SnapshotRow,
+    TableRow,
+)
+from acclimate.tasks.store.workspace import Workspace
 
 _ROWS_AT_ONCE = 10_000
 

@@ -5,10 +5,10 @@ from typing import get_args
 from pydantic import BaseModel
 from sqlalchemy import func, select
 
-from tasks.store import viewers
-from tasks.store.columns import now
-from tasks.store.records import JobRow, JobStatus
-from tasks.store.workspace import Workspace
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.columns import now
+from acclimate.tasks.store.records import JobRow, JobStatus
+from acclimate.tasks.store.workspace import Workspace
 
 
 class JobCounts(BaseModel):

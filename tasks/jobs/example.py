@@ -1,9 +1,9 @@
 """The job behind the button that runs the example."""
 
-from core.data.example import write_example
-from tasks.datasets import ingest
-from tasks.jobs.jobs import JobView, submit
-from tasks.store.workspace import Workspace
+from acclimate.core.data.example import write_example
+from acclimate.tasks.datasets import ingest
+from acclimate.tasks.jobs.jobs import JobView, submit
+from acclimate.tasks.store.workspace import Workspace
 
 
 def submit_example(workspace: Workspace, started_by: str | None = None) -> JobView:

@@ -7,20 +7,20 @@ from typing import Any, Literal
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from core.contract.checking import shares_of
-from core.contract.config import JobConfig
-from core.contract.job import Answers, Epoch, JobKind
-from core.contract.result import BASELINE_FILE, Accuracy, JobWarning, Measurement, Verdict
-from core.data.check import check_bands
-from core.data.sites import sites_of
-from tasks.datasets import datasets, snapshots
-from tasks.errors import Conflict, Problem
-from tasks.jobs import backbones, lifecycle, queue, roster
-from tasks.store import holdings, viewers
-from tasks.store.columns import now
-from tasks.store.queries import PAGE_SIZE, Page, View, find, lock_row, page_of
-from tasks.store.records import DatasetRow, EpochRow, JobRow, JobStatus
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.checking import shares_of
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Answers, Epoch, JobKind
+from acclimate.core.contract.result import BASELINE_FILE, Accuracy, JobWarning, Measurement, Verdict
+from acclimate.core.data.check import check_bands
+from acclimate.core.data.sites import sites_of
+from acclimate.tasks.datasets import datasets, snapshots
+from acclimate.tasks.errors import Conflict, Problem
+from acclimate.tasks.jobs import backbones, lifecycle, queue, roster
+from acclimate.tasks.store import holdings, viewers
+from acclimate.tasks.store.columns import now
+from acclimate.tasks.store.queries import PAGE_SIZE, Page, View, find, lock_row, page_of
+from acclimate.tasks.store.records import DatasetRow, EpochRow, JobRow, JobStatus
+from acclimate.tasks.store.workspace import Workspace
 
 _ENOUGH_TO_EXTRAPOLATE = 0.03
 

@@ -20,12 +20,12 @@ from typing import Any
 from sqlalchemy import delete, update
 from sqlalchemy.orm import Session
 
-from tasks.errors import Problem
-from tasks.jobs import queue
-from tasks.store.columns import now
-from tasks.store.queries import changes
-from tasks.store.records import EpochRow, JobRow, JobStatus
-from tasks.store.workspace import Workspace
+from acclimate.tasks.errors import Problem
+from acclimate.tasks.jobs import queue
+from acclimate.tasks.store.columns import now
+from acclimate.tasks.store.queries import changes
+from acclimate.tasks.store.records import EpochRow, JobRow, JobStatus
+from acclimate.tasks.store.workspace import Workspace
 
 MOVES: dict[JobStatus, tuple[JobStatus, ...]] = {
     "queued": ("running", "cancelled"),

@@ -9,9 +9,9 @@ import math
 from sqlalchemy import Select, func, select, tuple_
 from sqlalchemy.orm import Session
 
-from tasks.jobs import roster
-from tasks.store.records import JobRow, WorkerRow
-from tasks.store.workspace import Workspace
+from acclimate.tasks.jobs import roster
+from acclimate.tasks.store.records import JobRow, WorkerRow
+from acclimate.tasks.store.workspace import Workspace
 
 _ORDER = (JobRow.turns, JobRow.queued_at, JobRow.id)
 _GROWTH = 5

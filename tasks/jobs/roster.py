@@ -9,11 +9,11 @@ from pydantic import BaseModel
 from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session
 
-from core.errors import AcclimateError
-from tasks.store import viewers
-from tasks.store.columns import new_id, now
-from tasks.store.records import JobRow, ShardRow, WorkerRow
-from tasks.store.workspace import Workspace
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.columns import new_id, now
+from acclimate.tasks.store.records import JobRow, ShardRow, WorkerRow
+from acclimate.tasks.store.workspace import Workspace
 
 SILENT_AFTER = timedelta(seconds=60)
 FORGOTTEN_AFTER = timedelta(days=1)

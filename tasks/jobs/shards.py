@@ -9,12 +9,12 @@ from pathlib import Path
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import undefer
 
-from core.contract.shards import Order
-from tasks.store import holdings
-from tasks.store.columns import new_id
-from tasks.store.queries import changes, lock_row
-from tasks.store.records import DatasetRow, JobRow, ShardRow, WorkerRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.shards import Order
+from acclimate.tasks.store import holdings
+from acclimate.tasks.store.columns import new_id
+from acclimate.tasks.store.queries import changes, lock_row
+from acclimate.tasks.store.records import DatasetRow, JobRow, ShardRow, WorkerRow
+from acclimate.tasks.store.workspace import Workspace
 
 _RUNNING = select(JobRow.id).filter_by(status="running")
 

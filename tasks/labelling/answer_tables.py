@@ -2,16 +2,16 @@
 
 from sqlalchemy import select
 
-from core.contract.job import Answers, own_guesses
-from core.contract.result import JobWarning
-from core.data.tables import NO_CLASS, is_predictions, read_answers
-from core.data.writing import write_table
-from core.errors import AcclimateError
-from tasks.datasets import datasets, label_tables, snapshots
-from tasks.labelling import answers
-from tasks.labelling.answers import Person, Purpose
-from tasks.store.records import Draw, JobRow, SnapshotRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.job import Answers, own_guesses
+from acclimate.core.contract.result import JobWarning
+from acclimate.core.data.tables import NO_CLASS, is_predictions, read_answers
+from acclimate.core.data.writing import write_table
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import datasets, label_tables, snapshots
+from acclimate.tasks.labelling import answers
+from acclimate.tasks.labelling.answers import Person, Purpose
+from acclimate.tasks.store.records import Draw, JobRow, SnapshotRow
+from acclimate.tasks.store.workspace import Workspace
 
 _DRAWS: dict[Purpose, Draw] = {"train": "table", "measure": "scoring"}
 

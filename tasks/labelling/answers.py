@@ -14,13 +14,13 @@ from pydantic import BaseModel
 from sqlalchemy import Select, delete, insert, select, update
 from sqlalchemy.orm import Session
 
-from core.contract.job import Answers
-from core.errors import AcclimateError
-from tasks.results.predictions import Predictions, images_with
-from tasks.store.columns import now
-from tasks.store.queries import PAGE_SIZE, Page, View, find
-from tasks.store.records import AnswerRow, DatasetRow, Draw, JobRow, SnapshotRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.job import Answers
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.results.predictions import Predictions, images_with
+from acclimate.tasks.store.columns import now
+from acclimate.tasks.store.queries import PAGE_SIZE, Page, View, find
+from acclimate.tasks.store.records import AnswerRow, DatasetRow, Draw, JobRow, SnapshotRow
+from acclimate.tasks.store.workspace import Workspace
 
 Purpose = Literal["train", "measure"]
 MEASURING: tuple[Draw, ...] = ("random", "scoring")

@@ -8,16 +8,16 @@ from pydantic import BaseModel
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from core.errors import AcclimateError
-from tasks.errors import Conflict, NotFound
-from tasks.jobs import jobs
-from tasks.labelling import answers, comparing, learning
-from tasks.labelling.answers import Person
-from tasks.results.predictions import Predictions, PredictionView
-from tasks.store.columns import now
-from tasks.store.queries import find, lock_row
-from tasks.store.records import AnswerRow, BatchPurpose, BatchRow, DatasetRow, Dealing, Draw, JobRow
-from tasks.store.workspace import Workspace
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.errors import Conflict, NotFound
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import answers, comparing, learning
+from acclimate.tasks.labelling.answers import Person
+from acclimate.tasks.results.predictions import Predictions, PredictionView
+from acclimate.tasks.store.columns import now
+from acclimate.tasks.store.queries import find, lock_row
+from acclimate.tasks.store.records import AnswerRow, BatchPurpose, BatchRow, DatasetRow, Dealing, Draw, JobRow
+from acclimate.tasks.store.workspace import Workspace
 
 SIZE = 20  # about a minute's work
 LOOK_ALIKES = 12

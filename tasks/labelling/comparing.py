@@ -5,15 +5,15 @@ from itertools import takewhile
 from pydantic import BaseModel
 from sqlalchemy import select
 
-from core.contract.result import Accuracy
-from core.inference.measuring import SURE, Contest
-from core.inference.scoring import labelled_accuracy
-from tasks.errors import Conflict
-from tasks.jobs import jobs
-from tasks.labelling import answers, measurements
-from tasks.results.predictions import Predictions
-from tasks.store.records import JobRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import Accuracy
+from acclimate.core.inference.measuring import SURE, Contest
+from acclimate.core.inference.scoring import labelled_accuracy
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import answers, measurements
+from acclimate.tasks.results.predictions import Predictions
+from acclimate.tasks.store.records import JobRow
+from acclimate.tasks.store.workspace import Workspace
 
 RANKED_JOBS = 20
 

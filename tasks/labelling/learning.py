@@ -5,15 +5,15 @@ from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from core.contract.job import Answers
-from core.contract.result import CANDIDATES_FILE
-from tasks.jobs import jobs
-from tasks.jobs.lifecycle import UNFINISHED
-from tasks.labelling import answers
-from tasks.results.predictions import Predictions
-from tasks.store.queries import lock_row
-from tasks.store.records import DatasetRow, JobRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.job import Answers
+from acclimate.core.contract.result import CANDIDATES_FILE
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.jobs.lifecycle import UNFINISHED
+from acclimate.tasks.labelling import answers
+from acclimate.tasks.results.predictions import Predictions
+from acclimate.tasks.store.queries import lock_row
+from acclimate.tasks.store.records import DatasetRow, JobRow
+from acclimate.tasks.store.workspace import Workspace
 
 SPENT_BELOW = 0.01  # a convention
 """Answers that change less than this share of the other labels have stopped helping."""

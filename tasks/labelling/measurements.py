@@ -13,15 +13,15 @@ import numpy as np
 from pydantic import BaseModel
 from sqlalchemy import func, select
 
-from core.contract.result import Accuracy, Measurement, Recalibration
-from core.inference.measuring import Claim, against_baseline, fit_correction, measure
-from core.inference.scoring import labelled_accuracy
-from tasks.jobs import jobs
-from tasks.labelling import answers
-from tasks.results import results
-from tasks.results.predictions import Predictions, PredictionView
-from tasks.store.records import AnswerRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import Accuracy, Measurement, Recalibration
+from acclimate.core.inference.measuring import Claim, against_baseline, fit_correction, measure
+from acclimate.core.inference.scoring import labelled_accuracy
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import answers
+from acclimate.tasks.results import results
+from acclimate.tasks.results.predictions import Predictions, PredictionView
+from acclimate.tasks.store.records import AnswerRow
+from acclimate.tasks.store.workspace import Workspace
 
 LEAST_ANSWERS = 10  # with fewer, even a perfect score may mean two thirds
 LEAST_IMAGES = LEAST_ANSWERS // 2

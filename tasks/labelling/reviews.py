@@ -9,18 +9,18 @@ from pydantic import BaseModel
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from core.contract.result import Accuracy
-from core.errors import AcclimateError
-from core.inference.scoring import labelled_accuracy
-from tasks.errors import Conflict
-from tasks.jobs import jobs
-from tasks.labelling import answers, learning
-from tasks.labelling.answers import Person
-from tasks.results.index import ABSENT
-from tasks.results.predictions import Predictions, PredictionView
-from tasks.store.queries import find, lock_row
-from tasks.store.records import AnswerRow, Draw, JobRow, ReviewKind, ReviewRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import Accuracy
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.scoring import labelled_accuracy
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import answers, learning
+from acclimate.tasks.labelling.answers import Person
+from acclimate.tasks.results.index import ABSENT
+from acclimate.tasks.results.predictions import Predictions, PredictionView
+from acclimate.tasks.store.queries import find, lock_row
+from acclimate.tasks.store.records import AnswerRow, Draw, JobRow, ReviewKind, ReviewRow
+from acclimate.tasks.store.workspace import Workspace
 
 CHECK_SIZE = 50
 LARGEST_CHECK = 2000

@@ -4,13 +4,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from core.contract.result import CHILD_INPUTS, RULE_FILE, Rule
-from core.trust.accepting import RuleFinder
-from tasks.jobs import jobs
-from tasks.labelling import answers, measurements
-from tasks.results.predictions import Predictions
-from tasks.store import holdings
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import CHILD_INPUTS, RULE_FILE, Rule
+from acclimate.core.trust.accepting import RuleFinder
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import answers, measurements
+from acclimate.tasks.results.predictions import Predictions
+from acclimate.tasks.store import holdings
+from acclimate.tasks.store.workspace import Workspace
 
 
 def finder(workspace: Workspace, job_id: str) -> RuleFinder:

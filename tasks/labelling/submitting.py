@@ -4,20 +4,20 @@ from collections.abc import Mapping
 
 from sqlalchemy import select
 
-from core.contract.config import JobConfig
-from core.contract.job import check_tables
-from core.contract.result import BASELINE_FILE, BASELINE_MODEL
-from core.data.carrying import carried
-from core.inference.baseline import is_model, read_baseline
-from tasks.datasets import datasets, label_tables, snapshots
-from tasks.jobs import jobs
-from tasks.labelling import answers
-from tasks.labelling.answer_tables import keep, read
-from tasks.labelling.answers import Person, Purpose
-from tasks.store import holdings
-from tasks.store.hashes import digest
-from tasks.store.records import AnswerRow, DatasetRow, SnapshotRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import check_tables
+from acclimate.core.contract.result import BASELINE_FILE, BASELINE_MODEL
+from acclimate.core.data.carrying import carried
+from acclimate.core.inference.baseline import is_model, read_baseline
+from acclimate.tasks.datasets import datasets, label_tables, snapshots
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import answers
+from acclimate.tasks.labelling.answer_tables import keep, read
+from acclimate.tasks.labelling.answers import Person, Purpose
+from acclimate.tasks.store import holdings
+from acclimate.tasks.store.hashes import digest
+from acclimate.tasks.store.records import AnswerRow, DatasetRow, SnapshotRow
+from acclimate.tasks.store.workspace import Workspace
 
 
 def submit(

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from core.contract.methods import SOURCE_ONLY
-from core.contract.result import BASELINE, Prediction
+from acclimate.core.contract.methods import SOURCE_ONLY
+from acclimate.core.contract.result import BASELINE, Prediction
 
 INDEX_FILE = "predictions.arrow"
 SORT_COLUMNS = ("reliability", "confidence", "label", "path")

@@ -9,17 +9,17 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from core.contract.result import PREDICTIONS_FILE, Prediction, ShownPrediction
-from core.errors import AcclimateError
-from tasks.datasets.snapshots import ImageView
-from tasks.errors import NotFound
-from tasks.jobs import jobs
-from tasks.results.index import ABSENT, SELECTED, Index
-from tasks.results.index import SORT_COLUMNS as SORT_COLUMNS
-from tasks.results.publishing import index_file
-from tasks.store.queries import PAGE_SIZE, Page, View
-from tasks.store.records import ImageRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import PREDICTIONS_FILE, Prediction, ShownPrediction
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets.snapshots import ImageView
+from acclimate.tasks.errors import NotFound
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.results.index import ABSENT, SELECTED, Index
+from acclimate.tasks.results.index import SORT_COLUMNS as SORT_COLUMNS
+from acclimate.tasks.results.publishing import index_file
+from acclimate.tasks.store.queries import PAGE_SIZE, Page, View
+from acclimate.tasks.store.records import ImageRow
+from acclimate.tasks.store.workspace import Workspace
 
 
 class Selection(BaseModel):

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from core.contract.result import PREDICTIONS_FILE, Prediction, read_report
-from core.errors import AcclimateError
-from tasks.errors import Damaged
-from tasks.jobs import jobs
-from tasks.jobs.lifecycle import Attempt, move
-from tasks.results.index import INDEX_FILE, write_index
-from tasks.store import holdings
-from tasks.store.records import HoldingRow, JobRow, PredictionRow
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import PREDICTIONS_FILE, Prediction, read_report
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.errors import Damaged
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.jobs.lifecycle import Attempt, move
+from acclimate.tasks.results.index import INDEX_FILE, write_index
+from acclimate.tasks.store import holdings
+from acclimate.tasks.store.records import HoldingRow, JobRow, PredictionRow
+from acclimate.tasks.store.workspace import Workspace
 
 _ROWS_AT_ONCE = 2000
 _indexing = threading.Lock()

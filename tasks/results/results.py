@@ -6,12 +6,12 @@ from typing import IO
 
 from pydantic import BaseModel, TypeAdapter
 
-from core.contract.result import FIGURES_FILE, Figure, Report
-from core.data.decode import decode
-from core.inference.model import Model
-from core.inference.predicting import described
-from tasks.jobs import jobs
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import FIGURES_FILE, Figure, Report
+from acclimate.core.data.decode import decode
+from acclimate.core.inference.model import Model
+from acclimate.core.inference.predicting import described
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.store.workspace import Workspace
 
 _open_model = lru_cache(maxsize=2)(Model)
 

@@ -10,8 +10,8 @@ from celery import Celery, group
 from celery.loaders.app import AppLoader
 from kombu.connection import Connection
 
-from tasks.errors import Unreachable
-from tasks.store.outage import Outage
+from acclimate.tasks.errors import Unreachable
+from acclimate.tasks.store.outage import Outage
 
 RUN_JOB = "acclimate.run_job"
 EMBED = "acclimate.embed"

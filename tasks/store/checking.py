@@ -8,9 +8,18 @@ from typing import NamedTuple
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from tasks.store.records import BackboneRow, DatasetRow, HoldingRow, ImageRow, JobRow, ShardRow, SnapshotRow, TableRow
-from tasks.store.storage import THREADS
-from tasks.store.workspace import Workspace
+from acclimate.tasks.store.records import (
+    BackboneRow,
+    DatasetRow,
+    HoldingRow,
+    ImageRow,
+    JobRow,
+    ShardRow,
+    SnapshotRow,
+    TableRow,
+)
+from acclimate.tasks.store.storage import THREADS
+from acclimate.tasks.store.workspace import Workspace
 
 _AT_ONCE = 500
 _UPLOAD = "Upload the same file again: that mends it wherever it is used."

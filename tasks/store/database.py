@@ -13,8 +13,8 @@ from alembic.util import CommandError
 from pydantic_core import to_json
 from sqlalchemy import URL, Engine, create_engine, event, exc, make_url
 
-from core.errors import AcclimateError
-from tasks.errors import Unreachable, disk_full
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.errors import Unreachable, disk_full
 
 UNREACHABLE = "database_unreachable"
 LOCK_SECONDS = 6
@@ -56,7 +56,7 @@ def _open_sqlite(file: str, **options: Any) -> Any:
 
 
 def _open_postgresql(**options: Any) -> Any:
-    from tasks.store.postgresql import SILENCE_SECONDS, WatchedConnection  # psycopg takes a while to import
+    from acclimate.tasks.store.postgresql import SILENCE_SECONDS, WatchedConnection  # psycopg takes a while to import
 
     connection = WatchedConnection.open(**{"connect_timeout": SILENCE_SECONDS, "tcp_user_timeout": 30_000} | options)
     # A frozen worker must not keep its job's row locked for ever.
@@ -105,7 +105,7 @@ def migrate(engine: Engine) -> None:
         for statement in waiting:
             connection.exec_driver_sql(statement)
         config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "migrations:.")
+        config.set_main_option("script_location", "acclimate.migrations:.")
         try:
             command.upgrade(config, "head")
         except CommandError as error:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from core.features.cache_limit import mark_used
-from core.files import written_aside
+from acclimate.core.features.cache_limit import mark_used
+from acclimate.core.files import written_aside
 
 _LARGE = 2**20
 """A smaller file is hashed within milliseconds."""

@@ -13,11 +13,11 @@ from typing import Any
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
-from tasks.store.hashes import digest
-from tasks.store.installation import lock
-from tasks.store.records import HoldingRow
-from tasks.store.storage import THREADS
-from tasks.store.workspace import Workspace
+from acclimate.tasks.store.hashes import digest
+from acclimate.tasks.store.installation import lock
+from acclimate.tasks.store.records import HoldingRow
+from acclimate.tasks.store.storage import THREADS
+from acclimate.tasks.store.workspace import Workspace
 
 _AT_ONCE = 500
 

@@ -3,9 +3,9 @@
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from core.errors import AcclimateError
-from tasks.store.records import InstallationRow
-from tasks.store.storage import Storage
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.store.records import InstallationRow
+from acclimate.tasks.store.storage import Storage
 
 
 def lock(session: Session) -> None:

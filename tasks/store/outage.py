@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tasks.errors import Unreachable
+from acclimate.tasks.errors import Unreachable
 
 _SLOW_SECONDS = 1
 """A quicker failure, such as a refused connection, costs the next call nothing."""

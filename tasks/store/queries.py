@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from sqlalchemy import CursorResult, Delete, Select, Update, func, select, update
 from sqlalchemy.orm import Session
 
-from tasks.errors import NotFound
+from acclimate.tasks.errors import NotFound
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from fsspec import AbstractFileSystem, get_filesystem_class, register_implementa
 from fsspec.core import split_protocol, url_to_fs
 from pydantic import Json, TypeAdapter, ValidationError
 
-from core.errors import AcclimateError
-from tasks.errors import Unreachable
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.errors import Unreachable
 
 UNREACHABLE = "storage_unreachable"
 _FULL = re.compile("quota|storage.?full|insufficient|no space|cap exceeded", re.IGNORECASE)
@@ -20,7 +20,7 @@ _PASSING = re.compile("RequestTimeout|SlowDown|Throttl|OperationAborted|TooManyR
 def open_url(where: str) -> tuple[AbstractFileSystem, str]:
     """Return the file system and the root in it. The URL's query holds the file system's options."""
     url, _, query = where.partition("?")
-    register_implementation("s3", "tasks.store.s3.WatchedS3", clobber=True)
+    register_implementation("s3", "acclimate.tasks.store.s3.WatchedS3", clobber=True)
     try:
         kind = get_filesystem_class(split_protocol(url)[0] or "file")
         options = {name: _option(kind, name, text) for name, text in parse_qsl(query)}

@@ -10,12 +10,12 @@ from weakref import WeakValueDictionary
 
 from fsspec.implementations.local import LocalFileSystem
 
-from core.errors import AcclimateError
-from core.files import unwritable, written_aside
-from tasks.errors import Damaged, Unreachable
-from tasks.store import remote
-from tasks.store.hashes import digest, is_whole
-from tasks.store.outage import Outage
+from acclimate.core.errors import AcclimateError
+from acclimate.core.files import unwritable, written_aside
+from acclimate.tasks.errors import Damaged, Unreachable
+from acclimate.tasks.store import remote
+from acclimate.tasks.store.hashes import digest, is_whole
+from acclimate.tasks.store.outage import Outage
 
 THREADS = 8
 """For moving many files: an object store's round trips would otherwise add up."""

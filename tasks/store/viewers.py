@@ -15,8 +15,8 @@ from sqlalchemy import Select, event, select, union
 from sqlalchemy.orm import ORMExecuteState, Session, with_loader_criteria
 from sqlalchemy.orm.interfaces import ORMOption
 
-from tasks.errors import Conflict, Forbidden, NotFound
-from tasks.store.records import SHARED, BatchRow, DatasetRow, ImageRow, JobRow, Owned, ReviewRow
+from acclimate.tasks.errors import Conflict, Forbidden, NotFound
+from acclimate.tasks.store.records import SHARED, BatchRow, DatasetRow, ImageRow, JobRow, Owned, ReviewRow
 
 
 @dataclass(frozen=True)

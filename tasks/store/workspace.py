@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 from sqlalchemy.orm import Session
 
-from core.data.limits import Limits
-from tasks import CACHE_FOLDER
-from tasks.store import database, installation
-from tasks.store.allowances import Allowances
-from tasks.store.broker import Broker
-from tasks.store.outage import Outage
-from tasks.store.storage import Storage
+from acclimate.core.data.limits import Limits
+from acclimate.tasks import CACHE_FOLDER
+from acclimate.tasks.store import database, installation
+from acclimate.tasks.store.allowances import Allowances
+from acclimate.tasks.store.broker import Broker
+from acclimate.tasks.store.outage import Outage
+from acclimate.tasks.store.storage import Storage
 
 
 class Workspace:

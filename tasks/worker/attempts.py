@@ -17,17 +17,17 @@ from typing import Any
 from sqlalchemy import case
 from tenacity import Retrying, retry_if_exception_type, stop_when_event_set, wait_fixed
 
-from core.contract.job import Epoch, Job, Progress
-from core.errors import AcclimateError
-from core.features.cache_limit import cache_in_use
-from tasks.errors import Problem, Unreachable, explain
-from tasks.jobs import queue
-from tasks.jobs.lifecycle import Attempt, Superseded
-from tasks.results.publishing import publish
-from tasks.store.records import EpochRow, JobRow, WorkerRow
-from tasks.worker import job_folder, training_process
-from tasks.worker.sharing import Sharing
-from tasks.worker.training_process import Call
+from acclimate.core.contract.job import Epoch, Job, Progress
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.cache_limit import cache_in_use
+from acclimate.tasks.errors import Problem, Unreachable, explain
+from acclimate.tasks.jobs import queue
+from acclimate.tasks.jobs.lifecycle import Attempt, Superseded
+from acclimate.tasks.results.publishing import publish
+from acclimate.tasks.store.records import EpochRow, JobRow, WorkerRow
+from acclimate.tasks.worker import job_folder, training_process
+from acclimate.tasks.worker.sharing import Sharing
+from acclimate.tasks.worker.training_process import Call
 
 POLL_SECONDS = 0.5
 HEARTBEAT_SECONDS = 1

@@ -8,15 +8,15 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from core.contract.shards import Order
-from core.data.imageset import ImageRecord
-from core.errors import AcclimateError
-from core.features.cache_limit import cache_in_use
-from tasks.errors import Problem, explain
-from tasks.jobs import backbones, queue, shards
-from tasks.store.records import JobRow, ShardRow, WorkerRow
-from tasks.store.workspace import Workspace
-from tasks.worker import job_folder, training_process
+from acclimate.core.contract.shards import Order
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.cache_limit import cache_in_use
+from acclimate.tasks.errors import Problem, explain
+from acclimate.tasks.jobs import backbones, queue, shards
+from acclimate.tasks.store.records import JobRow, ShardRow, WorkerRow
+from acclimate.tasks.store.workspace import Workspace
+from acclimate.tasks.worker import job_folder, training_process
 
 POLL_SECONDS = 0.2
 LINGER_SECONDS = 3

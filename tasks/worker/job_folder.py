@@ -6,18 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from core.contract.job import Job
-from core.contract.result import BASELINE_FILE, BASELINE_MODEL
-from core.data.imageset import ImageRecord
-from core.errors import AcclimateError
-from tasks.datasets import snapshots
-from tasks.errors import Damaged
-from tasks.jobs import backbones
-from tasks.jobs.lifecycle import Attempt
-from tasks.store import holdings
-from tasks.store.records import JobRow
-from tasks.store.storage import THREADS
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.result import BASELINE_FILE, BASELINE_MODEL
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import snapshots
+from acclimate.tasks.errors import Damaged
+from acclimate.tasks.jobs import backbones
+from acclimate.tasks.jobs.lifecycle import Attempt
+from acclimate.tasks.store import holdings
+from acclimate.tasks.store.records import JobRow
+from acclimate.tasks.store.storage import THREADS
+from acclimate.tasks.store.workspace import Workspace
 
 OUT_FOLDER = "out"
 RESTORED_FOLDER = "restored"

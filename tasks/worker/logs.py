@@ -5,5 +5,5 @@ import logging
 
 def start_logging(prefix: str = "") -> None:
     logging.basicConfig(format=f"%(asctime)s %(levelname)s {prefix}%(message)s")
-    logging.getLogger("tasks").setLevel(logging.INFO)
+    logging.getLogger("acclimate").setLevel(logging.INFO)
     logging.captureWarnings(True)

@@ -4,13 +4,13 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from core.contract.job import Job
-from core.contract.shards import SUFFIX, Handout, Order
-from core.files import written_aside
-from tasks.errors import Damaged
-from tasks.jobs import roster, shards
-from tasks.jobs.lifecycle import Attempt
-from tasks.store.records import JobRow, ShardRow
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.shards import SUFFIX, Handout, Order
+from acclimate.core.files import written_aside
+from acclimate.tasks.errors import Damaged
+from acclimate.tasks.jobs import roster, shards
+from acclimate.tasks.jobs.lifecycle import Attempt
+from acclimate.tasks.store.records import JobRow, ShardRow
 
 _ON_OFFER = 200
 """Shards at a time. It bounds each query, and is more than other workers do while this one does one."""

@@ -18,12 +18,12 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from core.contract.job import Job
-from core.contract.result import RULE_FILE, Rule
-from core.contract.shards import Handout, Order
-from tasks.errors import explain
-from tasks.worker.job_folder import OUT_FOLDER, RESTORED_FOLDER, SAVED_FOLDER
-from tasks.worker.logs import start_logging
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.result import RULE_FILE, Rule
+from acclimate.core.contract.shards import Handout, Order
+from acclimate.tasks.errors import explain
+from acclimate.tasks.worker.job_folder import OUT_FOLDER, RESTORED_FOLDER, SAVED_FOLDER
+from acclimate.tasks.worker.logs import start_logging
 
 log = logging.getLogger(__name__)
 gc.set_threshold(10_000)  # before the fork server imports torch, whose objects all last
@@ -41,11 +41,11 @@ def running(
     work: Callable[..., None], job_id: str, folder: Path, *arguments: object
 ) -> Iterator[tuple[BaseProcess, Connection]]:
     """On Linux it is forked from a server that has imported torch, but not started CUDA. That saves seconds a job."""
-    os.environ["PYTHONSAFEPATH"] = "1"  # keeps a user's own app.py, tasks.py or core/ off the import path
+    os.environ["PYTHONSAFEPATH"] = "1"  # keeps a user's own celery.py or torch.py off the import path
     context = (
         multiprocessing.get_context("forkserver") if sys.platform == "linux" else multiprocessing.get_context("spawn")
     )
-    context.set_forkserver_preload([__name__, "core.pipeline.job", "core.export.conversion"])
+    context.set_forkserver_preload([__name__, "acclimate.core.pipeline.job", "acclimate.core.export.conversion"])
     ours, theirs = context.Pipe()
     with ours:
         with theirs:
@@ -60,10 +60,10 @@ def running(
 
 def train(pipe: Connection, cache: Path, job: Job) -> None:
     """It imports here, so that the worker needs no torch, and a broken one is reported like any other failure."""
-    from core.export.conversion import convert
-    from core.pipeline.job import run_job
-    from core.pipeline.ruling import apply_rule
-    from core.training.checkpoints import Checkpoints
+    from acclimate.core.export.conversion import convert
+    from acclimate.core.pipeline.job import run_job
+    from acclimate.core.pipeline.ruling import apply_rule
+    from acclimate.core.training.checkpoints import Checkpoints
 
     if job.kind == "rule":
         apply_rule(job.parent, Rule.model_validate_json((job.parent / RULE_FILE).read_bytes()), Path(OUT_FOLDER))
@@ -76,7 +76,7 @@ def train(pipe: Connection, cache: Path, job: Job) -> None:
 
 def embed(pipe: Connection, cache: Path) -> None:
     """Answers each order and its images with their shards."""
-    from core.features.shard_orders import Orders
+    from acclimate.core.features.shard_orders import Orders
 
     orders = Orders(cache)
     while True:

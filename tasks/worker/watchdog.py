@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from sqlalchemy import select
 
-from tasks.jobs.lifecycle import Attempt, Superseded
-from tasks.store.records import JobRow
-from tasks.store.workspace import Workspace
+from acclimate.tasks.jobs.lifecycle import Attempt, Superseded
+from acclimate.tasks.store.records import JobRow
+from acclimate.tasks.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

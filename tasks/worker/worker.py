@@ -7,15 +7,15 @@ from contextlib import contextmanager, suppress
 
 from celery.signals import setup_logging, worker_shutting_down
 
-from core.errors import AcclimateError
-from tasks.jobs import cleanup, lifecycle, queue, roster
-from tasks.store import broker
-from tasks.store.workspace import Workspace
-from tasks.worker.attempts import Runner
-from tasks.worker.helping import Helper
-from tasks.worker.logs import start_logging
-from tasks.worker.machine import find_device
-from tasks.worker.watchdog import Watchdog
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.jobs import cleanup, lifecycle, queue, roster
+from acclimate.tasks.store import broker
+from acclimate.tasks.store.workspace import Workspace
+from acclimate.tasks.worker.attempts import Runner
+from acclimate.tasks.worker.helping import Helper
+from acclimate.tasks.worker.logs import start_logging
+from acclimate.tasks.worker.machine import find_device
+from acclimate.tasks.worker.watchdog import Watchdog
 
 SWEEP_SECONDS = 2
 CLEANUP_SECONDS = 3600

@@ -7,12 +7,12 @@ import sys
 
 import pytest
 
-from app.commands import cli
-from app.local import options
-from app.local.folder import delivered
-from core.contract.config import JobConfig
-from core.contract.result import RESULT_FILES
-from core.errors import AcclimateError
+from acclimate.app.commands import cli
+from acclimate.app.local import options
+from acclimate.app.local.folder import delivered
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.result import RESULT_FILES
+from acclimate.core.errors import AcclimateError
 from tests.app.running import ACCLIMATE, environment
 from tests.samples import QUICK, write_convnet
 
@@ -114,7 +114,10 @@ def test_serve_says_why_it_cannot_start(refusal, monkeypatch):
 
 @pytest.mark.parametrize(
     ("modules", "heavy"),
-    [("app.commands.cli", {"gradio", "numpy", "pydantic", "sqlalchemy"}), ("app.server", {"torch"})],
+    [
+        ("acclimate.app.commands.cli", {"gradio", "numpy", "pydantic", "sqlalchemy"}),
+        ("acclimate.app.server", {"torch"}),
+    ],
 )
 def test_imports_stay_light(modules, heavy):
     loaded = subprocess.check_output(

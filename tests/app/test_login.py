@@ -6,14 +6,14 @@ from fastapi.testclient import TestClient
 from sqlalchemy import select, update
 from typer.testing import CliRunner
 
-from app.commands.user import commands
-from app.server import build
-from core.errors import AcclimateError
-from tasks.accounts import accounts, credentials, projects
-from tasks.datasets import ingest
-from tasks.store.columns import now
-from tasks.store.records import SHARED, AccountRow, CredentialRow
-from tasks.store.workspace import Workspace
+from acclimate.app.commands.user import commands
+from acclimate.app.server import build
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.accounts import accounts, credentials, projects
+from acclimate.tasks.datasets import ingest
+from acclimate.tasks.store.columns import now
+from acclimate.tasks.store.records import SHARED, AccountRow, CredentialRow
+from acclimate.tasks.store.workspace import Workspace
 from tests.app.routes import routes
 from tests.app.running import ACCLIMATE, environment
 

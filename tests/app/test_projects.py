@@ -10,11 +10,11 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import update
 
-from app.server import build
-from tasks.accounts import accounts, credentials, projects
-from tasks.store import viewers
-from tasks.store.records import SHARED, DatasetRow, JobRow
-from tasks.store.workspace import Workspace
+from acclimate.app.server import build
+from acclimate.tasks.accounts import accounts, credentials, projects
+from acclimate.tasks.store import viewers
+from acclimate.tasks.store.records import SHARED, DatasetRow, JobRow
+from acclimate.tasks.store.workspace import Workspace
 from tests.app.routes import routes
 from tests.app.running import copy_home
 from tests.samples import QUICK, write_transformer

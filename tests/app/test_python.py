@@ -21,9 +21,9 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import acclimate
-from app.commands.cli import cli
-from app.local.options import job_config
-from core.encoders.loading import load_encoder
+from acclimate.app.commands.cli import cli
+from acclimate.app.local.options import job_config
+from acclimate.core.encoders.loading import load_encoder
 from tests.app.running import ACCLIMATE
 from tests.samples import QUICK, share_traces, write_domain
 

@@ -27,7 +27,7 @@ def trainings(server):
 
 def test_importing_the_training_code_leaves_cuda_alone_so_that_a_fork_can_use_it():
     forbid = "import os, torch; torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: os._exit(3)"
-    preloaded = "tasks.worker.training_process, core.pipeline.job, core.export.conversion"
+    preloaded = "acclimate.tasks.worker.training_process, acclimate.core.pipeline.job, acclimate.core.export.conversion"
     script = f"{forbid}; import {preloaded}; print(1, flush=True); torch.cuda.is_available()"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.returncode) == ("1\n", 3)

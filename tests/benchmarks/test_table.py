@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from acclimate.core.data.imageset import ImageRecord
 from benchmarks.table import main
 from benchmarks.table_data import BENCHMARKS, pose
 from benchmarks.table_results import Run, summarise
 from benchmarks.table_variants import ABLATIONS, variant_config
-from core.data.imageset import ImageRecord
 from tests.samples import QUICK, write_domain
 
 pytestmark = pytest.mark.usefixtures("hub")

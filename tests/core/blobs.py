@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from core.ensemble.ensemble import Ensemble
-from core.ensemble.probe import probe_logits
-from core.ensemble.rebias import add_rebias
-from core.features.embeddings import Embeddings
+from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.ensemble.probe import probe_logits
+from acclimate.core.ensemble.rebias import add_rebias
+from acclimate.core.features.embeddings import Embeddings
 
 
 def shifted_blobs(counts, *, classes=5, noise=0.7, bias=0.8, seed=0, width=48):

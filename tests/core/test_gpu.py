@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 import torch
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Job
+from acclimate.core.contract.methods import METHODS
+from acclimate.core.contract.result import read_predictions, read_report
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.encoders.devices import device_for
+from acclimate.core.ensemble.candidates import chosen_candidate, fit
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.rows import Rows
+from acclimate.core.pipeline.job import run_job
+from acclimate.core.training.checkpoints import Checkpoints
 from benchmarks.training import views_of
-from core.contract.config import JobConfig
-from core.contract.job import Job
-from core.contract.methods import METHODS
-from core.contract.result import read_predictions, read_report
-from core.data.imageset import ImageSet
-from core.encoders.devices import device_for
-from core.ensemble.candidates import chosen_candidate, fit
-from core.errors import AcclimateError
-from core.features.rows import Rows
-from core.pipeline.job import run_job
-from core.training.checkpoints import Checkpoints
 from tests.core.pretend_gpu import DeviceError, pretend_gpu
 from tests.samples import QUICK, TINY_CONVNET
 
@@ -103,7 +103,7 @@ def run(job, out, cache):
 def test_the_default_job_and_its_settling_run_from_start_to_end(
     quick_job, tiny_stock, feature_cache, tmp_path, gpu, monkeypatch
 ):
-    monkeypatch.setattr("core.features.sample.SAMPLE", 18)  # so that half of the target is labelled in chunks
+    monkeypatch.setattr("acclimate.core.features.sample.SAMPLE", 18)  # so that half of the target is labelled in chunks
     config = JobConfig(image_size=32, steps=40)
     job = replace(quick_job, config=config, target_labels={"red/0.png": "red"}, eval_labels={"red/1.png": "red"})
     assert run(job, tmp_path / "job", feature_cache) == 1

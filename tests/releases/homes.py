@@ -10,9 +10,9 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from core.contract.result import RESULT_FILES
-from tasks.accounts import accounts, credentials
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import RESULT_FILES
+from acclimate.tasks.accounts import accounts, credentials
+from acclimate.tasks.store.workspace import Workspace
 from tests.app.running import Server
 from tests.samples import QUICK, write_domain, write_transformer
 from tests.tasks.waiting import until

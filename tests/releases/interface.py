@@ -8,18 +8,18 @@ from types import SimpleNamespace
 from typer.main import get_command
 
 import acclimate
-from app.commands.cli import cli
-from app.commands.evaluate import Outcome
-from app.server import build
-from app.serving.service import Service, Terms
-from app.settings import Settings
-from core.contract.config import JobConfig
-from core.contract.methods import method_summaries
-from core.contract.result import RESULT_FILES, Report
-from core.inference.drift import Drift
-from core.inference.model import OUTPUTS
-from core.report.writing import COLUMNS
-from tasks.store.workspace import Workspace
+from acclimate.app.commands.cli import cli
+from acclimate.app.commands.evaluate import Outcome
+from acclimate.app.server import build
+from acclimate.app.serving.service import Service, Terms
+from acclimate.app.settings import Settings
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.methods import method_summaries
+from acclimate.core.contract.result import RESULT_FILES, Report
+from acclimate.core.inference.drift import Drift
+from acclimate.core.inference.model import OUTPUTS
+from acclimate.core.report.writing import COLUMNS
+from acclimate.tasks.store.workspace import Workspace
 
 SNAPSHOT = Path(__file__).with_name("interface.txt")
 NEEDS = " needs "

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from core.contract.config import JobConfig
-from core.contract.result import (
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.result import (
     CANDIDATES_FILE,
     FIGURES_FILE,
     PREDICTIONS_FILE,
@@ -12,10 +12,10 @@ from core.contract.result import (
     Prediction,
     Report,
 )
-from tasks.datasets import datasets, ingest
-from tasks.jobs import jobs, lifecycle
-from tasks.results.publishing import publish
-from tasks.store.workspace import Workspace
+from acclimate.tasks.datasets import datasets, ingest
+from acclimate.tasks.jobs import jobs, lifecycle
+from acclimate.tasks.results.publishing import publish
+from acclimate.tasks.store.workspace import Workspace
 from tests.samples import COLOURS
 from tests.tasks.old_sqlite import old_sqlite  # noqa: F401
 

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from core.contract.config import JobConfig
-from core.errors import AcclimateError
-from tasks.jobs import backbones
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.jobs import backbones
 from tests.samples import TINY_VIT, write_transformer
 from tests.shards import shard
 

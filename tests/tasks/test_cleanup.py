@@ -1,10 +1,10 @@
 import pytest
 
-from tasks.datasets import datasets, ingest
-from tasks.downloads import sorted_target
-from tasks.downloads.files import result_file
-from tasks.errors import Conflict, NotFound
-from tasks.jobs import cleanup, jobs
+from acclimate.tasks.datasets import datasets, ingest
+from acclimate.tasks.downloads import sorted_target
+from acclimate.tasks.downloads.files import result_file
+from acclimate.tasks.errors import Conflict, NotFound
+from acclimate.tasks.jobs import cleanup, jobs
 
 
 def stored(workspace):

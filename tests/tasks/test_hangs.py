@@ -8,21 +8,21 @@ from contextlib import ExitStack, closing
 import pytest
 from sqlalchemy import text
 
-from tasks.datasets import datasets, ingest, uploads
-from tasks.errors import Unreachable
-from tasks.jobs import jobs
-from tasks.store import database, holdings, outage, s3
-from tasks.store.installation import lock
-from tasks.store.storage import Storage
-from tasks.store.workspace import Workspace
+from acclimate.tasks.datasets import datasets, ingest, uploads
+from acclimate.tasks.errors import Unreachable
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.store import database, holdings, outage, s3
+from acclimate.tasks.store.installation import lock
+from acclimate.tasks.store.storage import Storage
+from acclimate.tasks.store.workspace import Workspace
 from tests.services import Relay
 from tests.tasks.waiting import until
 
 
 @pytest.fixture(autouse=True)
 def _short_limits(monkeypatch):
-    monkeypatch.setattr("tasks.store.postgresql.SILENCE_SECONDS", 1.2)
-    monkeypatch.setattr("tasks.store.broker._SILENCE_SECONDS", 0.5)
+    monkeypatch.setattr("acclimate.tasks.store.postgresql.SILENCE_SECONDS", 1.2)
+    monkeypatch.setattr("acclimate.tasks.store.broker._SILENCE_SECONDS", 0.5)
     monkeypatch.setattr(database, "LOCK_SECONDS", 1)
     monkeypatch.setattr(outage, "_SLOW_SECONDS", 1000)  # so that each call reaches the server
 

@@ -3,18 +3,18 @@ from io import BytesIO
 
 import pytest
 
-from core.contract.config import JobConfig
-from core.errors import AcclimateError
-from core.inference.scoring import labelled_accuracy
-from tasks.datasets import label_tables
-from tasks.downloads import sorted_target
-from tasks.errors import Conflict
-from tasks.jobs import cleanup, jobs, lifecycle
-from tasks.labelling import answer_tables, answers, batches, learning, measurements, submitting
-from tasks.labelling.answers import Person
-from tasks.results import predictions
-from tasks.results.publishing import publish
-from tasks.store.records import JobRow
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.scoring import labelled_accuracy
+from acclimate.tasks.datasets import label_tables
+from acclimate.tasks.downloads import sorted_target
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.jobs import cleanup, jobs, lifecycle
+from acclimate.tasks.labelling import answer_tables, answers, batches, learning, measurements, submitting
+from acclimate.tasks.labelling.answers import Person
+from acclimate.tasks.results import predictions
+from acclimate.tasks.results.publishing import publish
+from acclimate.tasks.store.records import JobRow
 
 ADA, BOB = Person("ada"), Person("bob")
 

@@ -1,7 +1,7 @@
-from tasks.jobs import jobs, lifecycle
-from tasks.labelling import learning
-from tasks.results.publishing import publish
-from tasks.store.records import JobRow
+from acclimate.tasks.jobs import jobs, lifecycle
+from acclimate.tasks.labelling import learning
+from acclimate.tasks.results.publishing import publish
+from acclimate.tasks.store.records import JobRow
 
 
 def test_a_child_that_ends_while_its_lineage_is_read_is_the_model(workspace, done, result_folder, monkeypatch):

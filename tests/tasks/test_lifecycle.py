@@ -3,15 +3,15 @@ from dataclasses import replace
 
 import pytest
 
-from core.contract.config import JobConfig
-from core.contract.result import PREDICTIONS_FILE
-from core.errors import AcclimateError
-from tasks.downloads.files import result_file
-from tasks.errors import Conflict, Problem, explain
-from tasks.jobs import jobs, lifecycle
-from tasks.results.publishing import publish
-from tasks.store.records import JobRow
-from tasks.worker.watchdog import Watchdog
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.result import PREDICTIONS_FILE
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.downloads.files import result_file
+from acclimate.tasks.errors import Conflict, Problem, explain
+from acclimate.tasks.jobs import jobs, lifecycle
+from acclimate.tasks.results.publishing import publish
+from acclimate.tasks.store.records import JobRow
+from acclimate.tasks.worker.watchdog import Watchdog
 
 
 def stored_files(workspace, job):

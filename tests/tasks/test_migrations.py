@@ -6,9 +6,9 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy.orm import Session
 
-from tasks.labelling import answers
-from tasks.store import database
-from tasks.store.records import SHARED, AccountRow, BackboneRow, DatasetRow, JobRow, MemberRow, ReviewRow
+from acclimate.tasks.labelling import answers
+from acclimate.tasks.store import database
+from acclimate.tasks.store.records import SHARED, AccountRow, BackboneRow, DatasetRow, JobRow, MemberRow, ReviewRow
 from tests.releases.homes import HOMES
 
 

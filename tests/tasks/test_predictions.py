@@ -10,16 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from core.contract.result import PREDICTIONS_FILE, read_predictions
-from core.data.imageset import ImageRecord
-from core.errors import AcclimateError
-from tasks.datasets import datasets, thumbnails
-from tasks.downloads import annotations, sorted_target
-from tasks.errors import Damaged, NotFound
-from tasks.jobs import jobs, lifecycle
-from tasks.results import index, predictions
-from tasks.results.predictions import Predictions, Selection
-from tasks.results.publishing import publish
+from acclimate.core.contract.result import PREDICTIONS_FILE, read_predictions
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import datasets, thumbnails
+from acclimate.tasks.downloads import annotations, sorted_target
+from acclimate.tasks.errors import Damaged, NotFound
+from acclimate.tasks.jobs import jobs, lifecycle
+from acclimate.tasks.results import index, predictions
+from acclimate.tasks.results.predictions import Predictions, Selection
+from acclimate.tasks.results.publishing import publish
 
 
 @pytest.mark.parametrize("descending", [False, True])

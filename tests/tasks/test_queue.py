@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from core.contract.config import JobConfig
-from tasks.jobs import jobs, lifecycle, queue, roster
-from tasks.worker.attempts import Runner
+from acclimate.core.contract.config import JobConfig
+from acclimate.tasks.jobs import jobs, lifecycle, queue, roster
+from acclimate.tasks.worker.attempts import Runner
 
 
 def another(workspace, job, **settings):

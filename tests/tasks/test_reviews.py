@@ -1,13 +1,13 @@
 import pytest
 
-from core.contract.config import JobConfig
-from core.errors import AcclimateError
-from core.inference.scoring import labelled_accuracy
-from tasks.errors import Conflict
-from tasks.jobs import jobs, lifecycle
-from tasks.labelling import measurements, reviews
-from tasks.results.publishing import publish
-from tasks.store.records import JobRow
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.scoring import labelled_accuracy
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.jobs import jobs, lifecycle
+from acclimate.tasks.labelling import measurements, reviews
+from acclimate.tasks.results.publishing import publish
+from acclimate.tasks.store.records import JobRow
 
 
 def positions(review):

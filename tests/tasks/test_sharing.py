@@ -5,13 +5,13 @@ import shutil
 import pytest
 import torch
 
-from core.encoders.loading import load_encoder
-from core.errors import AcclimateError
-from core.features.cache import CLEAN, MASKED, FeatureCache
-from core.features.shard_orders import Orders
-from tasks.jobs import cleanup, jobs, lifecycle, roster, shards
-from tasks.worker import job_folder
-from tasks.worker.sharing import Sharing
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.cache import CLEAN, MASKED, FeatureCache
+from acclimate.core.features.shard_orders import Orders
+from acclimate.tasks.jobs import cleanup, jobs, lifecycle, roster, shards
+from acclimate.tasks.worker import job_folder
+from acclimate.tasks.worker.sharing import Sharing
 from tests.samples import TINY_VIT
 
 VIEWS = [CLEAN, MASKED]

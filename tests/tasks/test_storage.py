@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from core.errors import AcclimateError
-from tasks.datasets import datasets, ingest, label_tables
-from tasks.datasets.thumbnails import thumbnail
-from tasks.errors import Damaged, Unreachable
-from tasks.store import checking, hashes, holdings, outage, remote
-from tasks.store.hashes import digest
-from tasks.store.records import JobRow, ShardRow, TableRow
-from tasks.store.storage import Storage
-from tasks.store.workspace import Workspace
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import datasets, ingest, label_tables
+from acclimate.tasks.datasets.thumbnails import thumbnail
+from acclimate.tasks.errors import Damaged, Unreachable
+from acclimate.tasks.store import checking, hashes, holdings, outage, remote
+from acclimate.tasks.store.hashes import digest
+from acclimate.tasks.store.records import JobRow, ShardRow, TableRow
+from acclimate.tasks.store.storage import Storage
+from acclimate.tasks.store.workspace import Workspace
 
 CONTENT = bytes(range(256)) * 8192
 SHA256 = hashlib.sha256(CONTENT).hexdigest()

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from core.data.limits import Limits
-from core.data.reading import Layout
-from core.errors import AcclimateError
-from tasks.datasets import announcing, datasets, ingest, label_tables, snapshots, uploads
-from tasks.datasets.uploads import Piece
-from tasks.jobs import jobs
-from tasks.store.records import JobRow
+from acclimate.core.data.limits import Limits
+from acclimate.core.data.reading import Layout
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.datasets import announcing, datasets, ingest, label_tables, snapshots, uploads
+from acclimate.tasks.datasets.uploads import Piece
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.store.records import JobRow
 from tests.tasks.waiting import until
 
 

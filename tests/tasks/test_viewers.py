@@ -1,11 +1,11 @@
 import pytest
 
-from core.contract.config import JobConfig
-from tasks.accounts import accounts, projects
-from tasks.datasets import datasets, ingest, thumbnails
-from tasks.errors import NotFound
-from tasks.jobs import cleanup, counts, jobs, lifecycle, roster
-from tasks.store import viewers
+from acclimate.core.contract.config import JobConfig
+from acclimate.tasks.accounts import accounts, projects
+from acclimate.tasks.datasets import datasets, ingest, thumbnails
+from acclimate.tasks.errors import NotFound
+from acclimate.tasks.jobs import cleanup, counts, jobs, lifecycle, roster
+from acclimate.tasks.store import viewers
 
 
 def test_projects_share_the_queue_and_the_workers_but_not_their_work(workspace, job, source_folder, monkeypatch):

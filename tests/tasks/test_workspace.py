@@ -10,14 +10,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import delete
 
-from core.errors import AcclimateError
-from tasks.downloads.files import result_file
-from tasks.jobs import jobs
-from tasks.results import predictions
-from tasks.store.hashes import digest
-from tasks.store.records import Base, JobRow
-from tasks.store.storage import Storage
-from tasks.store.workspace import Workspace
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.downloads.files import result_file
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.results import predictions
+from acclimate.tasks.store.hashes import digest
+from acclimate.tasks.store.records import Base, JobRow
+from acclimate.tasks.store.storage import Storage
+from acclimate.tasks.store.workspace import Workspace
 
 
 def refusal(home, **urls):
@@ -33,7 +33,7 @@ def test_migrations_make_the_models_tables(workspace):
 
 def test_processes_that_start_at_once_share_one_installation(tmp_path, database_url):
     script = (
-        "import pathlib, sys; from tasks.store.workspace import Workspace; print(flush=True); input()\n"
+        "import pathlib, sys; from acclimate.tasks.store.workspace import Workspace; print(flush=True); input()\n"
         f"print(Workspace(pathlib.Path(sys.argv[1]), database_url={database_url!r}, storage_url=sys.argv[2]).id)"
     )
     homes = [tmp_path / (name if database_url else "home") for name in "abc"]

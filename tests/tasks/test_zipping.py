@@ -1,8 +1,8 @@
 import io
 import zipfile
 
-from tasks.downloads import zipping
-from tasks.downloads.zipping import zipped
+from acclimate.tasks.downloads import zipping
+from acclimate.tasks.downloads.zipping import zipped
 
 
 def contents(chunks):

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from core.contract.result import PORTABLE_FILE, Conversion, Measurement, Report
-from core.inference.model import Model
-from tasks.downloads import conversions
-from tasks.downloads.files import result_file
-from tasks.downloads.zipping import Members, zipped
-from tasks.jobs import jobs
-from tasks.labelling import measurements
-from tasks.results import results
-from tasks.store.workspace import Workspace
+from acclimate.core.contract.result import PORTABLE_FILE, Conversion, Measurement, Report
+from acclimate.core.inference.model import Model
+from acclimate.tasks.downloads import conversions
+from acclimate.tasks.downloads.files import result_file
+from acclimate.tasks.downloads.zipping import Members, zipped
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import measurements
+from acclimate.tasks.results import results
+from acclimate.tasks.store.workspace import Workspace
 
 _TEMPLATES = Environment(loader=PackageLoader(__name__, ""), undefined=StrictUndefined, trim_blocks=True)
 _TEMPLATES.filters["percent"] = "{:.1%}".format
@@ -56,8 +56,9 @@ def members(
     facts = {"origin": origin, "report": report, "measured": measured, "offered": offered or {}, "outputs": outputs}
     yield from stored.items()
     yield "MODEL_CARD.md", _TEMPLATES.get_template("model_card.md.jinja").render(facts) + "\n"
-    yield "predict.py", (files(__name__) / "predict.py").read_text("utf-8")
-    yield from ((f"core/{name}", (files("core") / name).read_text("utf-8")) for name in _READER)
+    scripts = {f"core/{name}": files("acclimate.core") / name for name in _READER}
+    for name, script in (scripts | {"predict.py": files(__name__) / "predict.py"}).items():
+        yield name, script.read_text("utf-8").replace("from acclimate.core", "from core")
     yield "requirements.txt", "".join(f"{name}\n" for name in _REQUIREMENTS)
     yield "triton/model/config.pbtxt", _TEMPLATES.get_template("config.pbtxt.jinja").render(facts)
     yield "triton/model/1/model.onnx", stored["model.onnx"]

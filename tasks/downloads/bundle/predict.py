@@ -12,9 +12,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it on import, and
 
 import onnxruntime
 
-from core.data.decode import decode_to_size
-from core.data.decoding import Decoding
-from core.errors import AcclimateError
+from acclimate.core.data.decode import decode_to_size
+from acclimate.core.data.decoding import Decoding
+from acclimate.core.errors import AcclimateError
 
 
 def main(places: list[Path]) -> None:

@@ -1,6 +1,6 @@
 """The SQL tables. A change here needs a revision in `migrations/versions`."""
 
-from tasks.store.records.accounts import (
+from acclimate.tasks.store.records.accounts import (
     SHARED,
     AccountRow,
     CredentialKind,
@@ -10,9 +10,17 @@ from tasks.store.records.accounts import (
     Owned,
     ProjectRow,
 )
-from tasks.store.records.answers import AnswerRow, BatchPurpose, BatchRow, Dealing, Draw, ReviewKind, ReviewRow
-from tasks.store.records.base import Base
-from tasks.store.records.datasets import (
+from acclimate.tasks.store.records.answers import (
+    AnswerRow,
+    BatchPurpose,
+    BatchRow,
+    Dealing,
+    Draw,
+    ReviewKind,
+    ReviewRow,
+)
+from acclimate.tasks.store.records.base import Base
+from acclimate.tasks.store.records.datasets import (
     BackboneRow,
     DatasetKind,
     DatasetRow,
@@ -22,10 +30,10 @@ from tasks.store.records.datasets import (
     SnapshotRow,
     TableRow,
 )
-from tasks.store.records.installation import HoldingRow, InstallationRow, WorkerRow
-from tasks.store.records.jobs import EpochRow, JobRow, JobStatus
-from tasks.store.records.predictions import PredictionRow
-from tasks.store.records.shards import ShardRow
+from acclimate.tasks.store.records.installation import HoldingRow, InstallationRow, WorkerRow
+from acclimate.tasks.store.records.jobs import EpochRow, JobRow, JobStatus
+from acclimate.tasks.store.records.predictions import PredictionRow
+from acclimate.tasks.store.records.shards import ShardRow
 
 __all__ = [
     "SHARED",

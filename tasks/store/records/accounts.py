@@ -6,7 +6,7 @@ from typing import Literal
 from sqlalchemy import ForeignKey, false
 from sqlalchemy.orm import Mapped, mapped_column
 
-from tasks.store.records.base import SHA256, WORD, Base, Entity
+from acclimate.tasks.store.records.base import SHA256, WORD, Base, Entity
 
 CredentialKind = Literal["session", "token"]
 SHARED = "shared"

@@ -6,8 +6,8 @@ from typing import Literal
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from tasks.store.columns import Document, now
-from tasks.store.records.base import SHA256, WORD, Base, Entity
+from acclimate.tasks.store.columns import Document, now
+from acclimate.tasks.store.records.base import SHA256, WORD, Base, Entity
 
 ReviewKind = Literal["settle", "check", "improve"]
 Draw = Literal["random", "scoring", "picked", "differing", "look-alike", "chosen", "table"]

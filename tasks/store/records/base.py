@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import MetaData, String, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from tasks.store.columns import Moment, new_id, now
+from acclimate.tasks.store.columns import Moment, new_id, now
 
 ID = String(32)
 WORD = String(16)

@@ -5,12 +5,12 @@ from typing import Literal
 from sqlalchemy import BigInteger, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from core.data.imageset import Skipped, Traits
-from core.data.reading import Reading
-from tasks.errors import Problem
-from tasks.store.columns import Document
-from tasks.store.records.accounts import Owned
-from tasks.store.records.base import SHA256, WORD, Base, Entity
+from acclimate.core.data.imageset import Skipped, Traits
+from acclimate.core.data.reading import Reading
+from acclimate.tasks.errors import Problem
+from acclimate.tasks.store.columns import Document
+from acclimate.tasks.store.records.accounts import Owned
+from acclimate.tasks.store.records.base import SHA256, WORD, Base, Entity
 
 DatasetKind = Literal["source", "target"]
 DatasetStatus = Literal["receiving", "reading", "ambiguous", "ready"]

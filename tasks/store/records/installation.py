@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from tasks.store.records.base import ID, SHA256, Base, Entity
+from acclimate.tasks.store.records.base import ID, SHA256, Base, Entity
 
 
 class InstallationRow(Entity):

@@ -6,14 +6,14 @@ from typing import Literal
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from core.contract.config import JobConfig
-from core.contract.job import Answers, Epoch, JobKind
-from core.contract.result import Accuracy, JobWarning, Precision, Verdict
-from tasks.errors import Problem
-from tasks.store.columns import Document, now
-from tasks.store.records.accounts import Owned
-from tasks.store.records.base import ID, WORD, Base
-from tasks.store.records.datasets import DatasetRow
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Answers, Epoch, JobKind
+from acclimate.core.contract.result import Accuracy, JobWarning, Precision, Verdict
+from acclimate.tasks.errors import Problem
+from acclimate.tasks.store.columns import Document, now
+from acclimate.tasks.store.records.accounts import Owned
+from acclimate.tasks.store.records.base import ID, WORD, Base
+from acclimate.tasks.store.records.datasets import DatasetRow
 
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from tasks.store.records.base import SHA256, Base
+from acclimate.tasks.store.records.base import SHA256, Base
 
 
 class PredictionRow(Base):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from sqlalchemy import Dialect, ForeignKey, Index, LargeBinary, TypeDecorator
 from sqlalchemy.orm import Mapped, mapped_column
 
-from core.contract.shards import Order
-from tasks.store.columns import Document
-from tasks.store.records.base import ID, Entity
+from acclimate.core.contract.shards import Order
+from acclimate.tasks.store.columns import Document
+from acclimate.tasks.store.records.base import ID, Entity
 
 
 class _Hashes(TypeDecorator[Sequence[str]]):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from core.contract.result import RESULT_FILES
+from acclimate.core.contract.result import RESULT_FILES
 from tests.app.pages.browsing import in_address, open_tab, opened_job, press
 from tests.app.running import Server
 from tests.samples import COLOURS, QUICK

@@ -8,9 +8,9 @@ from PIL import Image
 from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
-from core.contract.checking import slow_on_cpu
-from core.contract.config import JobConfig
-from core.contract.methods import method_summaries
+from acclimate.core.contract.checking import slow_on_cpu
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.methods import method_summaries
 from tests.app.pages.browsing import choose, fill, in_address, opened_job, press, unfold
 from tests.samples import QUICK
 

@@ -13,8 +13,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tasks.accounts import accounts
-from tasks.store.workspace import Workspace
+from acclimate.tasks.accounts import accounts
+from acclimate.tasks.store.workspace import Workspace
 from tests.app.pages.browsing import choose, fill, open_tab, press, unfold
 from tests.app.pages.conftest import PATIENCE
 from tests.app.running import Server, copy_home

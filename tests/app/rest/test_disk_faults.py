@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from tasks.errors import explain
+from acclimate.tasks.errors import explain
 from tests.app.running import ACCLIMATE, environment
 from tests.tasks.waiting import until
 

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from core.contract.result import RESULT_FILES
+from acclimate.core.contract.result import RESULT_FILES
 from tests.samples import QUICK
 
 

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from app.commands import evaluate
-from app.commands.cli import cli
-from core.errors import AcclimateError
+from acclimate.app.commands import evaluate
+from acclimate.app.commands.cli import cli
+from acclimate.core.errors import AcclimateError
 
 
 def run(*arguments):

@@ -47,7 +47,7 @@ def small_python(tmp_path_factory):
 def test_the_small_install_predicts_evaluates_and_can_serve(small_python, model_file, target_folder, tmp_path):
     for heavy in ("torch", "gradio", "celery"):
         assert "ModuleNotFoundError" in small_python("-c", f"import {heavy}").stderr
-    acclimate = "-c", "import app.commands.serve_model, app.commands.cli; app.commands.cli.main()"
+    acclimate = "-c", "from acclimate.app.commands import cli, serve_model; cli.main()"
     assert "36 images" in small_python(*acclimate, "predict", model_file, target_folder, "--out", tmp_path / "a").stdout
     assert "Accuracy on 36" in small_python(*acclimate, "evaluate", model_file, target_folder).stdout
     assert "Error: a is not a model" in small_python(*acclimate, "evaluate", tmp_path / "a", target_folder).stderr

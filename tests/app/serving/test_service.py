@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 import tritonclient.http as triton
 
-from core.inference.model import OUTPUTS
+from acclimate.core.inference.model import OUTPUTS
 from tests.app.running import ACCLIMATE
 
 TOKEN = {"Authorization": "Bearer sesame"}

@@ -1,10 +1,10 @@
 import pytest
 from pydantic import BaseModel, ValidationError
 
-from core.contract.checking import check_config, slow_on_cpu
-from core.contract.config import JobConfig
-from core.contract.methods import method_summaries
-from core.errors import AcclimateError
+from acclimate.core.contract.checking import check_config, slow_on_cpu
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.methods import method_summaries
+from acclimate.core.errors import AcclimateError
 from tests.samples import TINY_CONVNET, TINY_VIT
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.data.imageset import ImageRecord, ImageSet
 
 
 class Files:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from core.data.check import check_data
-from core.data.imageset import ImageRecord, ImageSet, Skipped, Traits
+from acclimate.core.data.check import check_data
+from acclimate.core.data.imageset import ImageRecord, ImageSet, Skipped, Traits
 
 
 def images(hashes, labelled=True, skipped=()):

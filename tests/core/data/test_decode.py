@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
-from core.data.decode import decode, pixel_batches, resize
-from core.data.pixel_budget import PixelBudget
-from core.errors import AcclimateError
+from acclimate.core.data.decode import decode, pixel_batches, resize
+from acclimate.core.data.pixel_budget import PixelBudget
+from acclimate.core.errors import AcclimateError
 
 RAMP = np.linspace(0, 255, 48 * 64).reshape(48, 64).round().astype(np.uint8)
 PICTURE = np.stack([RAMP, RAMP[::-1], np.tile(np.arange(0, 256, 4, dtype=np.uint8), (48, 1))], axis=2)
@@ -208,5 +208,5 @@ def test_small_images_share_the_budget_and_a_large_one_waits_for_all_of_it():
 
 
 def test_image_sets_load_no_library():
-    code = "import sys, core.data.imageset; print({'numpy', 'PIL', 'pydantic', 'torch'} & set(sys.modules))"
+    code = "import sys, acclimate.core.data.imageset; print({'numpy', 'PIL', 'pydantic', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms
 from pydicom import uid
 
-from core.data.decode import decode, verify
-from core.data.decoding import FORMAT_1, USUAL, Decoding
-from core.data.limits import MOST_PAGES, MOST_PIXELS
-from core.errors import AcclimateError
+from acclimate.core.data.decode import decode, verify
+from acclimate.core.data.decoding import FORMAT_1, USUAL, Decoding
+from acclimate.core.data.limits import MOST_PAGES, MOST_PIXELS
+from acclimate.core.errors import AcclimateError
 
 BANDS = np.random.default_rng(0).integers(0, 256, (20, 24, 6), dtype=np.uint8)
 BANDS[0, 0], BANDS[0, 1] = 0, 255

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.data.names import is_junk, member_name
+from acclimate.core.data.names import is_junk, member_name
 
 HARD = st.sampled_from(
     ["", ".", "..", "../x", "C:\\x", "CON", "nul.png", "a ", "a/b", "a:b", "a_b", "猫" * 99 + ".png"]

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.data.layout import label_source
-from core.data.limits import Limits
-from core.data.scan import scan, scan_files
-from core.errors import AcclimateError
+from acclimate.core.data.layout import label_source
+from acclimate.core.data.limits import Limits
+from acclimate.core.data.scan import scan, scan_files
+from acclimate.core.errors import AcclimateError
 
 CLASSES = ("007", "NA", "café", "train", "猫", "=1+1", "<b>it's")
 JUNK = (".DS_Store", "Thumbs.db", "._0.png", ".ipynb_checkpoints/0-checkpoint.png", "__MACOSX/a/0.png", "@eaDir/0.png")
@@ -283,7 +283,7 @@ def test_sizes_are_limited_over_all_inputs(files, read, refusal):
 
 @pytest.mark.parametrize("packing", ["zip", "tar"])
 def test_junk_cannot_be_endless(files, refusal, monkeypatch, packing):
-    monkeypatch.setattr("core.data.listing._QUICK_TO_SORT", 20)
+    monkeypatch.setattr("acclimate.core.data.listing._QUICK_TO_SORT", 20)
     packed = getattr(files, packing)({f"._{number}": b"x" for number in range(21)})
     assert refusal(packed, limits=Limits(files=5)).code == "too_many_files"
 

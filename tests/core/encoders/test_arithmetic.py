@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from core.encoders import arithmetic
+from acclimate.core.encoders import arithmetic
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="This build of torch has no oneDNN")

@@ -12,10 +12,10 @@ import huggingface_hub
 import pytest
 from huggingface_hub import constants
 
-from core.contract.hub import hub_file
-from core.encoders.licence import licence_of
-from core.encoders.loading import load_encoder
-from core.errors import AcclimateError
+from acclimate.core.contract.hub import hub_file
+from acclimate.core.encoders.licence import licence_of
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.errors import AcclimateError
 from tests.samples import write_convnet, write_transformer
 from tests.services import free_ports
 
@@ -144,5 +144,5 @@ def test_a_cache_that_cannot_be_written_is_named(local_hub):
 
 
 def test_gnomes_spelling_of_a_socks_proxy_is_understood():
-    code = "import core, httpx, httpx2; httpx.Client(), httpx2.Client()"
+    code = "import acclimate.core, httpx, httpx2; httpx.Client(), httpx2.Client()"
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"all_proxy": "socks://127.0.0.1:9/"}, check=True)

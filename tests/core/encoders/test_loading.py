@@ -8,11 +8,11 @@ from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 from timm.models.vision_transformer import VisionTransformer
 
-from core.contract.encoders import ACTIVATIONS, has_attention, shown_name
-from core.encoders.loading import load_encoder
-from core.encoders.siglip import TextTower
-from core.encoders.transformers_format import load_decoder
-from core.errors import AcclimateError
+from acclimate.core.contract.encoders import ACTIVATIONS, has_attention, shown_name
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.encoders.siglip import TextTower
+from acclimate.core.encoders.transformers_format import load_decoder
+from acclimate.core.errors import AcclimateError
 from tests.samples import TINY_CONVNET, TINY_VIT, write_convnet, write_siglip, write_transformer
 from tests.shards import shard
 

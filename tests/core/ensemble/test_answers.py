@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from core.ensemble.answers import learn, questions
-from core.ensemble.teacher import combine
+from acclimate.core.ensemble.answers import learn, questions
+from acclimate.core.ensemble.teacher import combine
 from tests.core.blobs import ensemble_of, shifted_blobs
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from core.contract.config import JobConfig
-from core.ensemble.candidates import Candidate, build_method, candidates_for
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.ensemble.candidates import Candidate, build_method, candidates_for
 from tests.core.methods import toy
 from tests.samples import TINY_VIT
 

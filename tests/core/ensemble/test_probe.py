@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.ensemble.probe import held_out_accuracy
+from acclimate.core.ensemble.probe import held_out_accuracy
 
 
 @pytest.mark.parametrize(("counts", "expected"), [([1, 1], None), ([2, 1], 1), ([3, 3, 2], 1), ([40, 2, 1], 1)])

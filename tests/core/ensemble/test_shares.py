@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from core.contract.checking import shares_of
-from core.contract.config import JobConfig
-from core.ensemble.shares import with_shares
-from core.ensemble.teacher import Teacher
-from core.errors import AcclimateError
+from acclimate.core.contract.checking import shares_of
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.ensemble.shares import with_shares
+from acclimate.core.ensemble.teacher import Teacher
+from acclimate.core.errors import AcclimateError
 
 
 @pytest.mark.parametrize("text", ["Good=0.9", "good = 0.9, a, b=0.06,crack=.04"])

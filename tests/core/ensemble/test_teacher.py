@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from core.ensemble.class_names import add_class_names
-from core.ensemble.stored import load_ensemble, save_ensemble
-from core.ensemble.student import best_learner
-from core.ensemble.teacher import combine, combine_sites
-from core.features.neighbours import class_means
+from acclimate.core.ensemble.class_names import add_class_names
+from acclimate.core.ensemble.stored import load_ensemble, save_ensemble
+from acclimate.core.ensemble.student import best_learner
+from acclimate.core.ensemble.teacher import combine, combine_sites
+from acclimate.core.features.neighbours import class_means
 from tests.core.blobs import ensemble_of, shifted_blobs
 
 

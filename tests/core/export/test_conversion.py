@@ -4,11 +4,11 @@ import numpy as np
 import onnx
 import pytest
 
-from core.contract.config import JobConfig
-from core.data.decode import pixel_batches
-from core.export import conversion
-from core.inference.model import Model
-from core.pipeline.job import run_job
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.data.decode import pixel_batches
+from acclimate.core.export import conversion
+from acclimate.core.inference.model import Model
+from acclimate.core.pipeline.job import run_job
 from tests.samples import QUICK, TINY_CONVNET, TINY_VIT
 
 

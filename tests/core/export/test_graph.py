@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from core.data.decode import resize
-from core.encoders.loading import load_encoder
-from core.export import graph
-from core.export.graph import resize_graph
+from acclimate.core.data.decode import resize
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.export import graph
+from acclimate.core.export.graph import resize_graph
 from tests.samples import TINY_VIT
 
 SESSION = onnxruntime.InferenceSession(resize_graph(32).SerializeToString(), providers=["CPUExecutionProvider"])

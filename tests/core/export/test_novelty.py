@@ -1,6 +1,6 @@
 import torch
 
-from core.export.novelty import Novelty
+from acclimate.core.export.novelty import Novelty
 
 
 def bursts(centres, each):

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from core.data.decoding import Decoding
-from core.encoders.loading import load_encoder
-from core.features.cache import CLEAN, MASKED, FeatureCache
-from tasks.errors import explain
+from acclimate.core.data.decoding import Decoding
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.features.cache import CLEAN, MASKED, FeatureCache
+from acclimate.tasks.errors import explain
 from tests.samples import TINY_VIT
 
 

@@ -1,6 +1,6 @@
 import os
 
-from core.features.cache_limit import cache_in_use, mark_used, trim
+from acclimate.core.features.cache_limit import cache_in_use, mark_used, trim
 
 
 def aged_files(cache):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.features.discrepancy import a_distance
+from acclimate.core.features.discrepancy import a_distance
 
 
 @pytest.mark.parametrize(("shift", "expected"), [(0, 0), (3, 2)])

@@ -3,8 +3,8 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from core.features import neighbours
-from core.features.neighbours import directions, duplicate_groups, nearest
+from acclimate.core.features import neighbours
+from acclimate.core.features.neighbours import directions, duplicate_groups, nearest
 from tests.core.blobs import shifted_blobs
 
 approximately = patch.object(neighbours, "EXACT_UP_TO", 0)

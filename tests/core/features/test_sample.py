@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from core.data.imageset import ImageRecord
-from core.features import sample
-from core.features.rows import Rows
-from core.features.sample import Sample
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.features import sample
+from acclimate.core.features.rows import Rows
+from acclimate.core.features.sample import Sample
 
 
 @pytest.fixture(autouse=True)

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.errors import AcclimateError
-from core.features.cache_seal import read_sealed, write_sealed
-from core.features.shards import Shards
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.cache_seal import read_sealed, write_sealed
+from acclimate.core.features.shards import Shards
 
 HASHES = ["00" * 32, "01" + "00" * 31, "ff" * 32, *(hashlib.sha256(bytes([n])).hexdigest() for n in range(17))]
 FEATURES = np.random.default_rng(0).normal(size=(20, 4, 3)).astype(np.float32)

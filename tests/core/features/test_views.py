@@ -4,16 +4,16 @@ import pytest
 import torch
 from pytest import approx
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.encoders.mae import reconstruction_loss
+from acclimate.core.encoders.masks import attention_masks, committee_masks
+from acclimate.core.encoders.transformers_format import load_decoder
+from acclimate.core.features.augmentation import harsh_operations
+from acclimate.core.features.cache import PERTURBED, FeatureCache
+from acclimate.core.features.views import CachedViews
+from acclimate.core.training.recipes import recipe_for
 from benchmarks.training import views_of
-from core.contract.config import JobConfig
-from core.encoders.loading import load_encoder
-from core.encoders.mae import reconstruction_loss
-from core.encoders.masks import attention_masks, committee_masks
-from core.encoders.transformers_format import load_decoder
-from core.features.augmentation import harsh_operations
-from core.features.cache import PERTURBED, FeatureCache
-from core.features.views import CachedViews
-from core.training.recipes import recipe_for
 from tests.samples import QUICK, TINY_VIT
 
 

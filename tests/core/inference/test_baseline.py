@@ -2,9 +2,9 @@ import numpy as np
 import onnx
 import pytest
 
-from core.data.decoding import USUAL
-from core.errors import AcclimateError
-from core.inference.baseline import load_baseline, read_baseline
+from acclimate.core.data.decoding import USUAL
+from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.baseline import load_baseline, read_baseline
 
 
 def write_classifier(file, shape, axes, last):

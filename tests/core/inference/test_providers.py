@@ -7,9 +7,9 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from core.export import ENCODER, conversion
-from core.inference import engine, model
-from core.inference.model import CPU, CUDA
+from acclimate.core.export import ENCODER, conversion
+from acclimate.core.inference import engine, model
+from acclimate.core.inference.model import CPU, CUDA
 
 _LAYERS = {
     "MatMul": ((3, 3), "features = Cast <to = 1> (image)", "[1, 2]"),

@@ -1,4 +1,4 @@
-from core.inference.scoring import compare, labels_from_folders
+from acclimate.core.inference.scoring import compare, labels_from_folders
 
 
 def test_two_models_are_compared_on_the_images_where_they_differ():

@@ -24,8 +24,8 @@ assert "onnxruntime" in sys.modules
 @pytest.mark.parametrize(
     "start",
     [
-        "import core.inference.model",
-        "import app, onnxruntime",
+        "import acclimate.core.inference.model",
+        "import acclimate.app, onnxruntime",
         "runpy.run_path('tasks/downloads/bundle/predict.py')",
     ],
 )

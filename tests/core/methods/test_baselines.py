@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from core.methods import sentry, ups
-from core.methods.mcc import class_confusion
-from core.training.method import entropy
+from acclimate.core.methods import sentry, ups
+from acclimate.core.methods.mcc import class_confusion
+from acclimate.core.training.method import entropy
 from tests.core.methods import toy
 
 A, B = [0.8, 0.1, 0.1], [0.1, 0.8, 0.1]

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from pytest import approx
 from torch import nn
 
-from core.contract.methods import HOSTS
-from core.methods import cada, cdan, mdd, transpar
-from core.methods.adversarial import domain_cross_entropy
-from core.training.optimisers import optimiser_for
+from acclimate.core.contract.methods import HOSTS
+from acclimate.core.methods import cada, cdan, mdd, transpar
+from acclimate.core.methods.adversarial import domain_cross_entropy
+from acclimate.core.training.optimisers import optimiser_for
 from tests.core.methods import toy
 
 IS_SOURCE, ONES = torch.tensor([True, True, True, False]), torch.ones(4)

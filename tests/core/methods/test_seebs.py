@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from core.methods.committee import committee_vote
-from core.methods.energy import RunningMoments, Scal, Scon, energy_selection, free_energy
-from core.methods.seebs import select
+from acclimate.core.methods.committee import committee_vote
+from acclimate.core.methods.energy import RunningMoments, Scal, Scon, energy_selection, free_energy
+from acclimate.core.methods.seebs import select
 from tests.core.methods import toy
 
 A, B = [0.9, 0.05, 0.05], [0.05, 0.9, 0.05]

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from pytest import approx
 from torch import nn
 
-from core.contract.methods import HOSTS
-from core.methods import utep
+from acclimate.core.contract.methods import HOSTS
+from acclimate.core.methods import utep
 from tests.core.methods import toy
 
 SWITCHES = ("siw", "tiw", "sbl", "tbl", "pce", "nce")

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import torch
 
-from core.contract.config import JobConfig
-from core.data.imageset import ImageRecord
-from core.ensemble.candidates import build_method, chosen_candidate, fit
-from core.features.rows import Rows
-from core.features.views import CachedViews
-from core.training.task import Batch
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.ensemble.candidates import build_method, chosen_candidate, fit
+from acclimate.core.features.rows import Rows
+from acclimate.core.features.views import CachedViews
+from acclimate.core.training.task import Batch
 
 SOURCE, TARGET, WIDTH = 30, 24, 16
 LABELS = torch.arange(SOURCE + TARGET) % 3

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from core.contract.config import JobConfig
-from core.contract.job import Job
-from core.data.imageset import ImageRecord, ImageSet
-from core.features.views import CachedViews
-from core.pipeline import job as steps
-from core.pipeline.run import Run
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Job
+from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.features.views import CachedViews
+from acclimate.core.pipeline import job as steps
+from acclimate.core.pipeline.run import Run
 from tests.core.blobs import shifted_blobs
 from tests.samples import QUICK, TINY_VIT
 

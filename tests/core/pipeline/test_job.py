@@ -9,13 +9,13 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from core.contract.job import Epoch, Progress
-from core.contract.result import RESULT_FILES, read_predictions, read_report
-from core.data.imageset import ImageSet
-from core.encoders.loading import load_encoder
-from core.errors import AcclimateError
-from core.export.parity import check_parity
-from core.pipeline.job import run_job
+from acclimate.core.contract.job import Epoch, Progress
+from acclimate.core.contract.result import RESULT_FILES, read_predictions, read_report
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.errors import AcclimateError
+from acclimate.core.export.parity import check_parity
+from acclimate.core.pipeline.job import run_job
 from tests.samples import COLOURS, TINY_CONVNET, TINY_VIT, write_domain
 
 

@@ -7,16 +7,16 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from core.contract.config import JobConfig
-from core.contract.job import Progress
-from core.contract.result import BASELINE, Baseline, read_predictions, read_report
-from core.data.decode import pixel_batches
-from core.data.imageset import ImageSet
-from core.features import neighbours, sample
-from core.features.cache import FeatureCache
-from core.inference.model import Model
-from core.pipeline import embedding, rest
-from core.pipeline.job import run_job
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Progress
+from acclimate.core.contract.result import BASELINE, Baseline, read_predictions, read_report
+from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.features import neighbours, sample
+from acclimate.core.features.cache import FeatureCache
+from acclimate.core.inference.model import Model
+from acclimate.core.pipeline import embedding, rest
+from acclimate.core.pipeline.job import run_job
 from tests.samples import QUICK
 
 SAMPLE = 15

@@ -3,13 +3,13 @@ from itertools import groupby
 
 import pytest
 
-from core.contract.config import JobConfig
-from core.contract.job import Progress
-from core.encoders.encoder import AttentionEncoder
-from core.ensemble.candidates import chosen_candidate
-from core.pipeline import job as steps
-from core.pipeline import progress
-from core.pipeline.run import Run
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Progress
+from acclimate.core.encoders.encoder import AttentionEncoder
+from acclimate.core.ensemble.candidates import chosen_candidate
+from acclimate.core.pipeline import job as steps
+from acclimate.core.pipeline import progress
+from acclimate.core.pipeline.run import Run
 from tests.samples import QUICK
 
 

@@ -7,15 +7,15 @@ import numpy as np
 import onnx
 import pytest
 
-from core.contract.config import JobConfig
-from core.contract.job import Epoch
-from core.contract.quality import STOCK, Stock
-from core.contract.result import read_predictions, read_report
-from core.data.imageset import ImageSet
-from core.encoders.loading import load_encoder
-from core.errors import AcclimateError
-from core.pipeline import embedding
-from core.pipeline.job import run_job
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Epoch
+from acclimate.core.contract.quality import STOCK, Stock
+from acclimate.core.contract.result import read_predictions, read_report
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.errors import AcclimateError
+from acclimate.core.pipeline import embedding
+from acclimate.core.pipeline.job import run_job
 from tests.samples import TINY_CONVNET, TINY_SIGLIP, TINY_VIT
 
 

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import pytest
 
-from core.contract.config import JobConfig
-from core.contract.job import Epoch, Progress
-from core.ensemble.candidates import chosen_candidate
-from core.pipeline import job as steps
-from core.pipeline.resuming import run_or_resume
-from core.pipeline.run import Run
-from core.training import checkpoints, loop
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Epoch, Progress
+from acclimate.core.ensemble.candidates import chosen_candidate
+from acclimate.core.pipeline import job as steps
+from acclimate.core.pipeline.resuming import run_or_resume
+from acclimate.core.pipeline.run import Run
+from acclimate.core.training import checkpoints, loop
 from tests.samples import QUICK, share_traces
 
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import torch
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.methods import METHODS
+from acclimate.core.ensemble.candidates import chosen_candidate, fit
 from benchmarks.mae_loss import fixed_losses
 from benchmarks.training import views_of
-from core.contract.config import JobConfig
-from core.contract.methods import METHODS
-from core.ensemble.candidates import chosen_candidate, fit
 from tests.samples import QUICK, TINY_CONVNET
 
 SHORT = QUICK | {"steps": 2, "batch_size": 4}

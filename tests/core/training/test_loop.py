@@ -5,19 +5,19 @@ import pytest
 import torch
 from pytest import approx
 
-from core.contract.config import JobConfig
-from core.contract.methods import HOSTS, METHODS
-from core.encoders.loading import load_encoder
-from core.ensemble.candidates import chosen_candidate, fit
-from core.errors import AcclimateError
-from core.features.views import LiveViews
-from core.methods.dann import Dann
-from core.methods.utep import Utep
-from core.training.loop import train
-from core.training.method import Method, Terms
-from core.training.optimisers import optimiser_for
-from core.training.recipes import recipe_for
-from core.training.task import Sampler
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.methods import HOSTS, METHODS
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.ensemble.candidates import chosen_candidate, fit
+from acclimate.core.errors import AcclimateError
+from acclimate.core.features.views import LiveViews
+from acclimate.core.methods.dann import Dann
+from acclimate.core.methods.utep import Utep
+from acclimate.core.training.loop import train
+from acclimate.core.training.method import Method, Terms
+from acclimate.core.training.optimisers import optimiser_for
+from acclimate.core.training.recipes import recipe_for
+from acclimate.core.training.task import Sampler
 from tests.core.methods import toy
 from tests.samples import TINY_CONVNET, TINY_VIT
 

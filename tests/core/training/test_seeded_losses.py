@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.methods import METHODS
+from acclimate.core.ensemble.candidates import chosen_candidate, fit
 from benchmarks.training import views_of
-from core.contract.config import JobConfig
-from core.contract.methods import METHODS
-from core.ensemble.candidates import chosen_candidate, fit
 from tests.samples import QUICK
 
 RECORD = Path(__file__).with_name("seeded_losses.json")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from core.errors import AcclimateError
-from core.trust.accepting import RuleFinder, answers_for
+from acclimate.core.errors import AcclimateError
+from acclimate.core.trust.accepting import RuleFinder, answers_for
 
 CLASSES = ["crack", "good"]
 

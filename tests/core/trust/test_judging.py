@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from core.ensemble.teacher import combine
-from core.inference.scoring import labelled_accuracy
-from core.trust.judging import Judge
-from core.trust.shift import Shift
-from core.trust.warnings import class_warnings, job_warnings
+from acclimate.core.ensemble.teacher import combine
+from acclimate.core.inference.scoring import labelled_accuracy
+from acclimate.core.trust.judging import Judge
+from acclimate.core.trust.shift import Shift
+from acclimate.core.trust.warnings import class_warnings, job_warnings
 from tests.core.blobs import ensemble_of, shifted_blobs
 
 

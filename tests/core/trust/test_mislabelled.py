@@ -1,6 +1,6 @@
 import numpy as np
 
-from core.trust.mislabelled import suspects
+from acclimate.core.trust.mislabelled import suspects
 
 
 def test_flipped_labels_are_found_and_a_rare_class_is_left_alone():
