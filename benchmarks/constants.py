@@ -17,7 +17,7 @@ from acclimate.core.contract.config import JobConfig
 from acclimate.core.ensemble import probe, rebias, teacher
 from acclimate.core.ensemble.ensemble import Ensemble
 from acclimate.core.features import neighbours
-from acclimate.core.features.neighbours import Integers
+from acclimate.core.arrays import Integers
 from acclimate.core.trust import calibration, judging, shift, unknown
 from benchmarks.cases import WITHHELD, Case
 from benchmarks.trust import TUNED, NothingToFit, judge_apart, print_table, trust_rows, unknown_row

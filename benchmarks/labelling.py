@@ -15,7 +15,7 @@ import typer
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.ensemble.answers import learn, questions
 from acclimate.core.ensemble.teacher import combine
-from acclimate.core.features.neighbours import Flags, Floats, Integers
+from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.inference.measuring import SURE, Contest, fit_correction
 from acclimate.core.inference.scoring import labelled_accuracy
 from acclimate.core.trust.calibration import FITTED

@@ -26,7 +26,7 @@ from acclimate.core.encoders.arithmetic import has_bfloat16
 from acclimate.core.export.exporting import outputs_of
 from acclimate.core.export.graph import outputs_graph
 from acclimate.core.features.cache import ROUGH, FeatureCache
-from acclimate.core.features.neighbours import Flags, Floats, Integers
+from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.features.rows import Rows
 from acclimate.core.files import written_aside
 from acclimate.core.inference.drift import WINDOW, Drift, drift_of

@@ -30,7 +30,7 @@ from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.export import parity
 from acclimate.core.features import neighbours, sample
 from acclimate.core.features.cache import CLEAN, ROUGH, ROUGH_MASKED
-from acclimate.core.features.neighbours import Floats
+from acclimate.core.arrays import Floats
 from acclimate.core.features.rows import Rows
 from acclimate.core.pipeline.job import run_job
 from acclimate.core.pipeline.run import Run

@@ -15,7 +15,7 @@ from acclimate.core.contract.config import JobConfig
 from acclimate.core.ensemble.candidates import Trained
 from acclimate.core.export.exporting import outputs_of
 from acclimate.core.features import neighbours, sample
-from acclimate.core.features.neighbours import Flags, Floats, Integers
+from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.pipeline import job as steps
 from acclimate.core.pipeline.run import Run
 from benchmarks.cases import Case

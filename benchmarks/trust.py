@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.features.neighbours import Flags, Floats
+from acclimate.core.arrays import Flags, Floats
 from acclimate.core.trust.calibration import Calibration
 from acclimate.core.trust.judging import Trust
 from benchmarks.cases import FEW_SHOT, FIELD, LOPSIDED, OFFICE, REVERSE, SUITE, WITHHELD, Case

@@ -18,7 +18,7 @@ from acclimate.core.ensemble.ensemble import Ensemble
 from acclimate.core.ensemble.stored import load_ensemble, save_ensemble
 from acclimate.core.ensemble.student import Student
 from acclimate.core.ensemble.teacher import combine
-from acclimate.core.features.neighbours import Integers
+from acclimate.core.arrays import Integers
 from acclimate.core.features.rows import Rows
 from acclimate.core.files import written_aside
 from acclimate.core.pipeline import embedding

@@ -5,7 +5,8 @@ from pathlib import Path
 import typer
 
 from acclimate.app.local.terminal import say, summary
-from acclimate.core.contract.result import Accuracy, read_report
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.contract.result import read_report
 
 GATE_FAILED = 3
 

@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from acclimate.app.local.terminal import console, list_skipped, printable, progress_bar, say, with_range
-from acclimate.core.contract.result import Accuracy
+from acclimate.core.contract.goals import Accuracy
 from acclimate.core.data.imageset import ImageRecord, ImageSet, Skipped
 from acclimate.core.data.names import counted
 from acclimate.core.data.tables import read_labels

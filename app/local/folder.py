@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from acclimate.app.local.terminal import read_images
-from acclimate.core.contract.job import Answers, Job
+from acclimate.core.contract.job import Labels, Job
 from acclimate.core.contract.result import BASELINE_FILE, FORMAT_VERSION, PORTABLE_FILE, RESULT_FILES, read_report
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.data.limits import Limits
@@ -33,9 +33,9 @@ class Record(BaseModel):
     encoding: str | None
     source: list[_Image]
     target: list[_Image]
-    target_labels: Answers
-    answers: Answers
-    eval_labels: Answers
+    target_labels: Labels
+    answers: Labels
+    eval_labels: Labels
 
     @classmethod
     def of(cls, job: Job, places: Sequence[Path], encoding: str | None) -> Self:

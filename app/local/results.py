@@ -22,15 +22,8 @@ from acclimate.app.local.running import (
 from acclimate.app.local.terminal import summary
 from acclimate.app.settings import load_settings
 from acclimate.core.contract.job import Job
-from acclimate.core.contract.result import (
-    AgainstBaseline,
-    Prediction,
-    Report,
-    Rule,
-    ShownPrediction,
-    read_predictions,
-    read_report,
-)
+from acclimate.core.contract.goals import Rule
+from acclimate.core.contract.result import AgainstBaseline, Prediction, Report, ShownPrediction, read_predictions, read_report
 from acclimate.core.data.carrying import carried
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.measuring import against_baseline

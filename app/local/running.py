@@ -11,7 +11,7 @@ from acclimate.app.local.terminal import console, list_skipped, progress_bars, r
 from acclimate.app.settings import load_settings
 from acclimate.core.contract.checking import shares_of, slow_on_cpu
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.job import Answers, Epoch, Job, Progress, check_tables, own_guesses
+from acclimate.core.contract.job import Labels, Epoch, Job, Progress, check_tables, own_guesses
 from acclimate.core.contract.result import BASELINE_FILE
 from acclimate.core.data.check import check_bands, check_data
 from acclimate.core.data.imageset import ImageSet
@@ -98,7 +98,7 @@ def with_labels(job: Job, training: Table | None, scoring: Table | None, encodin
     return replace(job, target_labels=target_labels, answers={}, eval_labels=eval_labels, warnings=warnings)
 
 
-def read_table(table: Table, target: ImageSet, classes: Sequence[str], encoding: str | None) -> Answers:
+def read_table(table: Table, target: ImageSet, classes: Sequence[str], encoding: str | None) -> Labels:
     with scratch_folder() as scratch:
         file = _as_file(table, scratch)
         if is_predictions(file):

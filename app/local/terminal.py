@@ -8,7 +8,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from acclimate.core.contract.result import Accuracy, Report, Verdict
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.contract.result import Report, Verdict
 from acclimate.core.data.imageset import ImageSet, Skipped
 from acclimate.core.data.limits import Limits
 from acclimate.core.data.names import counted, quoted

@@ -9,7 +9,8 @@ from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
 
 from acclimate.app.access.routing import LARGEST_INDEX, Body, Caller, Here, Limit, Offset, Position, new_router
-from acclimate.core.contract.result import Figure, Precision, Rule
+from acclimate.core.contract.goals import Rule
+from acclimate.core.contract.result import Figure, Precision
 from acclimate.tasks.datasets.datasets import DatasetView
 from acclimate.tasks.downloads import annotations, bundle, conversions, sorted_target
 from acclimate.tasks.downloads.files import result_file

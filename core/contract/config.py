@@ -187,10 +187,6 @@ class JobConfig(_Strict):
         options = {"utep", "seebs"} if self.method == AUTO else set()  # a chosen method has them to itself
         return JobConfig(depth="frozen", **self.model_dump(include=shared | shortened | options))
 
-    def for_settling(self) -> "JobConfig":
-        """Settling teaches a named student, or else one head, whichever method and depth the job had."""
-        return self if self.student != AUTO else self.for_candidates().model_copy(update={"method": AUTO})
-
     @model_validator(mode="before")
     @classmethod
     def _fill_defaults(cls, given: Any) -> Any:

@@ -1,23 +1,18 @@
 """What goes into a job, and what it tells its caller while it runs. Imports no torch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel
 
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.result import JobWarning, Precision
+from acclimate.core.contract.result import JobWarning
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.errors import AcclimateError
 
-Answers = Mapping[str, str | None]
+Labels = Mapping[str, str | None]
 """A user's labels: target path → class, or None for "none of these"."""
-
-
-JobKind = Literal["adapt", "settle", "rule", "convert"]
-"""To train candidates; to correct a parent job's teacher with answers; to give its model a rule; or to convert that."""
 
 
 @dataclass(frozen=True)
@@ -25,24 +20,19 @@ class Job:
     source: ImageSet
     target: ImageSet
     config: JobConfig = field(default_factory=JobConfig)
-    target_labels: Answers = field(default_factory=dict)
-    """These train."""
-    eval_labels: Answers = field(default_factory=dict)
-    """These only score."""
-    kind: JobKind = "adapt"
-    parent: Path = Path()
-    """A folder with the parent's `CANDIDATES_FILE` to settle, its `model.onnx` to convert, or all for a rule."""
-    answers: Answers = field(default_factory=dict)
-    """To settle with. The images and the target labels must be the parent's."""
-    precision: Precision | None = None
-    """To convert to."""
+    target_labels: Labels = field(default_factory=dict)
+    """A method or a backbone that the user chose trains on these. Everything else learns from them in the draft."""
+    eval_labels: Labels = field(default_factory=dict)
+    """These only draw the accuracy in the training curves."""
     warnings: Sequence[JobWarning] = ()
     """About its inputs, for its report."""
     baseline: Path | None = None
     """The user's present model: a `BASELINE_FILE`, or an ONNX classifier."""
+    earlier: Collection[str] = ()
+    """The paths of images that came along from an earlier target for their answers. They are never test images."""
 
 
-def check_tables(training: Answers, scoring: Answers) -> None:
+def check_tables(training: Labels, scoring: Labels) -> None:
     if scoring and scoring.keys() <= training.keys():
         raise nothing_to_score()
 

@@ -1,7 +1,5 @@
-"""What a finished job leaves in its folder. Imports no torch."""
+"""What is reported of a version. Imports no torch."""
 
-import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -9,8 +7,8 @@ from pydantic import BaseModel
 
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.encoders import shown_name
+from acclimate.core.contract.goals import Accuracy, Rule
 from acclimate.core.data.imageset import Skipped
-from acclimate.core.data.names import counted
 
 FORMAT_VERSION = 1
 
@@ -18,25 +16,15 @@ RESULT_FILES = ("model.onnx", "predictions.csv", "report.json", "report.html")
 """What users download."""
 PORTABLE_FILE = "portable.onnx"
 """Likewise. It can always be made from `model.onnx`, so a server does not store it."""
-PREDICTIONS_FILE = "predictions.jsonl"
-"""A `Prediction` a line, in the order of the target's paths."""
-FIGURES_FILE = "figures.json"
-"""A JSON list of `Figure`."""
-CANDIDATES_FILE = "candidates.npz"
-"""The candidates' heads and probabilities and the images' features, from which a child job starts."""
 BASELINE_FILE = "baseline.json"
 """A `Baseline`, if the job was given the user's present model."""
 BASELINE_MODEL = "baseline.onnx"
 """That model itself, until the job has run it."""
-CHILD_INPUTS = ("predictions.csv", PREDICTIONS_FILE, FIGURES_FILE, CANDIDATES_FILE, BASELINE_FILE)
-"""What a child with another accept rule takes over unchanged."""
-RULE_FILE = "rule.json"
-"""The `Rule` that such a child is to have."""
 CONVERSION_FILE = "conversion.json"
 """A `Conversion`, which is all that a job that only converts a model must leave."""
 
 SAFE = 0.9  # a convention
-"""The reliability from which a label is shown as safe, and is accepted by a model that has no other rule."""
+"""The reliability from which a label is shown as safe."""
 BASELINE = "your model"
 """Its name among an image's votes."""
 
@@ -52,42 +40,6 @@ class Column(BaseModel):
     values: list[Signal]
 
 
-class Evidence(BaseModel):
-    top_classes: list[tuple[str, float]]
-    """The exported model's likeliest classes, with their probabilities."""
-    votes: dict[str, str]
-    """Each candidate's label."""
-    source_neighbours: list[str]
-    """SHA-256 of the nearest source images, nearest first."""
-    target_neighbours: list[str]
-    """Likewise in the target, without the image's own near-duplicates."""
-    served_reliability: float | None = None
-    """What `model.onnx` would give it as a later image, or 0 if it would be unknown. A rule is found on these."""
-
-
-class ShownPrediction(BaseModel):
-    path: str
-    sha256: str
-    label: str
-    confidence: float
-    reliability: float
-    """The chance that `label` is right."""
-    selected: bool | None
-    """Whether it passed the method's selection rule at the end; None if the method has no rule."""
-    unknown: bool
-    """It seems to be of no source class."""
-    signals: dict[str, Signal]
-    """The method's own; `Report.signals` explains each."""
-    answered: bool
-    """A user's label for it, or for a near-duplicate, trained or chose this model, so it may not score it."""
-
-
-class Prediction(ShownPrediction):
-    evidence: Evidence
-    settle_rank: int | None
-    """Its place, from 0, among the images whose answers would help most; None for the rest."""
-
-
 class Candidate(BaseModel):
     name: str
     weight: float
@@ -95,64 +47,6 @@ class Candidate(BaseModel):
     reason: str
     agreement: float
     """The share of target images on which it gives the exported model's label."""
-
-
-class Accuracy(BaseModel):
-    """Fractions from 0 to 1."""
-
-    value: float
-    low: float
-    high: float
-    basis: Literal["label-free", "labelled"]
-
-
-class Recalibration(BaseModel):
-    """Turns a stored reliability r into σ(slope·logit(r) + intercept), which keeps their order, and 0 and 1."""
-
-    slope: float = 1
-    intercept: float = 0
-
-    def of(self, reliability: float) -> float:
-        lifted = math.exp(self.intercept) * math.pow(reliability, self.slope)
-        return lifted / (lifted + math.pow(1 - reliability, self.slope))
-
-    def undone(self, corrected: float) -> float:
-        return Recalibration(slope=1 / self.slope, intercept=-self.intercept / self.slope).of(corrected)
-
-
-class Rule(BaseModel):
-    """Accept a label if the model's own reliability reaches `threshold`, and its image is not unknown."""
-
-    error: float
-    """The share of the accepted labels that may be wrong; or of the images of `class_name` that may be missed."""
-    class_name: str | None
-    """A label of this class misses nothing, so it is always accepted."""
-    threshold: float
-    accepted: float
-    """The share of the target's images."""
-    is_guaranteed: bool
-    """With 90% confidence, by random answers. Otherwise it is an estimate."""
-    answers: int
-    more_answers: int
-    """The fewest further random answers that could guarantee it; or, if it is guaranteed, half of its error."""
-    correction: Recalibration
-    """Of the model's output `reliability`, by those answers. The threshold applies before it."""
-
-    @property
-    def promise(self) -> str:
-        error = f"{100 * self.error:.3g}%"
-        kept = f"at most {error} of those are wrong"
-        if self.class_name is not None:
-            kept = f"at most {error} of the images of '{self.class_name}' are accepted as another class"
-        basis = "That is an estimate, and it can be wrong."
-        if self.is_guaranteed:
-            basis = f"{self.answers:,} random answers guarantee that with 90% confidence, for images like the target's."
-        return f"It accepts about {self.accepted:.0%} of the images, and {kept}. {basis}"
-
-    @property
-    def outlook(self) -> str:
-        aim = "A guarantee of half that error" if self.is_guaranteed else "A guarantee"
-        return f"{aim} takes at least {counted(self.more_answers, 'more random answer')}." if self.more_answers else ""
 
 
 class Baseline(BaseModel):
@@ -171,7 +65,7 @@ class AgainstBaseline(BaseModel):
 
 
 class Measurement(BaseModel):
-    """From randomly drawn answers that did not shape the model."""
+    """What the answered test images show. Each is scored by what the model says without its answer."""
 
     images: int
     accuracy: Accuracy
@@ -180,8 +74,29 @@ class Measurement(BaseModel):
     verdict_reason: str
     contradicts_estimate: bool
     """The job gave a label-free estimate, and that lies outside the interval."""
-    correction: Recalibration = Recalibration()
     baseline: AgainstBaseline | None = None
+
+
+class ClassMeasure(BaseModel):
+    name: str
+    images: int
+    recall: Accuracy | None
+    """The share of its images that got its label."""
+    precision: Accuracy | None
+    """The share of the images with its label that are of it."""
+
+
+class Cell(BaseModel):
+    answer: str | None
+    label: str
+    positions: list[int]
+
+
+class Scores(BaseModel):
+    classes: list[ClassMeasure]
+    """Those that occur among the measured images."""
+    confusion: list[Cell]
+    """The cells that hold an image, the fullest first. Together they list every image behind the measurement."""
 
 
 class JobWarning(BaseModel):
@@ -198,12 +113,13 @@ class ClassShare(BaseModel):
 
 
 class Evaluation(BaseModel):
-    """Scores against the job's evaluation labels."""
+    """The measurement, as a report gives it."""
 
     images: int
     accuracy: Accuracy
     source_only_accuracy: float
     selected_precision: float | None
+    classes: list[ClassMeasure] = []
 
 
 class Site(BaseModel):
@@ -297,13 +213,15 @@ class Report(BaseModel):
     verdict: Verdict
     verdict_reason: str
     estimated_accuracy: Accuracy
-    """Measured, if the job had evaluation labels. So is the verdict."""
+    """It is measured, like the verdict, if enough test images have an answer."""
     label_free_accuracy: Accuracy | None = None
-    """What the job would have said without its evaluation labels. None if it had none."""
+    """What would have been said without those answers. It is None if nothing was measured."""
     baseline: AgainstBaseline | None = None
     """If the job was given the user's present model."""
     rule: Rule | None = None
-    """None if the user has chosen none."""
+    """It is None if the model has no goal, and so accepts nothing."""
+    taught: int = 0
+    """The number of images whose answers taught it."""
     sites: list[Site] = []
     warnings: list[JobWarning]
     skipped: list[Skipped]
@@ -334,6 +252,8 @@ class Conversion(BaseModel):
     speed: float
     """Its images a second, over the original's."""
     provider: str
+    rule: Rule | None = None
+    """What the test images prove of the file's own accept decisions, if the original has a proved goal."""
 
 
 def converted_name(precision: Precision) -> str:
@@ -342,8 +262,3 @@ def converted_name(precision: Precision) -> str:
 
 def read_report(folder: Path) -> Report:
     return Report.model_validate_json((folder / "report.json").read_bytes())
-
-
-def read_predictions(folder: Path) -> Iterator[Prediction]:
-    with (folder / PREDICTIONS_FILE).open("rb") as lines:
-        yield from map(Prediction.model_validate_json, lines)

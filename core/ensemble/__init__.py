@@ -1,1 +1,1 @@
-"""Trains the candidates, combines them into one teacher, and distils that into the student."""
+"""Trains the candidates, and combines them into one teacher."""

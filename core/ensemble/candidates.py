@@ -10,12 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from acclimate.core.arrays import Floats
 from acclimate.core.contract.config import Depth, JobConfig
 from acclimate.core.contract.encoders import has_attention
 from acclimate.core.contract.methods import AUTO, METHODS, SOURCE_ONLY, UNTRAINED
 from acclimate.core.contract.result import Column
 from acclimate.core.features.modes import evaluating
-from acclimate.core.features.neighbours import Floats
 from acclimate.core.features.rows import Rows
 from acclimate.core.features.views import Views
 from acclimate.core.methods.distillation import Distillation

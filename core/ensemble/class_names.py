@@ -3,11 +3,12 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from acclimate.core.arrays import Floats
 from acclimate.core.contract.encoders import shown_name
 from acclimate.core.contract.methods import CLASS_NAMES
 from acclimate.core.ensemble.ensemble import Ensemble
 from acclimate.core.ensemble.rebias import scaled_softmax
-from acclimate.core.features.neighbours import Floats, class_means
+from acclimate.core.learning.neighbours import class_means
 
 
 def captions(classes: list[str]) -> list[str]:

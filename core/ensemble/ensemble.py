@@ -1,37 +1,21 @@
-"""The candidates' opinions of a job's images: all that choosing, judging and a child job need."""
+"""The candidates' opinions of a job's images: all that choosing and judging need."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from acclimate.core.arrays import Floats, Integers
 from acclimate.core.contract.methods import METHODS, SOURCE_ONLY
 from acclimate.core.contract.result import Column
 from acclimate.core.ensemble.candidates import DEFAULT_METHODS, Trained, method_of
 from acclimate.core.features.embeddings import Embeddings, join
-from acclimate.core.features.neighbours import NEIGHBOURS, Floats, Integers, Neighbourhood, directions, nearest
+from acclimate.core.learning.neighbours import Neighbourhood
 from acclimate.core.methods.utep import Utep
-
-Given = Mapping[int, int | None]
-"""A user's labels: position in the target → class, or None for no class."""
 
 JOINED = "joined features"
 """Stands for the encoder of a candidate that reads all of them."""
-
-NO_VOTE = -1
-
-
-class Sampled(NamedTuple):
-    """What a child job needs to know of a target that is larger than its ensemble."""
-
-    positions: Integers
-    """Those of the ensemble's images in it."""
-    votes: dict[str, Integers]
-    """Each candidate's label for every image of it, or `NO_VOTE`."""
-    student: str
-    """The encoder that labelled the rest, whose features the cache is likely to have."""
 
 
 @dataclass
@@ -47,29 +31,12 @@ class Ensemble:
     """For a candidate that never saw the source, its accuracy there, from chance (0) to perfect (1)."""
     signals: dict[str, Column] = field(default_factory=dict)
     """The papers' signals, from the candidates that have them."""
-    heads: dict[str, Floats] = field(default_factory=dict)
-    """The trained candidates' weights, as `candidate/parameter`."""
     uncertainty: Floats = field(default_factory=lambda: np.empty(0))
     """UTEP's u for every row, from the last candidate that has it."""
-    sampled: Sampled | None = None
 
     @property
     def classes(self) -> int:
         return int(self.source_labels.max()) + 1
-
-    @property
-    def targets(self) -> int:
-        return len(next(iter(self.embeddings.values())).values) - len(self.source_labels)
-
-    @property
-    def positions(self) -> Integers:
-        """Of its target images in the whole target."""
-        return self.sampled.positions if self.sampled else np.arange(self.targets)
-
-    @property
-    def votes(self) -> dict[str, Integers]:
-        """Each candidate's labels for the whole target."""
-        return self.sampled.votes if self.sampled else {name: p.argmax(1) for name, p in self.probabilities.items()}
 
     @property
     def unadapted(self) -> Integers:
@@ -137,19 +104,9 @@ class Ensemble:
             probabilities = {name: values[positions] for name, values in self.probabilities.items()}
             yield positions, replace(self, embeddings=embeddings, probabilities=probabilities)
 
-    def extended(self, features: Mapping[str, Floats]) -> "Ensemble":
-        """With more target images, given by encoder. A candidate thinks of each what it does of its neighbours."""
-        embeddings = {n: replace(e, values=np.vstack([e.values, features[n]])) for n, e in self.embeddings.items()}
-        larger = replace(self, embeddings=embeddings)
-        old, new = np.split(directions(self.split(larger.tokens)[1]), [self.targets])
-        near = nearest(old, NEIGHBOURS, new)[1]
-        larger.probabilities = {name: np.vstack([p, p[near].mean(1)]) for name, p in self.probabilities.items()}
-        return larger
-
     def add(self, trained: Trained) -> None:
         name, method = trained.candidate.name, trained.method
         self.probabilities[name] = trained.probabilities()
-        self.heads |= {f"{name}/{key}": value.cpu().numpy() for key, value in method.head.state_dict().items()}
         if isinstance(method, Utep):
             self.uncertainty = method.u.cpu().numpy()
         for signal, column in trained.signals.items() if name in DEFAULT_METHODS else ():

@@ -8,7 +8,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import normalize
 from sklearn.utils.class_weight import compute_sample_weight
 
-from acclimate.core.features.neighbours import Floats, Integers
+from acclimate.core.arrays import Floats, Integers
 
 PENALTY = 0.3  # 0.15 to 0.6 score alike on the suite
 """In units of the features' mean variance."""

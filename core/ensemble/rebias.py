@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
+from acclimate.core.arrays import Floats, Integers
 from acclimate.core.contract.encoders import shown_name
 from acclimate.core.contract.methods import REBIAS, REBIAS_PLUS
 from acclimate.core.ensemble.ensemble import JOINED, Ensemble
 from acclimate.core.ensemble.probe import probe_logits
-from acclimate.core.features.neighbours import Floats, Integers, class_means
+from acclimate.core.learning.neighbours import class_means
 
 LOGIT_SPREAD = 3  # the logits' deviation before the softmax; 6 scores alike on the suite, and 1 a little lower
 ROUNDS = 3  # 6 score alike on the suite, and 1 nearly a point lower

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
+from acclimate.core.arrays import Floats, Integers
 from acclimate.core.contract.methods import REBIAS, REBIAS_PLUS, SOURCE_ONLY
 from acclimate.core.ensemble.candidates import is_voter, method_of
 from acclimate.core.ensemble.ensemble import JOINED, Ensemble
-from acclimate.core.features.neighbours import Floats, Integers
 
 NAMES_WEIGHT, MERIT_POWER = 0.5, 4  # from the field shifts and PACS: names help only where they sort the source well
 REBIAS_PLUS_VOTES = 2  # where the others have one; 1 to 4 score alike on the suite
@@ -30,8 +30,6 @@ class Teacher:
     reasons: dict[str, str]
     probabilities: Floats
     """`[T, C]`"""
-    unanswered: "Teacher | None" = None
-    """What it was before it learnt from answers, if it has."""
 
 
 def combine_sites(ensemble: Ensemble, sites: Integers) -> Teacher:

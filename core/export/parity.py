@@ -26,7 +26,7 @@ def check_parity(file: Path, images: Sequence[ImageRecord], expected: NDArray[np
     if not difference <= TOLERANCE:
         raise AcclimateError(
             "export_mismatch",
-            f"The exported file's probabilities differ from the trained model's by {difference:.3f}, so it was "
+            f"The exported file's probabilities differ from the model's own by {difference:.3f}, so it was "
             "withheld. This backbone may not export faithfully: try another.",
         )
     return Parity(images=len(images), largest_difference=difference)

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from acclimate.core.export import ENCODER
+from acclimate.core.export.pieces import ENCODER
 from acclimate.core.inference.model import CPU
 
 EXACT_SHARE = 1 / 12

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from acclimate.core.arrays import Floats
 from acclimate.core.contract.shards import Alone, Order, Peers
 from acclimate.core.data.decode import DECODER_VERSION, pixel_batches
 from acclimate.core.data.decoding import USUAL, Decoding
@@ -18,13 +19,13 @@ from acclimate.core.encoders.arithmetic import quick_bfloat16, quick_float32
 from acclimate.core.encoders.encoder import AttentionEncoder, Encoder
 from acclimate.core.encoders.masks import KEPT_SHARE, attention_masks, committee_masks
 from acclimate.core.features.augmentation import perturbation
-from acclimate.core.features.neighbours import Floats
+from acclimate.core.features.layers import WithLayers, pooling
 from acclimate.core.features.shards import Shards
 
 CLEAN = "clean"
-"""`[width]`: the whole image, always in float32, as the exported file sees it."""
+"""The whole image's embedding and then its layers' statistics, always in float32, as the exported file sees it."""
 ROUGH = "rough"
-"""`[width]`: the same, for an image that only trains. It and the views below may be computed in bfloat16."""
+"""The same, for an image that only trains. It and the views below may be computed in bfloat16."""
 MASKED = "masked"
 """`[4, width]`: the two committee members, then the attention and the non-attention view."""
 ROUGH_MASKED = "rough-masked"
@@ -51,7 +52,7 @@ class FeatureCache:
         self._encoder, self._decoding, self._bfloat16, self._on_file = encoder, decoding, bfloat16, on_file
         self._root, self._peers, self._name, self._seconds = folder, peers or Alone(), name, seconds_per_image
         self._batch = 8 if encoder.device.type == "cpu" else 64
-        key = f"{encoder.fingerprint()} decoder={DECODER_VERSION}-{decoding.key} kept={KEPT_SHARE}"
+        key = f"{encoder.fingerprint()} decoder={DECODER_VERSION}-{decoding.key} kept={KEPT_SHARE} with layers"
         self.key = hashlib.sha256(key.encode()).hexdigest()[:32]
         self._opened: dict[str, Shards] = {}
 
@@ -88,8 +89,13 @@ class FeatureCache:
         return [self._shards(view).write(hashes, np.asarray(values)) for view, values in features.items()]
 
     def read(self, images: Sequence[ImageRecord], view: str) -> Tensor:
-        """`[N, ...]`, on the encoder's device."""
-        return torch.from_numpy(self._shards(view).read([image.sha256 for image in images])).to(self._encoder.device)
+        """Return the embeddings `[N, ..., width]`, on the encoder's device."""
+        values = self._shards(view).read([image.sha256 for image in images], self._encoder.width)
+        return torch.from_numpy(values).to(self._encoder.device)
+
+    def read_with_layers(self, images: Sequence[ImageRecord], view: str) -> Floats:
+        """Return the embeddings followed by the statistics of the layers."""
+        return self._shards(view).read([image.sha256 for image in images])
 
     def texts(self, texts: Sequence[str], embed: Callable[[list[str]], Tensor]) -> Floats:
         """`[N, width]` from the encoder's text tower, which `embed` runs on those that are not stored yet."""
@@ -147,14 +153,14 @@ class FeatureCache:
         elif len(views) == 2:
             assert isinstance(encoder, AttentionEncoder)
             pixels, prefix = pixels.to(device), encoder.prefix
-            with whole():
+            with whole(), pooling(encoder) as layers:
                 clean, scores = encoder.with_scores(pixels)
             kept = torch.cat([committee_masks(scores.float(), prefix), attention_masks(scores.float(), prefix)], dim=1)
             with rough():
-                features = {views[0]: clean, views[1]: encoder.masked(pixels, kept)}
+                features = {views[0]: torch.cat([clean, *layers], dim=1), views[1]: encoder.masked(pixels, kept)}
         else:
             with whole():
-                features = {views[0]: encoder(pixels.to(device))}
+                features = {views[0]: WithLayers(encoder)(pixels.to(device))}
         return {view: values.float().cpu() for view, values in features.items()}
 
 

@@ -4,7 +4,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
-from acclimate.core.features.neighbours import Floats, directions
+from acclimate.core.arrays import Floats
+from acclimate.core.learning.neighbours import directions
 
 FOLDS = 5
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from acclimate.core.features.neighbours import Floats, Neighbourhood
+from acclimate.core.arrays import Floats
+from acclimate.core.learning.neighbours import Neighbourhood
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,6 @@ class Embeddings:
     """As in `Encoder.parts`."""
     family: str = ""
     """Encoders of one family were trained alike, and share their mistakes."""
-    is_exact: bool = True
-    """Whether the target's were computed in float32, as an exported model computes them."""
     _sought: dict[int, Neighbourhood] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from acclimate.core.contract.job import Answers, Job
+from acclimate.core.contract.job import Job, Labels
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.sites import sites_of
 from acclimate.core.errors import AcclimateError
@@ -21,7 +21,7 @@ class Rows:
     target: list[ImageRecord]
     classes: list[str]
     given: dict[int, int | None]
-    """The user's labels and answers that train: position in `target` → class, or None for no class."""
+    """The user's labels that train: position in `target` → class, or None for no class."""
     site_level: int | None = None
 
     @classmethod
@@ -29,7 +29,7 @@ class Rows:
         source = sorted(job.source.images, key=lambda image: (image.sha256, image.label))
         target = sorted(job.target.images, key=lambda image: image.sha256)
         rows = cls(source, target, job.source.classes, {}, job.config.site_level)
-        return replace(rows, given=rows.positions(job.target_labels) | rows.positions(job.answers))
+        return replace(rows, given=rows.positions(job.target_labels))
 
     @property
     def images(self) -> list[ImageRecord]:
@@ -39,11 +39,6 @@ class Rows:
     def source_labels(self) -> NDArray[np.int64]:
         numbers = {name: number for number, name in enumerate(self.classes)}
         return np.array([numbers[str(image.label)] for image in self.source])
-
-    @property
-    def unanswered(self) -> "Rows":
-        """Without the user's labels. Images of no class stay out of training."""
-        return replace(self, given={position: None for position, label in self.given.items() if label is None})
 
     @cached_property
     def sites(self) -> tuple[list[str], NDArray[np.intp]]:
@@ -55,7 +50,7 @@ class Rows:
         )
         return names.tolist(), numbers
 
-    def positions(self, answers: Answers) -> dict[int, int | None]:
+    def positions(self, answers: Labels) -> dict[int, int | None]:
         """Answers by path and class name → by position in `target` and class number."""
         positions = {image.path: position for position, image in enumerate(self.target)}
         numbers = {None: None} | {name: number for number, name in enumerate(self.classes)}

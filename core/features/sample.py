@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from acclimate.core.arrays import Integers
 from acclimate.core.contract.quality import SAMPLE
-from acclimate.core.features.neighbours import Integers
 from acclimate.core.features.rows import Rows
+from acclimate.core.measuring.sampling import lots, share_set_aside
 
 LEAST_PER_SITE = 1000  # a convention: enough to judge a site by itself
 
@@ -20,17 +21,13 @@ class Sample:
 
     @classmethod
     def of(cls, whole: Rows) -> "Sample":
-        """The first by hash, which are as good as random; more of a small site; and all that the user labelled."""
+        """Take the first by hash, more of a small site, all that the user labelled, and all that may be test images."""
         (names, sites), unlabelled = whole.sites, np.delete(np.arange(len(whole.target)), list(whole.given))
         least = min(LEAST_PER_SITE, SAMPLE // max(1, len(names)))
         of_sites = (np.flatnonzero(sites == site)[:least] for site in range(len(names)))
         drawn = unlabelled[: max(SAMPLE, len(whole.given))]  # labels must not crowd out the images that judge
-        return cls(whole, np.unique(np.concatenate([drawn, np.fromiter(whole.given, int), *of_sites])))
-
-    @classmethod
-    def after(cls, parents: Integers, whole: Rows) -> "Sample":
-        """A child job's: its parent's positions, and then those that were answered outside them."""
-        return cls(whole, np.r_[parents, np.setdiff1d(np.fromiter(whole.given, int), parents)])
+        tests = np.flatnonzero(lots(image.sha256 for image in whole.target) < share_set_aside(len(whole.target)))
+        return cls(whole, np.unique(np.concatenate([drawn, np.fromiter(whole.given, int), tests, *of_sites])))
 
     @cached_property
     def places(self) -> Integers:

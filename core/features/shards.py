@@ -39,14 +39,14 @@ class Shards:
         """What it finds is marked as in use."""
         return np.asarray(self._find(hashes)[0] != _ABSENT)
 
-    def read(self, hashes: Sequence[str]) -> NDArray[np.float32]:
-        """`[N, ...]`, with one file in memory at a time."""
+    def read(self, hashes: Sequence[str], width: int | None = None) -> NDArray[np.float32]:
+        """Return the first `width` values of each, as `[N, ..., width]`, with one file in memory at a time."""
         files, rows = self._find(hashes)
         if (files == _ABSENT).any():
             raise AcclimateError("cache_changed", "The cache was deleted or damaged under the job. Run it again.")
         order, features = np.argsort(files), np.empty(0, np.float32)
         for wanted in np.split(order, np.flatnonzero(np.diff(files[order])) + 1) if hashes else ():
-            values = self._part(self._names[files[wanted[0]]], "features")
+            values = self._part(self._names[files[wanted[0]]], "features")[..., :width]
             features = features if len(features) else np.empty((len(hashes), *values.shape[1:]), np.float32)
             features[wanted] = values[rows[wanted]]
         return features

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import scipy  # which loads scipy.stats only when it is used: that takes a second
 from pydantic import BaseModel
 
-from acclimate.core.contract.result import Accuracy
+from acclimate.core.contract.goals import Accuracy
 from acclimate.core.data.names import name_key, quoted
 from acclimate.core.errors import AcclimateError
 

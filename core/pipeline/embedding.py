@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from acclimate.core.arrays import Floats
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.encoders import family_of, nearest_size, patch_size, reads_text, shown_name
 from acclimate.core.contract.methods import METHODS
@@ -20,10 +21,8 @@ from acclimate.core.encoders.loading import load_encoder
 from acclimate.core.encoders.siglip import TextTower
 from acclimate.core.encoders.transformers_format import load_decoder
 from acclimate.core.errors import AcclimateError
-from acclimate.core.export import parity
 from acclimate.core.features.cache import CLEAN, MASKED, PERTURBED, PERTURBED_VIEWS, ROUGH, ROUGH_MASKED, FeatureCache
 from acclimate.core.features.embeddings import Embeddings
-from acclimate.core.features.neighbours import Floats
 from acclimate.core.features.rows import Rows
 from acclimate.core.features.views import CachedViews, LiveViews
 from acclimate.core.pipeline.progress import Tracker
@@ -66,11 +65,10 @@ class Embedder:
             seconds_per_image=self.seconds_per_image,
         )
 
-    def plan(self, need: Need, *, is_expected: bool = True) -> None:
+    def plan(self, need: Need) -> None:
         """Tell the tracker how long `cached_views` should take."""
         for stage, images, views in self._needed(need):
-            is_due = is_expected and (views != [ROUGH] or need != Need(is_exact=True))  # or it is planned already
-            passes = is_due and len(self.cache.missing(images, views)) * sum(map(self._passes, views))
+            passes = len(self.cache.missing(images, views)) * sum(map(self._passes, views))
             self._tracker.plan(stage, passes * self.seconds_per_image)
 
     def cached_views(self, need: Need) -> CachedViews:
@@ -84,22 +82,13 @@ class Embedder:
         perturbed = cache.read(distorted, PERTURBED) if distorted else None
         return CachedViews(clean, self.encoder.parts, len(rows.source), masked, perturbed)
 
-    def features(self, images: list[ImageRecord], *, is_exact: bool) -> Floats:
-        """Of a few images beside the job's rows."""
-        view = CLEAN if is_exact else ROUGH
-        for _ in self.cache.fill(images, [view]):
-            self._tracker.keep_alive()
-        return self.cache.read(images, view).cpu().numpy()
-
     def cache_for(self, trained: Encoder) -> FeatureCache:
         """No other worker has its weights."""
         on_file, seconds = self._tracker.keep_alive, self.seconds_per_image
         return FeatureCache(self._folder, trained, self._config.decoding, on_file=on_file, seconds_per_image=seconds)
 
-    def described(self, views: CachedViews, need: Need) -> Embeddings:
-        """`views` are what `need` gave."""
-        is_exact = need.is_exact or not self.bfloat16
-        return Embeddings(views.features.cpu().numpy(), views.parts, family_of(self._name), is_exact)
+    def described(self, views: CachedViews) -> Embeddings:
+        return Embeddings(views.features.cpu().numpy(), views.parts, family_of(self._name))
 
     def texts(self, texts: list[str]) -> Floats | None:
         """`[N, width]`, or None if the encoder reads no text or its tokenizer is not at hand."""
@@ -139,17 +128,13 @@ class Embedder:
     def _needed(self, need: Need) -> list[tuple[str, list[ImageRecord], list[str]]]:
         """Stages, each with its images and their views."""
         source, target, config = self._rows.source, self._rows.target, self._config
-        # The export is checked on the last rows. With a small target, some of those are the source's.
-        rough = max(0, len(self._rows.images) - parity.IMAGES) if need.is_exact else len(source)
         views = [CLEAN, MASKED] if need.is_exact else [ROUGH, ROUGH_MASKED]
         masks = need.for_methods and isinstance(self.encoder, AttentionEncoder)
         perturbs = config.depth == "frozen" and config.method in METHODS and METHODS[config.method].needs_perturbed
         how = f" with {shown_name(self._name).rpartition('/')[2]}" if len(config.encoders) > 1 else ""
-        look = "Looking closely at" if need == Need(is_exact=True) else "Looking at"
         return [
-            (f"{look} the source images{how}", source[:rough], [ROUGH]),
-            (f"{look} the source images{how}", source[rough:], [CLEAN]),
-            (f"{look} the target images{how}", target, views if masks else views[:1]),
+            (f"Looking at the source images{how}", source, [ROUGH]),
+            (f"Looking at the target images{how}", target, views if masks else views[:1]),
             ("Looking at distorted target images", target if need.for_methods and perturbs else [], [PERTURBED]),
         ]
 

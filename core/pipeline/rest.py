@@ -1,55 +1,63 @@
-"""The images outside a job's sample. They are read a chunk at a time, and labelled as `model.onnx` labels them."""
+"""The images of a large target beyond the job's sample. They are read a chunk at a time, by the exported network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
+from acclimate.core.arrays import Flags, Floats, Integers
+from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.ensemble.candidates import Trained
-from acclimate.core.ensemble.ensemble import NO_VOTE, Ensemble
-from acclimate.core.ensemble.student import Student
-from acclimate.core.export.exemplars import Exemplars
 from acclimate.core.features.cache import CLEAN, ROUGH, FeatureCache
-from acclimate.core.features.neighbours import Integers
+from acclimate.core.learning.neighbours import NEAR_DUPLICATE, Index, directions
 from acclimate.core.pipeline.run import LABELLING_REST, LOOKING_AT_REST, LOOKING_CLOSELY_AT_REST, VOTING_ON_REST, Run
-from acclimate.core.report.findings import Findings, LookAlikes
+from acclimate.core.pipeline.students import CHUNK, Backbone
 
-CHUNK = 4096
-
-
-def label_rest(run: Run, student: Student, exemplars: Exemplars, ensemble: Ensemble, known: Findings) -> list[Findings]:
-    """`known` is of the sample."""
-    trained, parts = student.trained, []
-    embedder, width = run.embedders[trained.candidate.encoder], trained.method.task.token_width
-    cache = embedder.cache if trained.candidate.depth == "frozen" else embedder.cache_for(student.encoder)
-    look_alikes = LookAlikes(*ensemble.split(trained.embeddings[:, :width].cpu().numpy()), known)
-    for _, features in _chunks(run, cache, CLEAN, LOOKING_CLOSELY_AT_REST, LABELLING_REST):
-        tokens, probabilities = features[:, :width].cpu().numpy(), trained.probabilities(features)
-        parts.append(look_alikes.findings(tokens, probabilities, *exemplars.of_later(tokens, probabilities)))
-    return parts
+SHOWN_NEIGHBOURS = 4
+SHOWN_EFFORT = 16  # of the search for neighbours that are only shown, which runs for every image
 
 
-def all_votes(run: Run, student: Student, ensemble: Ensemble, candidates: list[Trained]) -> dict[str, Integers]:
-    """Each candidate's labels for the whole target. Outside the sample, only the heads on frozen features vote."""
-    votes = dict[str, Integers]()
-    for name, probabilities in ensemble.probabilities.items():
-        votes[name] = np.full(len(run.sample.whole.target), NO_VOTE, np.int32)
-        votes[name][run.sample.positions] = probabilities.argmax(1)
-    chosen, heads = student.trained.candidate, [each for each in candidates if each.candidate.depth == "frozen"]
-    view = CLEAN if (chosen.encoder, chosen.depth) == (run.encoders[0], "frozen") else ROUGH  # whichever is at hand
-    for positions, features in _chunks(
-        run, run.embedders[run.encoders[0]].cache, view, LOOKING_AT_REST, VOTING_ON_REST
-    ):
-        for head in heads:
-            votes[head.candidate.name][positions] = head.probabilities(features).argmax(1)
-    return votes
+class Placed(NamedTuple):
+    """Where those images lie among the sample's."""
+
+    nearest: Integers
+    """`[N, SHOWN_NEIGHBOURS]`: places in the sample."""
+    is_twin: Flags
+    """Whether it is a near-duplicate of the first of those."""
 
 
-def _chunks(run: Run, cache: FeatureCache, view: str, filling: str, reading: str) -> Iterator[tuple[Integers, Tensor]]:
-    """Positions in the whole target, with their features. The last two arguments are stages."""
-    images = run.rest
-    for share in cache.fill(images, [view]):
+def place_rest(run: Run, backbone: Backbone, outputs: Floats, rows: Integers) -> Placed:
+    """Fill `outputs` at `rows` with the neck's output for each."""
+    width, centre = len(backbone.neck.target.centre), backbone.neck.target.centre
+    tokens = backbone.cache.read(run.rows.target, CLEAN)[:, :width].cpu().numpy()
+    index, found = Index(directions(tokens, centre), SHOWN_EFFORT), []
+    for part, images in _chunks(run, backbone.cache, CLEAN, LOOKING_CLOSELY_AT_REST, LABELLING_REST):
+        features = backbone.cache.read_with_layers(images, CLEAN)
+        outputs[rows[part]] = backbone.outputs(features)
+        cosines, nearest = index.nearest(directions(features[:, :width], centre), SHOWN_NEIGHBOURS)
+        found.append((nearest, cosines[:, 0] > NEAR_DUPLICATE))
+    return Placed._make(map(np.concatenate, zip(*found, strict=True)))
+
+
+def vote_on_rest(run: Run, exported: Backbone, candidates: list[Trained]) -> dict[str, Integers]:
+    """Only the heads on frozen features vote there."""
+    heads, cache = (
+        [each for each in candidates if each.candidate.depth == "frozen"],
+        run.embedders[run.encoders[0]].cache,
+    )
+    view, votes = CLEAN if exported.cache is cache else ROUGH, np.empty((len(heads), len(run.rest)), np.int32)
+    for part, images in _chunks(run, cache, view, LOOKING_AT_REST, VOTING_ON_REST):
+        features = cache.read(images, view)
+        votes[:, part] = [head.probabilities(features).argmax(1) for head in heads]
+    return {head.candidate.name: own for head, own in zip(heads, votes, strict=True)}
+
+
+def _chunks(
+    run: Run, cache: FeatureCache, view: str, filling: str, reading: str
+) -> Iterator[tuple[slice, Sequence[ImageRecord]]]:
+    """Fill the cache, and then walk the images. The last two arguments are stages."""
+    for share in cache.fill(run.rest, [view]):
         run.tracker.advance(filling, share)
-    for first in range(0, len(images), CHUNK):
-        run.tracker.advance(reading, first / len(images))
-        yield run.sample.rest[first : first + CHUNK], cache.read(images[first : first + CHUNK], view)
+    for first in range(0, len(run.rest), CHUNK):
+        run.tracker.advance(reading, first / len(run.rest))
+        yield slice(first, first + CHUNK), run.rest[first : first + CHUNK]

@@ -12,16 +12,12 @@ from acclimate.core.report.drawing import SOURCE, TARGET, UNADAPTED, finished, n
 MOST_CLASSES = 40
 
 
-def outcome_figures(report: Report, reliability: ArrayLike) -> list[Figure]:
-    return [_class_shares(report), _reliability(reliability), _domain_map(report)]
-
-
 def _short(name: str) -> str:
     printable = "".join(letter if letter.isprintable() else " " for letter in name)
     return printable if len(printable) <= 24 else printable[:23] + "…"
 
 
-def _class_shares(report: Report) -> Figure:
+def class_shares(report: Report) -> Figure:
     counts = np.array([(c.source_images, c.source_only_images, c.predicted_images) for c in report.classes])
     shares = counts / counts.sum(0)
     shown = np.sort(np.argsort(-np.ptp(shares, axis=1), kind="stable")[:MOST_CLASSES])
@@ -39,7 +35,7 @@ def _class_shares(report: Report) -> Figure:
     return finished(axes, "Class shares", caption)
 
 
-def _reliability(reliability: ArrayLike) -> Figure:
+def reliability_spread(reliability: ArrayLike) -> Figure:
     [axes] = new_panels(1, 3.4)
     axes.hist(np.round(np.asarray(reliability), 4), bins=20, range=(0, 1), color=TARGET, rwidth=0.9)
     axes.set(xlabel="Chance that the label is right", ylabel="Target images")
@@ -47,7 +43,7 @@ def _reliability(reliability: ArrayLike) -> Figure:
     return finished(axes, "Reliability", "Labels near 100% are the safest. Those on the left are worth a look.")
 
 
-def _domain_map(report: Report) -> Figure:
+def domain_map(report: Report) -> Figure:
     axes = new_axes(4.4)
     colours = matplotlib.colormaps["tab10" if len(report.classes) <= 10 else "tab20"]
     for in_source, label in ((True, "Source"), (False, "Target")):
@@ -62,8 +58,9 @@ def _domain_map(report: Report) -> Figure:
     swatches = [Patch(color=colours(number)) for number in range(len(named))]
     axes.legend(swatches, [_short(each.name) for each in named], loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3)
     caption = (
-        "A t-SNE of a sample, as the model sees it. Colour is the class: true in the source, predicted in the "
-        "target. Training pulls each predicted class together, so a tidy map is no proof that the labels are right."
+        "A t-SNE of a sample, as an adapted method sees it. Colour is the class: true in the source, and in the "
+        "target as predicted before any answer. Training pulls each predicted class together, "
+        "so a tidy map is no proof that the labels are right."
     )
     if len(named) < len(report.classes):
         caption += f" The legend has the first {len(named)} classes. Later ones repeat their colours."

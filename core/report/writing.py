@@ -1,54 +1,50 @@
-"""Writes a result's tables and reports."""
+"""Writes the files that users download of a version."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from numpy.typing import ArrayLike
-from pydantic import TypeAdapter
 
-from acclimate.core.contract.job import Epoch
-from acclimate.core.contract.result import FIGURES_FILE, PREDICTIONS_FILE, Figure, Prediction, Report
-from acclimate.core.data.imageset import ImageSet
+from acclimate.core.contract.result import Figure
 from acclimate.core.data.writing import write_table
+from acclimate.core.export.model import write_model
+from acclimate.core.learning import assessing, predictions
+from acclimate.core.learning.draft import Draft
 from acclimate.core.report.drawing import STYLE
-from acclimate.core.report.method_figures import diagnostic_figures, training_figures
-from acclimate.core.report.outcome_figures import outcome_figures
+from acclimate.core.report.outcome_figures import class_shares, reliability_spread
 
-COLUMNS = ("path", "label", "confidence", "reliability", "selected", "unknown")
-
-
-def write_reports(
-    out: Path,
-    report: Report,
-    predictions: Iterable[Prediction],
-    reliability: ArrayLike,
-    epochs: Sequence[Epoch],
-    target: ImageSet,
-) -> None:
-    def rows() -> Iterator[list[object]]:
-        """The predictions are made once, for both files."""
-        with (out / PREDICTIONS_FILE).open("w", encoding="utf-8") as lines:
-            for each in predictions:
-                lines.write(f"{each.model_dump_json()}\n")
-                yield [*(getattr(each, column) for column in COLUMNS), *map(each.signals.get, report.signals)]
-
-    write_table(out / "predictions.csv", [*COLUMNS, *report.signals], rows())
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        figures = outcome_figures(report, reliability) + diagnostic_figures(
-            report.diagnostics, target, report.config.decoding
-        )
-        curves = training_figures(epochs)
-    (out / FIGURES_FILE).write_bytes(TypeAdapter(list[Figure]).dump_json(figures))
-    write_summary(out, report, figures + curves)
+_TEMPLATES = Environment(loader=PackageLoader(__package__ or "", ""), autoescape=True, undefined=StrictUndefined)
+_TEMPLATES.filters["percent"] = "{:.0%}".format
+_DRAWING = threading.Lock()
+"""Matplotlib's settings are global, and requests come at the same time."""
 
 
-def write_summary(out: Path, report: Report, figures: list[Figure]) -> None:
-    (out / "report.json").write_text(report.model_dump_json(indent=2), encoding="utf-8")
-    templates = Environment(
-        loader=PackageLoader("acclimate.core.report", ""), autoescape=True, undefined=StrictUndefined
-    )
-    templates.filters["percent"] = "{:.0%}".format
-    page = templates.get_template("report.html.jinja").render(report=report, figures=figures)
-    (out / "report.html").write_text(page, encoding="utf-8")
+def figures(draft: Draft) -> list[Figure]:
+    """Return the plots of the draft's labels, and then those of its job."""
+    with _DRAWING, matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        spread = [reliability_spread(draft.labels.reliability)] if draft.is_calibrated else []
+        return [class_shares(assessing.report(draft)), *spread, *draft.evidence.figures]
+
+
+def _write_predictions(draft: Draft, file: Path) -> None:
+    write_table(file, *predictions.table(draft))
+
+
+def _write_json(draft: Draft, file: Path) -> None:
+    file.write_text(assessing.report(draft).model_dump_json(indent=2), encoding="utf-8")
+
+
+def _write_html(draft: Draft, file: Path) -> None:
+    page = _TEMPLATES.get_template("report.html.jinja").render(report=assessing.report(draft), figures=figures(draft))
+    file.write_text(page, encoding="utf-8")
+
+
+WRITERS: dict[str, Callable[[Draft, Path], None]] = {
+    "model.onnx": write_model,
+    "predictions.csv": _write_predictions,
+    "report.json": _write_json,
+    "report.html": _write_html,
+}
+"""There is one for each of `RESULT_FILES`."""

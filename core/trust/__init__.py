@@ -1,1 +1,1 @@
-"""How far to trust a model's labels: reliability, estimate, verdict and warnings."""
+"""How far to trust a job's labels before there are answers: the estimate, the verdict and the warnings."""

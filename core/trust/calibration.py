@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import expit
 from sklearn.preprocessing import normalize
 
-from acclimate.core.contract.result import Accuracy
-from acclimate.core.features.neighbours import Floats, Neighbourhood, class_means
+from acclimate.core.arrays import Floats
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.learning.neighbours import Neighbourhood, class_means
 from acclimate.core.trust.shift import Shift
 
 
@@ -23,7 +24,7 @@ FITTED = Calibration(slope=1.84, intercept=-1.28)
 
 SMOOTHING = 0.01  # keeps logarithms finite; half and double score alike on the suite
 CLASS_WEIGHT = 0.5  # the best AUROC on the suite of 0.25, 0.5 and 1
-SHARED_MISTAKE = 1 / 3  # about what the field shifts in doubt need. It keeps every reliability under 0.85
+SHARED_MISTAKE = 1 / 3  # about what the field shifts in doubt need
 """Where the evidence is in doubt, the chance that the teacher's labels are no better than a guess."""
 ABOVE_SOURCE = 0.1  # 0.2 scores alike on the suite, and 0.05 adds 0.6 to the estimate's error
 """How far the estimate may exceed the accuracy on held-out source images."""
@@ -54,11 +55,6 @@ def class_chances(teacher: Floats, strength: Floats, shift: Shift, calibration: 
     is_top = np.eye(classes, dtype=bool)[teacher.argmax(1)]
     others = normalize(np.where(is_top, 0, teacher + SMOOTHING / classes), "l1")
     return np.asarray(np.where(is_top, top, (1 - top) * others))
-
-
-def doubted(chances: Floats) -> Floats:
-    """`[T, C]`, allowing that all candidates may be wrong in the same way."""
-    return np.asarray((1 - SHARED_MISTAKE) * chances + SHARED_MISTAKE / chances.shape[1])
 
 
 def teachers_accuracy(reliability: Floats, distinct_images: int) -> Accuracy:

@@ -1,19 +1,20 @@
-"""How far to trust a model's labels: for each image, and for the job."""
+"""How far to trust a model's labels with no answer at hand: an estimate of its accuracy, and a verdict."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from acclimate.core.contract.result import Accuracy, AgainstBaseline, JobWarning, Site, Verdict
-from acclimate.core.ensemble.answers import pinned
-from acclimate.core.ensemble.ensemble import Ensemble, Given
-from acclimate.core.features.neighbours import Flags, Floats, Integers
-from acclimate.core.inference.measuring import SAME
+from acclimate.core.arrays import Floats, Integers
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.contract.result import AgainstBaseline, JobWarning, Site, Verdict
+from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.measuring.accuracy import SAME
+from acclimate.core.measuring.warnings import WEAKENS_EVIDENCE, class_warnings
 from acclimate.core.trust import calibration
 from acclimate.core.trust.calibration import FITTED, Calibration
 from acclimate.core.trust.shift import Shift
 from acclimate.core.trust.unknown import familiarity, seems_unknown
-from acclimate.core.trust.warnings import WEAKENS_EVIDENCE, class_warnings, dissent_warnings, job_warnings
+from acclimate.core.trust.warnings import dissent_warnings, job_warnings
 
 LEAST_ACCURACY = 0.7  # a convention: below it, too many labels are in doubt for a verdict
 LEAST_GAIN = 0.025  # half and double find as many gains on the suite
@@ -24,8 +25,6 @@ SURELY_MISSING = 0.5  # the share of unknown images at which they lose all evide
 
 @dataclass(frozen=True)
 class Trust:
-    reliability: Floats
-    unknown: Flags
     estimate: Accuracy
     verdict: Verdict
     reason: str
@@ -37,9 +36,9 @@ class Trust:
 class Judge:
     """Judges any labelling of the target by a teacher's opinion."""
 
-    def __init__(self, ensemble: Ensemble, teacher: Floats, given: Given, classes: list[str]) -> None:
+    def __init__(self, ensemble: Ensemble, teacher: Floats, classes: list[str]) -> None:
         """`teacher` `[T, C]` combines the candidates of `ensemble`."""
-        self._ensemble, self._teacher, self._given, self._classes = ensemble, teacher, given, classes
+        self._ensemble, self._teacher, self._classes = ensemble, teacher, classes
         self._labels = teacher.argmax(1)
         self.shift = Shift.of(ensemble, self._labels)
         self.familiarity = familiarity(ensemble, self._labels)
@@ -47,45 +46,40 @@ class Judge:
         # The more images look unknown, the likelier it is that a class is really missing from the source.
         self.unknown = seems_unknown(self.familiarity)
         self.evidence[self.unknown] *= max(0, 1 - self.unknown.mean() / SURELY_MISSING)
-        self.unknown[list(given)] = [label is None for label in given.values()]
 
     @property
     def doubts(self) -> list[JobWarning]:
         """Those that hold whichever labels are judged."""
         distinct = len(self._ensemble.neighbourhood.representatives)
-        return list(job_warnings(self.shift, self.unknown, distinct, self._ensemble.classes, len(self._given)))
+        return list(job_warnings(self.shift, distinct, self._ensemble.classes))
 
     def trust_in(self, labels: Integers, unadapted: Integers, fitted: Calibration = FITTED) -> Trust:
         """The verdict compares `labels` `[T]` with `unadapted`."""
         ensemble = self._ensemble
         chances = calibration.class_chances(self._teacher, self.evidence, self.shift, fitted)
         distinct, dissent = len(ensemble.neighbourhood.representatives), float(np.mean(labels != self._labels))
-        # The user's own labels would count as right, and say nothing of the model.
-        open_images = np.delete(np.arange(len(labels)), list(self._given) if len(self._given) < len(labels) else [])
-        judges = calibration.teachers_accuracy(chances[open_images, self._labels[open_images]], distinct)
-        counts = [np.bincount(each, minlength=ensemble.classes) for each in (ensemble.source_labels, unadapted, labels)]
+        judges = calibration.teachers_accuracy(_of(chances, self._labels), distinct)
+        counts = [np.bincount(each, minlength=ensemble.classes) for each in (unadapted, labels)]
         warnings = [
             *self.doubts,
             *dissent_warnings(dissent, 1 - judges.low),
-            *class_warnings(self._classes, *counts),
+            *class_warnings(self._classes, counts[0], counts[1], float(self.unknown.mean())),
         ]
         estimate, changed = calibration.models_accuracy(judges, dissent), labels != unadapted
         verdict, reason = _verdict(
             estimate.value,
-            gain=float(np.mean(self._reliability(chances, labels) - self._reliability(chances, unadapted))),
+            gain=float(np.mean(_of(chances, labels) - _of(chances, unadapted))),
             changed=changed.mean(),
             changes=len(set(ensemble.neighbourhood.groups[changed])),
             doubts=[warning.code for warning in warnings if warning.code in WEAKENS_EVIDENCE],
         )
         if verdict == "uncertain":
-            chances, estimate = calibration.doubted(chances), calibration.doubted_accuracy(estimate, ensemble.classes)
-        return Trust(self._reliability(chances, labels), self.unknown, estimate, verdict, reason, warnings)
+            estimate = calibration.doubted_accuracy(estimate, ensemble.classes)
+        return Trust(estimate, verdict, reason, warnings)
 
-    def _reliability(self, chances: Floats, labels: Integers) -> Floats:
-        """`[T]`. The user's own labels are certain."""
-        chances = pinned(chances, self._given)
-        chances[[position for position, label in self._given.items() if label is None]] = 0
-        return np.asarray(chances[np.arange(len(labels)), labels])
+
+def _of(chances: Floats, labels: Integers) -> Floats:
+    return np.asarray(chances[np.arange(len(labels)), labels])
 
 
 def label_free_against(trust: Trust, differing: float) -> AgainstBaseline:

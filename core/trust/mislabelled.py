@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from acclimate.core.arrays import Floats, Integers
 from acclimate.core.ensemble.probe import held_out_logits
-from acclimate.core.features.neighbours import Floats, Integers, directions, nearest
+from acclimate.core.learning.neighbours import directions, nearest
 
 ASKED, AGREEING = 5, 4  # a convention: nearly all of a few neighbours
 

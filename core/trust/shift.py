@@ -6,11 +6,12 @@ from itertools import combinations
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from acclimate.core.arrays import Integers
 from acclimate.core.ensemble.candidates import is_voter
 from acclimate.core.ensemble.ensemble import Ensemble
 from acclimate.core.ensemble.probe import held_out_accuracy
 from acclimate.core.ensemble.teacher import weigh
-from acclimate.core.features.neighbours import Integers, class_means
+from acclimate.core.learning.neighbours import class_means
 
 LEAST_ALIGNMENT = 0.5  # both were chosen on the field shifts and on jtsc→cellavision, where adapting fails
 LEAST_ALIGNMENT_PER_GAP = 0.2  # double either would take the verdict from sound cases of the suite

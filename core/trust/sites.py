@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from acclimate.core.contract.result import Accuracy, JobWarning, Site, Verdict
+from acclimate.core.arrays import Flags, Integers
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.contract.result import JobWarning, Site, Verdict
 from acclimate.core.data.names import quoted
 from acclimate.core.ensemble.ensemble import Ensemble
 from acclimate.core.ensemble.teacher import Teacher
-from acclimate.core.features.neighbours import Integers
 from acclimate.core.features.sample import Sample
 from acclimate.core.trust.judging import Judge, Trust
+from acclimate.core.trust.unknown import familiarity, seems_unknown
 
 _REASONS: dict[Verdict, str] = {
     "uncertain": "There is no telling without labels at {}.",
@@ -25,17 +27,13 @@ def judge_sites(labels: Integers, unadapted: Integers, judges: Ensemble, teacher
     names, numbers = rows.sites
     trusts = []
     for at, site in judges.by_site(numbers):
-        given = {own: rows.given[position] for own, position in enumerate(at.tolist()) if position in rows.given}
-        trusts.append(Judge(site, teacher.probabilities[at], given, rows.classes).trust_in(labels[at], unadapted[at]))
+        trusts.append(Judge(site, teacher.probabilities[at], rows.classes).trust_in(labels[at], unadapted[at]))
     if not names:
         return trusts[0]
     by_name, sizes = dict(zip(names, trusts, strict=True)), np.bincount(sample.whole.sites[1])
-    order = np.argsort(np.argsort(numbers, kind="stable"))
     verdict = next(each for each in _REASONS if any(trust.verdict == each for trust in trusts))
     value, low, high = np.average([[t.estimate.value, t.estimate.low, t.estimate.high] for t in trusts], 0, sizes)
     return Trust(
-        np.concatenate([trust.reliability for trust in trusts])[order],
-        np.concatenate([trust.unknown for trust in trusts])[order],
         Accuracy(value=value, low=low, high=high, basis="label-free"),
         verdict,
         _REASONS[verdict].format(quoted([name for name, trust in by_name.items() if trust.verdict == verdict])),
@@ -61,3 +59,11 @@ def _warnings(trusts: dict[str, Trust]) -> list[JobWarning]:
             message = f"At {quoted([first])}: {message}{likewise}"
         warnings.append(JobWarning(code=code, message=message))
     return warnings
+
+
+def unknown_by_site(judges: Ensemble, teacher: Teacher, sites: Integers) -> Flags:
+    """Return which target images seem to be of no source class, once each site's own shift is taken out."""
+    unknown = np.zeros(len(sites), bool)
+    for at, site in judges.by_site(sites):
+        unknown[at] = seems_unknown(familiarity(site, teacher.probabilities[at].argmax(1)))
+    return unknown

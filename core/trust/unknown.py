@@ -3,8 +3,9 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.ensemble.ensemble import Ensemble
-from acclimate.core.features.neighbours import NEIGHBOURS, Flags, Floats, Integers, class_means, nearest
+from acclimate.core.learning.neighbours import NEIGHBOURS, class_means, nearest
 
 UNKNOWN_BELOW = 0.17  # chosen on PACS with two classes withheld from the source
 UNKNOWN_BELOW_SHARE = 0.3  # chosen on PACS with two classes withheld from the source

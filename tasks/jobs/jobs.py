@@ -9,8 +9,9 @@ from sqlalchemy.orm import Session
 
 from acclimate.core.contract.checking import shares_of
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.job import Answers, Epoch, JobKind
-from acclimate.core.contract.result import BASELINE_FILE, Accuracy, JobWarning, Measurement, Verdict
+from acclimate.core.contract.job import Labels, Epoch, JobKind
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.contract.result import BASELINE_FILE, JobWarning, Measurement, Verdict
 from acclimate.core.data.check import check_bands
 from acclimate.core.data.sites import sites_of
 from acclimate.tasks.datasets import datasets, snapshots
@@ -66,8 +67,8 @@ def submit(
     target_id: str,
     config: JobConfig | None = None,
     *,
-    target_labels: Answers | None = None,
-    eval_labels: Answers | None = None,
+    target_labels: Labels | None = None,
+    eval_labels: Labels | None = None,
     warnings: list[JobWarning] | None = None,
     name: str | None = None,
     started_by: str | None = None,

@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from acclimate.core.contract.job import Answers, own_guesses
+from acclimate.core.contract.job import Labels, own_guesses
 from acclimate.core.contract.result import JobWarning
 from acclimate.core.data.tables import NO_CLASS, is_predictions, read_answers
 from acclimate.core.data.writing import write_table
@@ -48,7 +48,7 @@ def add(workspace: Workspace, target_id: str, table_id: str, purpose: Purpose, p
 
 def read(
     workspace: Workspace, table_id: str | None, snapshot_id: str, classes: list[str] | None
-) -> tuple[Answers, JobWarning | None]:
+) -> tuple[Labels, JobWarning | None]:
     with label_tables.opened(workspace, table_id) as table:
         if table is None:
             return {}, None
@@ -56,7 +56,7 @@ def read(
         return labels, own_guesses(table.name) if is_predictions(table) else None
 
 
-def keep(workspace: Workspace, target_id: str, labels: Answers, purpose: Purpose, person: Person) -> None:
+def keep(workspace: Workspace, target_id: str, labels: Labels, purpose: Purpose, person: Person) -> None:
     images = snapshots.load(workspace, datasets.ready_snapshot_id(workspace, target_id, "target")).images
     by_hash = {image.sha256: labels[image.path] for image in images if image.path in labels}
     with workspace.transaction() as session:

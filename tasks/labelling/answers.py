@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from sqlalchemy import Select, delete, insert, select, update
 from sqlalchemy.orm import Session
 
-from acclimate.core.contract.job import Answers
+from acclimate.core.contract.job import Labels
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.results.predictions import Predictions, images_with
 from acclimate.tasks.store.columns import now
@@ -116,7 +116,7 @@ def withdraw(workspace: Workspace, target_id: str, draw: Draw, author: str | Non
         session.execute(delete(AnswerRow).filter_by(target_id=target_id, draw=draw, author=author))
 
 
-def for_training(session: Session, target_id: str, source_snapshot_id: str) -> Answers:
+def for_training(session: Session, target_id: str, source_snapshot_id: str) -> Labels:
     """By path. An answer that names a class of another source is left out."""
     known = {None, *session.get_one(SnapshotRow, source_snapshot_id).classes}
     given = {key: each.label for key, each in standing(session, target_id).items() if each.purpose == "train"}

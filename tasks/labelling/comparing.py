@@ -5,7 +5,7 @@ from itertools import takewhile
 from pydantic import BaseModel
 from sqlalchemy import select
 
-from acclimate.core.contract.result import Accuracy
+from acclimate.core.contract.goals import Accuracy
 from acclimate.core.inference.measuring import SURE, Contest
 from acclimate.core.inference.scoring import labelled_accuracy
 from acclimate.tasks.errors import Conflict

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from acclimate.core.contract.job import Answers
+from acclimate.core.contract.job import Labels
 from acclimate.core.contract.result import CANDIDATES_FILE
 from acclimate.tasks.jobs import jobs
 from acclimate.tasks.jobs.lifecycle import UNFINISHED
@@ -69,7 +69,7 @@ def learn(workspace: Workspace, job_id: str, started_by: str | None = None) -> j
     return jobs.announce(workspace, chosen)
 
 
-def add_learner(session: Session, parent: JobRow, given: Answers, started_by: str | None) -> str:
+def add_learner(session: Session, parent: JobRow, given: Labels, started_by: str | None) -> str:
     inputs = {CANDIDATES_FILE: parent.files[CANDIDATES_FILE]}
     config = parent.config.for_settling()
     return jobs.add_child(session, parent, "settle", inputs, settle_answers=given, config=config, started_by=started_by)
@@ -86,7 +86,7 @@ def _child(session: Session, job: JobRow, **filters: str) -> JobRow | None:
     return session.scalar(children.order_by(JobRow.created_at.desc()).limit(1))
 
 
-def _taught(job: JobRow) -> Answers:
+def _taught(job: JobRow) -> Labels:
     return {**job.target_labels, **(job.settle_answers or {})}
 
 

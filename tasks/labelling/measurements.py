@@ -13,7 +13,8 @@ import numpy as np
 from pydantic import BaseModel
 from sqlalchemy import func, select
 
-from acclimate.core.contract.result import Accuracy, Measurement, Recalibration
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.contract.result import Measurement, Recalibration
 from acclimate.core.inference.measuring import Claim, against_baseline, fit_correction, measure
 from acclimate.core.inference.scoring import labelled_accuracy
 from acclimate.tasks.jobs import jobs

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from acclimate.core.contract.result import Accuracy
+from acclimate.core.contract.goals import Accuracy
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.scoring import labelled_accuracy
 from acclimate.tasks.errors import Conflict

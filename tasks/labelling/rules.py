@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from acclimate.core.contract.result import CHILD_INPUTS, RULE_FILE, Rule
+from acclimate.core.contract.goals import Rule
+from acclimate.core.contract.result import CHILD_INPUTS, RULE_FILE
 from acclimate.core.trust.accepting import RuleFinder
 from acclimate.tasks.jobs import jobs
 from acclimate.tasks.labelling import answers, measurements

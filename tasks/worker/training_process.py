@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from acclimate.core.contract.job import Job
-from acclimate.core.contract.result import RULE_FILE, Rule
+from acclimate.core.contract.goals import Rule
+from acclimate.core.contract.result import RULE_FILE
 from acclimate.core.contract.shards import Handout, Order
 from acclimate.tasks.errors import explain
 from acclimate.tasks.worker.job_folder import OUT_FOLDER, RESTORED_FOLDER, SAVED_FOLDER

@@ -7,8 +7,9 @@ from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.job import Answers, Epoch, JobKind
-from acclimate.core.contract.result import Accuracy, JobWarning, Precision, Verdict
+from acclimate.core.contract.job import Labels, Epoch, JobKind
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.contract.result import JobWarning, Precision, Verdict
 from acclimate.tasks.errors import Problem
 from acclimate.tasks.store.columns import Document, now
 from acclimate.tasks.store.records.accounts import Owned
@@ -28,9 +29,9 @@ class JobRow(Owned):
     source_snapshot_id: Mapped[str] = mapped_column(ForeignKey("snapshots.id"))
     target_snapshot_id: Mapped[str] = mapped_column(ForeignKey("snapshots.id"))
     config: Mapped[JobConfig] = mapped_column(Document(JobConfig))
-    target_labels: Mapped[Answers] = mapped_column(Document(Answers), default=dict, deferred=True)
-    eval_labels: Mapped[Answers] = mapped_column(Document(Answers), default=dict, deferred=True)
-    settle_answers: Mapped[Answers | None] = mapped_column(Document(Answers))
+    target_labels: Mapped[Labels] = mapped_column(Document(Labels), default=dict, deferred=True)
+    eval_labels: Mapped[Labels] = mapped_column(Document(Labels), default=dict, deferred=True)
+    settle_answers: Mapped[Labels | None] = mapped_column(Document(Labels))
     warnings: Mapped[list[JobWarning] | None] = mapped_column(Document(list[JobWarning]))
     """About its inputs."""
     parent_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)

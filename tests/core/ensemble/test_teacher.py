@@ -5,7 +5,7 @@ from acclimate.core.ensemble.class_names import add_class_names
 from acclimate.core.ensemble.stored import load_ensemble, save_ensemble
 from acclimate.core.ensemble.student import best_learner
 from acclimate.core.ensemble.teacher import combine, combine_sites
-from acclimate.core.features.neighbours import class_means
+from acclimate.core.learning.neighbours import class_means
 from tests.core.blobs import ensemble_of, shifted_blobs
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from acclimate.core.features import neighbours
-from acclimate.core.features.neighbours import directions, duplicate_groups, nearest
+from acclimate.core.learning.neighbours import directions, duplicate_groups, nearest
 from tests.core.blobs import shifted_blobs
 
 approximately = patch.object(neighbours, "EXACT_UP_TO", 0)

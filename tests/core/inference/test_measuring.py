@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acclimate.core.contract.result import Accuracy, Recalibration
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.contract.result import Recalibration
 from acclimate.core.inference.measuring import SURE, Claim, Contest, fit_correction, measure
 
 CLAIM = Claim("improved", "It seems so.", Accuracy(value=0.95, low=0.9, high=1, basis="label-free"))

@@ -4,27 +4,35 @@ import numpy as np
 import torch
 from sklearn.manifold import TSNE
 
+from acclimate.core.arrays import Floats, Integers
 from acclimate.core.contract.result import Diagnostics, Histograms, KeptPatches, MapPoint
 from acclimate.core.data.decode import decode, resize
 from acclimate.core.data.decoding import Decoding
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.encoders.encoder import AttentionEncoder
 from acclimate.core.encoders.masks import attention_masks, committee_masks
+from acclimate.core.ensemble.candidates import Trained
 from acclimate.core.ensemble.ensemble import Ensemble
-from acclimate.core.ensemble.student import Student
 from acclimate.core.features.discrepancy import a_distance
 from acclimate.core.features.modes import evaluating
-from acclimate.core.features.neighbours import Floats, directions
-from acclimate.core.features.rows import Rows
+from acclimate.core.features.views import LiveViews
+from acclimate.core.learning.neighbours import directions
 from acclimate.core.methods.energy import free_energy
+from acclimate.core.pipeline.run import Run
 
 MOST_DRAWN = 400
 """Images from each domain behind the map and the A-distance."""
 BINS = 30
 
 
-def diagnose(student: Student, ensemble: Ensemble, rows: Rows, decoding: Decoding) -> Diagnostics:
-    encoder, head, embeddings = student.encoder, student.trained.method.head, student.trained.embeddings
+def diagnose(run: Run, trained: Trained, ensemble: Ensemble, predicted: Integers) -> Diagnostics:
+    """`trained` is the method whose features are drawn, and `predicted` are the model's labels."""
+    rows, head, embeddings = run.rows, trained.method.head, trained.embeddings
+    encoder = (
+        trained.views.encoder
+        if isinstance(trained.views, LiveViews)
+        else run.embedders[trained.candidate.encoder].encoder
+    )
     first = len(rows.source)
     # Rows are in order of their hashes, so the first of each domain are a random sample.
     sample = np.r_[: min(first, MOST_DRAWN), first : min(len(rows.images), first + MOST_DRAWN)]
@@ -32,8 +40,8 @@ def diagnose(student: Student, ensemble: Ensemble, rows: Rows, decoding: Decodin
     with evaluating(head):
         logits = head(embeddings)
         features = head.features(embeddings[sample]).cpu().numpy()
-    frozen = ensemble.embeddings.get(student.trained.candidate.encoder, ensemble.joined).tokens[sample]
-    labels = np.concatenate([rows.source_labels, student.labels])
+    frozen = ensemble.embeddings.get(trained.candidate.encoder, ensemble.joined).tokens[sample]
+    labels = np.concatenate([rows.source_labels, predicted])
     tsne = TSNE(perplexity=min(30, len(sample) / 4), init="random", max_iter=500, angle=0.8, random_state=0)
     return Diagnostics(
         map=[
@@ -44,7 +52,7 @@ def diagnose(student: Student, ensemble: Ensemble, rows: Rows, decoding: Decodin
         a_distance_after=a_distance(features[in_source], features[~in_source]),
         free_energy=_histograms(*ensemble.split(free_energy(logits).cpu().numpy())),
         uncertainty=_histograms(*ensemble.split(ensemble.uncertainty)),
-        kept_patches=_kept_patches(encoder, rows.target[0], decoding)
+        kept_patches=_kept_patches(encoder, rows.target[0], run.job.config.decoding)
         if isinstance(encoder, AttentionEncoder)
         else None,
     )

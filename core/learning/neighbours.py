@@ -1,7 +1,8 @@
 """Which target images look alike, and what an image's neighbours say about it."""
 
+from collections.abc import Sequence
+
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -9,13 +10,13 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 from usearch import index as usearch
 
-Floats = NDArray[np.floating]
-Integers = NDArray[np.integer]
-Flags = NDArray[np.bool_]
+from acclimate.core.arrays import Floats, Integers
 
 NEIGHBOURS = 10  # 5 to 20 score alike on the suite
 NEAR_DUPLICATE = 0.95  # a convention. The suite has few duplicates, and scores the same with none merged
 """The cosine of centred features above which two images count as one."""
+LARGEST_SCENE = 0.2  # a convention
+"""The largest share of a target that near-duplicates of one scene may be."""
 ONE_SIDED = 0.1  # 0.05 to 0.2 score alike on the suite
 """What a link counts if only one of its two images has the other among its nearest: rare classes get such links."""
 LINK_POWER = 3  # of the cosine; 1 to 6 score alike on the suite
@@ -49,7 +50,7 @@ class Index:
         self._graph.add(kept, halves[kept], threads=1)  # more threads would build another graph each time
 
     def nearest(self, queries: Floats, count: int) -> tuple[Floats, Integers]:
-        found = self._graph.search(queries.astype(np.float16, order="C"), count, threads=torch.get_num_threads())
+        found = self._graph.search(queries.astype(np.float16, order="C"), count)
         cosines = np.nan_to_num(1 - found.distances, nan=-1)  # where it found too few
         return cosines.reshape(len(queries), -1), found.keys.astype(int).reshape(len(queries), -1)
 
@@ -74,8 +75,8 @@ def duplicate_groups(features: Floats) -> Integers:
     return _groups(*nearest(directions(features), NEIGHBOURS))
 
 
-def _groups(cosines: Floats, positions: Integers) -> Integers:
-    return np.asarray(connected_components(_links(positions, cosines > NEAR_DUPLICATE), directed=False)[1])
+def _groups(cosines: Floats, positions: Integers, least: Floats | float = NEAR_DUPLICATE) -> Integers:
+    return np.asarray(connected_components(_links(positions, cosines > least), directed=False)[1])
 
 
 def _averaging(labels: Integers, count: int) -> sparse.csr_array:
@@ -98,7 +99,7 @@ class Neighbourhood:
 
     def __init__(self, features: Floats) -> None:
         cosines, self._nearest = nearest(directions(features), NEIGHBOURS)
-        self.groups = _groups(cosines, self._nearest)
+        self.groups, self._closest = _groups(cosines, self._nearest), (cosines, self._nearest)
         self.representatives = np.unique(self.groups, return_index=True)[1]
         """One image of each group."""
         self._pool = _averaging(self.groups, len(self.representatives))
@@ -107,6 +108,19 @@ class Neighbourhood:
         links = _links(self._nearest, cosines.clip(0) ** LINK_POWER)
         self._graph = normalize(links.minimum(links.T) + ONE_SIDED * links.maximum(links.T), "l1")
         self._alone = (self._graph.sum(axis=1) == 0)[self.groups]
+
+    def scenes(self, hashes: Sequence[str]) -> Integers:
+        """Number the images so that those which count as one observation share a number.
+
+        These are the groups of near-duplicates. But one that fills much of the target is a kind of image, such as
+        sound parts under a fixed camera, which later images will join. It is divided by ever stricter thresholds.
+        """
+        scenes, least = self.groups, np.full((len(hashes), 1), NEAR_DUPLICATE)
+        for stricter in (0.99, 0.998, np.inf):
+            least[np.bincount(scenes)[scenes] > LARGEST_SCENE * len(scenes)] = stricter
+            scenes = _groups(*self._closest, least)
+        _, firsts, files = np.unique(hashes, return_index=True, return_inverse=True)
+        return np.asarray(np.unique(scenes[firsts][files], return_inverse=True)[1])
 
     def pool(self, values: Floats) -> Floats:
         """Each group's mean: `[N, ...]` → `[groups, ...]`."""

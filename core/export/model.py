@@ -1,0 +1,115 @@
+"""A version's `model.onnx`: the stored backbone and neck, with its head. It needs no torch."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from acclimate.core.arrays import Floats
+from acclimate.core.contract.goals import Rule
+from acclimate.core.export.neck import DEPARTURE_WIDTH
+from acclimate.core.export.pieces import NECK, joined, piece
+from acclimate.core.files import written_aside
+from acclimate.core.inference.model import OUTPUTS
+from acclimate.core.learning import assessing
+from acclimate.core.learning.draft import Draft
+from acclimate.core.learning.evidence import network_file
+from acclimate.core.learning.head import SHARPNESS
+from acclimate.core.measuring.reliability import LARGEST_LEAD, Calibration
+
+THRESHOLD = "head/threshold"
+"""The weight that holds the rule."""
+_NEVER = 1e6
+
+
+def model_bytes(draft: Draft) -> tuple[int, Iterator[bytes]]:
+    """Return the file's size, and its bytes. The first come at once, however large the backbone is."""
+    network, report = draft.head.network, assessing.report(draft)
+    metadata = draft.evidence.facts.networks[network].metadata
+    provenance = metadata["provenance"] | {
+        "target": metadata["provenance"]["target"] | {"labelled": report.taught},
+        "verdict": report.verdict,
+        "estimated_accuracy": report.estimated_accuracy.model_dump(),
+    }
+    own = {"classes": draft.names, "target_counts": [each.predicted_images for each in report.classes]}
+    rule = {"rule": draft.rule.model_dump()} if draft.rule else {}
+    stored = [draft.evidence.file(network_file(network, part)) for part in ("backbone.pb", "neck.pb")]
+    head = head_graph(draft.head.weights, draft.calibration, draft.rule, draft.goal_class)
+    return joined([*stored, head.SerializeToString()], metadata | own | {"provenance": provenance} | rule)
+
+
+def write_model(draft: Draft, file: Path) -> None:
+    with written_aside(file) as aside, aside.open("wb") as stream:
+        stream.writelines(model_bytes(draft)[1])
+
+
+def threshold_of(rule: Rule | None) -> float:
+    return _NEVER if rule is None or rule.threshold is None else rule.threshold
+
+
+def head_graph(
+    head: Floats, calibration: Calibration, rule: Rule | None = None, number: int | None = None
+) -> onnx.GraphProto:
+    """It computes what `Draft.outputs` does, in plain arithmetic. `number` is the class of the goal, if it has one."""
+    classes, threshold = head.shape[1] - 1, threshold_of(rule)
+    weights = {
+        **{"second": [1], "flat": [-1], "zero": 0, "one": 1, "huge": 1e12, "never": _NEVER, "sharpness": SHARPNESS},
+        **{"classes": head[:, :-1], "none": head[:, -1:], "largest_lead": LARGEST_LEAD},
+        **{"slope": calibration.slope, "intercept": calibration.intercept, "threshold": threshold},
+    }
+    margin = "_margin = Identity (_lead)"
+    if number is not None:
+        weights["sought"] = np.eye(classes)[:, [number]]
+        margin = """
+            _sought_score = MatMul (_scores, sought)
+            _over_sought = Sub (_top, _sought_score)
+            _is_sought = MatMul (_is_top, sought)
+            _exemption = Mul (_is_sought, exempt)
+            _margin = Add (_over_sought, _exemption)
+        """
+        weights["exempt"] = _NEVER / 2
+    nodes = f"""
+        _scores = MatMul ({NECK}, classes)
+        _logits = Mul (_scores, sharpness)
+        probabilities = Softmax <axis = 1> (_logits)
+        _top = ReduceMax (_scores, second)
+        {_exceeds("_is_below", "_top", "_scores")}
+        _is_top = Sub (one, _is_below)
+        _lowering = Mul (_is_top, never)
+        _others = Sub (_scores, _lowering)
+        _runner_up = ReduceMax (_others, second)
+        _lead = Sub (_top, _runner_up)
+
+        _bounded = Clip (_lead, zero, largest_lead)
+        _scaled = Mul (_bounded, slope)
+        _shifted = Add (_scaled, intercept)
+        _reliability = Sigmoid (_shifted)
+        reliability = Reshape (_reliability, flat)
+
+        _none_score = MatMul ({NECK}, none)
+        {_exceeds("_unknown", "_none_score", "_top")}
+        unknown = Reshape (_unknown, flat)
+
+        {margin}
+        {_exceeds("_is_doubtful", "threshold", "_margin")}
+        _objections = Add (_is_doubtful, _unknown)
+        _unopposed = Sub (one, _objections)
+        _accept = Relu (_unopposed)
+        accept = Reshape (_accept, flat)
+    """
+    graph, widths = piece("head", nodes, weights), {"probabilities": [classes], "departure": [DEPARTURE_WIDTH]}
+    for name in OUTPUTS:
+        graph.output.append(
+            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["N", *widths.get(name, [])])
+        )
+    return graph
+
+
+def _exceeds(flag: str, larger: str, smaller: str) -> str:
+    """Give the nodes that set `flag` to 1 where `larger` exceeds `smaller`, and to 0 elsewhere."""
+    return f"""
+        {flag}_by = Sub ({larger}, {smaller})
+        {flag}_by_much = Mul ({flag}_by, huge)
+        {flag} = Clip ({flag}_by_much, zero, one)
+    """

@@ -1,0 +1,186 @@
+"""What may be said of a draft or a version. Every page, route, command and file takes its figures from here."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from acclimate.core.arrays import Integers
+from acclimate.core.contract.classes import numbers_of
+from acclimate.core.contract.methods import SOURCE_ONLY
+from acclimate.core.contract.result import (
+    BASELINE,
+    AgainstBaseline,
+    ClassShare,
+    Evaluation,
+    JobWarning,
+    Measurement,
+    Report,
+    Scores,
+)
+from acclimate.core.data.names import counted
+from acclimate.core.learning.draft import POOL, Draft, class_map
+from acclimate.core.learning.head import Reading
+from acclimate.core.learning.predictions import selected
+from acclimate.core.learning.questions import paired_labels
+from acclimate.core.measuring.accuracy import SAME, Claim, Contest, class_scores, compare, measure
+from acclimate.core.measuring.sampling import UNANSWERED
+from acclimate.core.measuring.warnings import OF_LABELS, WEAKENS_EVIDENCE, class_warnings
+
+
+class Tested(NamedTuple):
+    """The answered test images that count, with what the model says of each without its answer."""
+
+    rows: Integers
+    labels: Integers
+    truths: Integers
+
+    @classmethod
+    def of(cls, draft: Draft) -> "Tested":
+        queue, is_counted = draft.queue, draft.queue.counted()
+        rows = queue.rows[is_counted]
+        return cls(rows, Reading.of(draft.untaught_scores(rows)).labels, queue.truths[is_counted])
+
+
+class Contrast(NamedTuple):
+    """Two models, on the test images that they label differently."""
+
+    against: AgainstBaseline
+    """The first one's verdict against the second."""
+    contest: Contest
+    answered: int
+    differing: int
+
+
+def measurement(draft: Draft) -> Measurement | None:
+    """It is None until enough test images have an answer."""
+    (rows, labels, truths), is_complete = Tested.of(draft), not len(draft.queue.waiting())
+    unadapted = _votes(draft, SOURCE_ONLY, rows)
+    found = measure(labels, unadapted, truths, _differing(draft, SOURCE_ONLY), claim(draft), is_complete=is_complete)
+    if found and BASELINE in draft.evidence.votes:
+        theirs, names = _votes(draft, BASELINE, rows), ("the new model", "yours")
+        found.baseline = compare(labels, theirs, truths, _differing(draft, BASELINE), names, is_complete=is_complete)
+        found.baseline.accuracy = float(np.mean(theirs == truths))
+    return found
+
+
+def scores(draft: Draft) -> Scores:
+    return class_scores(draft.names, *Tested.of(draft))
+
+
+def claim(draft: Draft) -> Claim:
+    """The job's label-free verdict holds for as long as answers have changed few of its labels."""
+    report = draft.evidence.facts.report
+    if _is_as_judged(draft):
+        return Claim(report.verdict, report.verdict_reason, report.estimated_accuracy)
+    unknown = report.estimated_accuracy.model_copy(update={"low": 0, "high": 1})
+    return Claim("uncertain", "The model has changed since it was adapted. Check it to learn its accuracy.", unknown)
+
+
+def contrast(draft: Draft, other: Draft) -> Contrast:
+    """Compare two models by the answers that `draft` has."""
+    queue, (ours, theirs) = draft.queue, paired_labels(draft, other)
+    is_shared = theirs != UNANSWERED
+    differs = is_shared & (ours != theirs)
+    is_counted = queue.counted(differs) | (queue.counted(is_shared) & ~differs)
+    found = ours[is_counted], theirs[is_counted], queue.truths[is_counted]
+    share, is_complete = differs.sum() / max(is_shared.sum(), 1), not len(queue.waiting(differs))
+    against = compare(*found, share, ("the first", "the second"), is_complete=is_complete)
+    against.accuracy = (
+        float(np.mean((theirs == queue.truths)[fair])) if (fair := queue.counted(is_shared)).any() else None
+    )
+    return Contrast(against, Contest.of(*found), int(np.sum(is_counted & differs)), int(differs.sum()))
+
+
+def contradicting(version: Draft, now: Draft) -> list[int]:
+    """Return the rows that a saved version accepts, and to which an answer has since given another label."""
+    numbers, labels = numbers_of(version.classes), version.labels
+    return [
+        int(rows[0])
+        for sha256, rows in version.evidence.rows(now.answers).items()
+        if labels.accept[rows[0]] and labels.labels[rows[0]] != numbers.get(now.answers[sha256].label or "")
+    ]
+
+
+def report(draft: Draft) -> Report:
+    """Return the job's report, as the classes, the answers and the goal have changed it."""
+    evidence, labels, said, measured = draft.evidence, draft.labels, claim(draft), measurement(draft)
+    first, network = evidence.facts.report, evidence.facts.networks[draft.head.network]
+    mapping = class_map(evidence, draft.classes)[:-1, :-1]
+    source, unadapted = np.array([(c.source_images, c.source_only_images) for c in first.classes]).T @ mapping.astype(
+        int
+    )
+    predicted = np.bincount(labels.labels, minlength=len(draft.classes))
+    gone = {*OF_LABELS, *(WEAKENS_EVIDENCE if measured or len(draft.head.taught_groups) else ())}
+    warnings = [
+        *(each for each in first.warnings if each.code not in gone),
+        *_contradiction(said, measured),
+        *class_warnings(draft.names, unadapted, predicted, float(np.mean(labels.unknown & ~labels.answered))),
+    ]
+    is_as_judged = _is_as_judged(draft)
+    changes = {
+        "exported": network.exported,
+        "backbone_licence": network.licence,
+        "parity": network.parity,
+        "classes": [
+            ClassShare(name=name, source_images=counts[0], source_only_images=counts[1], predicted_images=counts[2])
+            for name, *counts in zip(draft.names, source, unadapted, predicted, strict=True)
+        ],
+        "verdict": measured.verdict if measured else said.verdict,
+        "verdict_reason": measured.verdict_reason if measured else said.reason,
+        "estimated_accuracy": measured.accuracy if measured else said.estimate,
+        "label_free_accuracy": said.estimate if measured else None,
+        "baseline": measured.baseline if measured else first.baseline if is_as_judged else _unjudged(first),
+        "sites": first.sites if is_as_judged else [],
+        "rule": draft.rule,
+        "taught": len(np.unique(evidence.hashes[draft.answered.rows[draft.answered.teaches]])),
+        "warnings": warnings,
+        "evaluation": measured and _evaluation(draft, measured),
+    }
+    return first.model_copy(update=changes)
+
+
+def _evaluation(draft: Draft, measured: Measurement) -> Evaluation:
+    rows, labels, truths = Tested.of(draft)
+    chosen = selected(draft, draft.outputs(draft.untaught_scores(rows)), rows)
+    among = (labels == truths)[chosen == 1]
+    return Evaluation(
+        images=measured.images,
+        accuracy=measured.accuracy,
+        source_only_accuracy=measured.source_only_accuracy,
+        selected_precision=among.mean() if len(among) else None,
+        classes=scores(draft).classes,
+    )
+
+
+def _contradiction(said: Claim, measured: Measurement | None) -> Sequence[JobWarning]:
+    if not (measured and measured.contradicts_estimate):
+        return []
+    message = f"Without answers the estimate was {said.estimate.value:.0%}, and "
+    message += f"{counted(measured.images, 'test image')} measure {measured.accuracy.value:.0%}. Go by the measurement."
+    return [JobWarning(code="estimate_contradicted", message=message)]
+
+
+def _unjudged(first: Report) -> AgainstBaseline | None:
+    reason = "Only test images can tell which of the two is the better."
+    return first.baseline and AgainstBaseline(verdict="uncertain", verdict_reason=reason)
+
+
+def _is_as_judged(draft: Draft) -> bool:
+    evidence, rows = draft.evidence, draft.evidence.sample[:POOL]
+    if len(draft.classes) != len(evidence.facts.report.classes):
+        return False
+    if not len(draft.head.taught_groups):
+        return True
+    first = evidence.network(0).features[rows] @ evidence.network(0).prior
+    is_near = np.mean(Reading.of(first).labels != Reading.of(draft.scores(rows)).labels) <= SAME
+    return bool(is_near) and evidence.facts.report.verdict != "uncertain"
+
+
+def _votes(draft: Draft, candidate: str, rows: Integers) -> Integers:
+    return np.asarray(class_map(draft.evidence, draft.classes).argmax(1)[draft.evidence.votes[candidate][rows]])
+
+
+def _differing(draft: Draft, candidate: str) -> float:
+    rows = draft.evidence.sample[:POOL]
+    return float(np.mean(Reading.of(draft.scores(rows)).labels != _votes(draft, candidate, rows)))

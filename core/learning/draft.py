@@ -1,0 +1,269 @@
+"""The model as it is now: a pure, quick function of the evidence, the classes and the answers.
+
+A version is a draft that was saved.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from acclimate.core.arrays import Flags, Floats, Integers
+from acclimate.core.contract.answers import Answer, Standing, standing
+from acclimate.core.contract.classes import Classes, names_of, numbers_of
+from acclimate.core.contract.goals import Goal, Rule, Try
+from acclimate.core.learning.evidence import ABSENT, Evidence
+from acclimate.core.learning.head import Head, Reading, fit_head, margins, probabilities
+from acclimate.core.learning.neighbours import class_means
+from acclimate.core.measuring import reliability
+from acclimate.core.measuring.checking import Outcome, Trial, accepts, check_error, check_recall, risk_of
+from acclimate.core.measuring.reliability import Calibration
+from acclimate.core.measuring.sampling import NONE, UNANSWERED, Queue
+
+POOL = 4000
+"""A share of the target is counted on so many of its images."""
+_AT_ONCE = 50_000
+
+
+class Answered(NamedTuple):
+    """The answers that stand, in the order of the images' hashes. Files with the same bytes have a row each."""
+
+    rows: Integers
+    truths: Integers
+    """A class's number, or `NONE`."""
+    teaches: Flags
+    is_random: Flags
+    released: Flags
+    times: Floats
+    """Of each image's first answer."""
+
+    @classmethod
+    def of(cls, evidence: Evidence, classes: Classes, answers: Mapping[str, Standing]) -> "Answered":
+        """An answer that names another model's class is wrong for this one, and teaches it nothing."""
+        numbers = numbers_of(classes)
+        found = [(row, answers[key]) for key, rows in evidence.rows(sorted(answers)).items() for row in rows.tolist()]
+        return cls(
+            np.array([row for row, _ in found], int),
+            np.array([numbers.get(each.label or "", NONE) for _, each in found], int),
+            np.array([each.teaches and (each.label is None or each.label in numbers) for _, each in found], bool),
+            np.array([each.is_random for _, each in found], bool),
+            np.array([each.released for _, each in found], bool),
+            np.array([each.first_at.timestamp() for _, each in found]),
+        )
+
+
+class Labels(NamedTuple):
+    """What is shown of each image. An image with an answer has that; any other has what `model.onnx` gives it."""
+
+    labels: Integers
+    confidence: Floats
+    reliability: Floats
+    unknown: Flags
+    accept: Flags
+    answered: Flags
+
+
+@dataclass(frozen=True)
+class Draft:
+    evidence: Evidence
+    classes: Classes
+    head: Head
+    answers: Mapping[str, Standing]
+    goal: Goal | None = None
+    tries: Sequence[Try] = ()
+    saved: tuple[Calibration, Rule | None] | None = None
+    """A version keeps the calibration and the rule that it was saved with."""
+    lapsed: Sequence[str] = ()
+    """The images whose "none of these" was given before the newest class was added. They are asked again first."""
+
+    def revisited(self, answers: Sequence[Answer], goal: Goal | None = None, tries: Sequence[Try] = ()) -> "Draft":
+        """Return the same head, as later answers measure it and under another goal."""
+        return replace(self, answers=standing(answers, self.classes), goal=goal, tries=tries, saved=None)
+
+    def checked(self, goal: Goal) -> "Draft":
+        """Return the same head under `goal`, with one more try unless it has had that one."""
+        tries = list(dict.fromkeys([*self.tries, Try.of(self.head.key, goal)]))
+        return replace(self, goal=goal, tries=tries, saved=None)
+
+    @property
+    def names(self) -> list[str]:
+        return names_of(self.classes)
+
+    @cached_property
+    def answered(self) -> Answered:
+        return Answered.of(self.evidence, self.classes, self.answers)
+
+    def scores(self, rows: Integers | slice) -> Floats:
+        """`[N, C + 1]`, as `model.onnx` computes them."""
+        return np.asarray(self.evidence.network(self.head.network).features[rows] @ self.head.weights)
+
+    def untaught_scores(self, rows: Integers) -> Floats:
+        """Return the scores that those images would get without their own answers and their near-duplicates'."""
+        scores, groups = self.scores(rows), self.evidence.groups[rows]
+        is_taught = np.isin(groups, self.head.taught_groups)
+        scores[is_taught] += self.head.untaught[self.head.taught_groups.searchsorted(groups[is_taught])]
+        return scores
+
+    def unseen_scores(self, rows: Integers) -> Floats:
+        """Return the scores that they would get as later images. A test image's are its own."""
+        scores, places = self.untaught_scores(rows), self.evidence.places[rows]
+        is_fitted = (places != ABSENT) & ~np.isin(self.evidence.groups[rows], self.head.taught_groups)
+        unseen = self.evidence.network(self.head.network).unseen[places[is_fitted]]
+        scores[is_fitted] += unseen @ class_map(self.evidence, self.classes)
+        return scores
+
+    @cached_property
+    def queue(self) -> Queue:
+        """The images that measure. Each group of near-duplicates counts once."""
+        evidence, answered = self.evidence, self.answered
+        drawn = answered.rows[answered.is_random | _left_out_by_teaching(answered, evidence.is_test)]
+        drawn = drawn[~evidence.is_trained[drawn]]
+        drawn = drawn[np.sort(np.unique(evidence.groups[drawn], return_index=True)[1])]
+        by_group = dict(zip(evidence.groups[drawn].tolist(), drawn.tolist(), strict=True))
+        tests = evidence.tests[
+            ~np.isin(evidence.groups[evidence.tests], evidence.groups[answered.rows[answered.released]])
+        ]
+        rows = [
+            by_group.pop(group, row) for row, group in zip(tests.tolist(), evidence.groups[tests].tolist(), strict=True)
+        ]
+        rows += by_group.values()
+        truths = dict(zip(answered.rows.tolist(), answered.truths.tolist(), strict=True))
+        return Queue(
+            np.array(rows, int), np.array([truths.get(row, UNANSWERED) for row in rows], int), np.isin(rows, drawn)
+        )
+
+    @cached_property
+    def held_out(self) -> tuple[Integers, Integers]:
+        """The rows that calibrate, with their answers: the images that teach, and the test images that count."""
+        answered, queue = self.answered, self.queue
+        counted = queue.counted()
+        taught = answered.teaches & ~self.evidence.is_trained[answered.rows]
+        rows = np.r_[queue.rows[counted], answered.rows[taught]]
+        once = np.unique(self.evidence.groups[rows], return_index=True)[1]
+        return rows[once], np.r_[queue.truths[counted], answered.truths[taught]][once]
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the reliabilities are chances. Otherwise they only rank the images."""
+        has_estimate = self.evidence.facts.report.verdict != "uncertain"
+        return has_estimate or len(self.held_out[0]) >= reliability.LEAST_ANSWERS
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        if self.saved:
+            return self.saved[0]
+        report, (rows, truths) = self.evidence.facts.report, self.held_out
+        if report.verdict != "uncertain":
+            leads = Reading.of(self.scores(self.evidence.sample[:POOL])).leads
+            prior = reliability.from_estimate(leads, report.estimated_accuracy.value)
+        elif len(self.head.taught_groups) >= reliability.LEAST_ANSWERS:
+            prior = reliability.USUAL
+        else:
+            prior = reliability.IN_DOUBT
+        if len(rows) < reliability.LEAST_ANSWERS:
+            return prior
+        reading = Reading.of(self.untaught_scores(rows))
+        return reliability.from_answers(reading.leads, reading.labels == truths, prior)
+
+    @property
+    def goal_class(self) -> int | None:
+        return numbers_of(self.classes).get(self.goal.class_id or "") if self.goal else None
+
+    @cached_property
+    def check(self) -> Outcome | None:
+        """How the goal stands on the test images. Until this head has had its try, nothing is proved."""
+        return self.check_with(0)
+
+    def check_with(self, deviations: Floats | float) -> Outcome | None:
+        """Check a file whose scores for the images of the queue differ from the head's by `deviations`."""
+        if not (goal := self.goal):
+            return None
+        attempt, number = Try.of(self.head.key, goal), self.goal_class
+        if attempt not in self.tries or not len(self.queue.rows):
+            name = None if number is None else self.names[number]
+            rule = Rule(
+                error=goal.error, class_name=name, state="too_few_images" if attempt in self.tries else "unchecked"
+            )
+            return Outcome(rule, np.zeros(0, int), np.zeros(0, int))
+        own = self.unseen_scores(self.queue.rows)
+        reading = Reading.of(scores := own + deviations)
+        chances = self.calibration.of(reading.leads)
+        trial = Trial(self.queue, reading.labels, margins(scores, number), chances, margins(own, number))
+        if number is None:
+            return check_error(trial, goal.error, risk_of(attempt, self.tries))
+        earlier = [each for each in self.tries if each[:2] == attempt[:2] and (each.error or 1) < goal.error]
+        proofs = [(each.error or 1, risk_of(each, self.tries)) for each in (attempt, *earlier)]
+        return check_recall(trial, goal, number, self.names[number], proofs)
+
+    @property
+    def rule(self) -> Rule | None:
+        return self.saved[1] if self.saved else self.check.rule if self.check else None
+
+    def outputs(self, scores: Floats) -> Labels:
+        """Return what `model.onnx` says of images with those scores."""
+        reading, threshold = Reading.of(scores), self.rule.threshold if self.rule else None
+        accept = accepts(reading.labels, margins(scores, self.goal_class), threshold, self.goal_class)
+        chances = probabilities(scores).max(1), self.calibration.of(reading.leads)
+        confidence, reliable = (np.round(each.astype(float), 4) for each in chances)
+        return Labels(reading.labels, confidence, reliable, reading.unknown, accept, np.zeros(len(scores), bool))
+
+    @cached_property
+    def labels(self) -> Labels:
+        """Of the whole target. A person's answer wins over the model's label."""
+        parts = [self.outputs(self.scores(slice(at, at + _AT_ONCE))) for at in range(0, len(self.evidence), _AT_ONCE)]
+        return with_answers(Labels._make(map(np.concatenate, zip(*parts, strict=True))), self.answered)
+
+
+def learn(
+    evidence: Evidence, classes: Classes, answers: Sequence[Answer], goal: Goal | None = None, tries: Sequence[Try] = ()
+) -> Draft:
+    """`answers` come in the order in which they were given. Only those that teach change a weight."""
+    stood = standing(answers, classes)
+    answered, mapping = Answered.of(evidence, classes, stood), class_map(evidence, classes)
+    rows, truths = answered.rows[answered.teaches], answered.truths[answered.teaches]
+    inputs = evidence.facts.id, [each.ids for each in classes], rows.tolist(), truths.tolist()
+    key = hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
+    groups, members = np.unique(evidence.groups[rows], return_inverse=True)
+    if not len(rows):
+        weights = evidence.network(0).prior @ mapping
+        head = Head(key, 0, weights, groups, weights[:0])
+    else:
+        count = len(evidence.facts.networks) if len(groups) >= reliability.LEAST_ANSWERS else 1
+        fits = [
+            fit_head(each, each.prior @ mapping, rows, truths, members) for each in map(evidence.network, range(count))
+        ]
+        best = int(np.argmin([each.error for each in fits]))
+        head = Head(key, best, fits[best].weights, groups, class_means(fits[best].untaught, members, len(groups)))
+    lapsed = list(dict.fromkeys(each.sha256 for each in answers if each.label is None and each.sha256 not in stood))
+    return Draft(evidence, classes, head, stood, goal, tries, lapsed=lapsed)
+
+
+def with_answers(labels: Labels, answered: Answered) -> Labels:
+    """An image of no class keeps the model's label, and is unknown."""
+    shown, rows, has_class = Labels._make(each.copy() for each in labels), answered.rows, answered.truths != NONE
+    shown.labels[rows[has_class]] = answered.truths[has_class]
+    shown.confidence[rows] = shown.reliability[rows] = shown.accept[rows] = has_class
+    shown.unknown[rows], shown.answered[rows] = ~has_class, True
+    return shown
+
+
+def class_map(evidence: Evidence, classes: Classes) -> Floats:
+    """`[source classes + 1, C + 1]`: from scores for the source's classes and "none of these" to the model's."""
+    numbers = numbers_of(classes)
+    columns = [*(numbers[each.name] for each in evidence.facts.report.classes), len(classes)]
+    return np.eye(len(classes) + 1, dtype=np.float32)[columns]
+
+
+def _left_out_by_teaching(answered: Answered, is_test: Flags) -> Flags:
+    """A user's own random table may have been drawn from the images with no answer yet, and so lack the hardest.
+
+    As many of those are put back as a sample of its size would have held.
+    """
+    drawn = answered.is_random & ~is_test[answered.rows]
+    earlier = answered.teaches & ~answered.released & (answered.times < answered.times[drawn].max(initial=-np.inf))
+    share = np.sum(drawn & ~earlier) / max(np.sum(~is_test) - np.sum(earlier & ~is_test[answered.rows]), 1)
+    lacking, absent = round(share * earlier.sum()) - np.sum(earlier & answered.is_random), earlier & ~answered.is_random
+    return np.asarray(absent & (np.cumsum(absent) <= lacking))

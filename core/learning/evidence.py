@@ -1,0 +1,170 @@
+"""What a job leaves: each image's features and neighbours, and each method's opinion. It never changes.
+
+It is a few files, which are mapped into memory when they are first needed.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, TypeAdapter
+
+from acclimate.core.arrays import Flags, Floats, Integers
+from acclimate.core.contract.result import Exported, Figure, Parity, Report, Signal
+from acclimate.core.learning.network import Network
+
+FACTS_FILE, IMAGES_FILE, FIGURES_FILE = "evidence.json", "images.arrow", "figures.json"
+ABSENT = -1
+"""In a column of whole numbers: no vote, no neighbour, or no place in the sample."""
+SELECTED = "_selected"
+"""After a candidate's name, it names the signal that says which images that candidate selected."""
+_NUMBERS = ("places", "groups", "is_test", "is_trained", "test_ranks")
+_VOTE, _SIGNAL, _HASH = "vote ", "signal ", "S64"
+
+
+def network_file(number: int, part: str) -> str:
+    """A network's parts are `features.npy`, `prior.npz`, and the pieces of its graph: `backbone.pb` and `neck.pb`."""
+    return f"network-{number}-{part}"
+
+
+class NetworkFacts(BaseModel):
+    exported: Exported
+    licence: str | None
+    parity: Parity
+    metadata: dict[str, Any]
+    """For `model.onnx`: its `preprocessing`, and the `provenance` that all versions share."""
+
+
+class Facts(BaseModel):
+    format_version: int = 1
+    id: str
+    """The same for jobs with the same images and settings."""
+    report: Report
+    """Of the model with no answers."""
+    networks: list[NetworkFacts]
+    """The first is exported unless answers favour another."""
+    source: list[tuple[str, str, str]]
+    """The path, the hash and the class of each source image that is some target image's neighbour."""
+
+
+class Images(NamedTuple):
+    """The columns of a target, each in the order of the images' paths. An image's row is its `position`."""
+
+    paths: Sequence[str]
+    hashes: Sequence[str]
+    places: Integers
+    """Each image's row in `Network.unseen`, or `ABSENT` outside the sample of a large target."""
+    groups: Integers
+    """Near-duplicates share a number."""
+    is_test: Flags
+    is_trained: Flags
+    """Whether the job itself trained on a label for it or for a near-duplicate, so that it can measure nothing."""
+    test_ranks: Integers
+    """From 0, the order in which one image of each test group is asked. All others have `ABSENT`."""
+    source_neighbours: Integers
+    """`[T, k]`: places in `Facts.source`, the nearest first."""
+    target_neighbours: Integers
+    votes: Mapping[str, Integers]
+    """Each candidate's label, as a number among the source's classes."""
+    signals: Mapping[str, Sequence[Signal]]
+    """The methods' own, with None outside the sample. A chosen method's selection is called `selected`."""
+
+
+def write_images(folder: Path, images: Images) -> None:
+    hashes = np.array(images.hashes, _HASH)
+    columns = {
+        "path": pa.array(images.paths, pa.large_string()),
+        "sha256": pa.array(hashes, pa.binary(64)),
+        "by hash": np.argsort(hashes, kind="stable"),
+        **{name: getattr(images, name).astype(np.int32) for name in _NUMBERS},
+        **{name: _lists(getattr(images, name)) for name in ("source_neighbours", "target_neighbours")},
+        **{_VOTE + name: votes.astype(np.int32) for name, votes in images.votes.items()},
+        **{_SIGNAL + name: values for name, values in images.signals.items()},
+    }
+    table = pa.table(columns).combine_chunks()
+    with (folder / IMAGES_FILE).open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _lists(values: Integers) -> Any:
+    return pa.ListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], values.astype(np.int32).ravel())
+
+
+def write_network(folder: Path, number: int, network: Network, images: int) -> Floats:
+    """Return the file of its features for all `images`, mapped into memory, for the caller to fill."""
+    arrays: dict[str, Any] = {name: values for name, values in vars(network).items() if name != "features"}
+    np.savez(folder / network_file(number, "prior.npz"), **arrays)
+    shape = images, network.features.shape[1]
+    return np.lib.format.open_memmap(folder / network_file(number, "features.npy"), "w+", np.float32, shape)
+
+
+class Evidence:
+    def __init__(self, file: Callable[[str], Path]) -> None:
+        """`file` gives the place of each of its files by name, as `folder.joinpath` does."""
+        self.file, self._networks = file, dict[int, Network]()
+        self._columns = pa.ipc.open_file(pa.memory_map(str(file(IMAGES_FILE)))).get_batch(0)
+        self.hashes = np.frombuffer(self._columns["sha256"].buffers()[1], _HASH, len(self))
+        self.places, self.groups, self._by_hash = (
+            np.asarray(self._columns[n]) for n in ("places", "groups", "by hash")
+        )
+        names = self._columns.schema.names
+        self.votes = {
+            name.removeprefix(_VOTE): np.asarray(self._columns[name]) for name in names if name.startswith(_VOTE)
+        }
+        self.signals = {name.removeprefix(_SIGNAL): self._columns[name] for name in names if name.startswith(_SIGNAL)}
+        self.paths = self._columns["path"]
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts.model_validate_json(self.file(FACTS_FILE).read_bytes())
+
+    @property
+    def figures(self) -> list[Figure]:
+        """The plots of how the job went."""
+        return TypeAdapter(list[Figure]).validate_json(self.file(FIGURES_FILE).read_bytes())
+
+    def network(self, number: int) -> Network:
+        if number not in self._networks:
+            features: Floats = np.load(self.file(network_file(number, "features.npy")), mmap_mode="r")
+            with np.load(self.file(network_file(number, "prior.npz"))) as arrays:
+                self._networks[number] = Network(np.asarray(features), **arrays)
+        return self._networks[number]
+
+    @cached_property
+    def tests(self) -> Integers:
+        """One image of each group of test images, in the order of asking."""
+        ranks = np.asarray(self._columns["test_ranks"])
+        return np.flatnonzero(ranks != ABSENT)[np.argsort(ranks[ranks != ABSENT])]
+
+    @cached_property
+    def is_test(self) -> Flags:
+        return np.asarray(self._columns["is_test"], bool)
+
+    @cached_property
+    def is_trained(self) -> Flags:
+        return np.asarray(self._columns["is_trained"], bool)
+
+    @cached_property
+    def sample(self) -> Integers:
+        """The images that the job learnt from, in an order that is as good as random."""
+        return self._by_hash[self.places[self._by_hash] != ABSENT]
+
+    def rows(self, hashes: Collection[str]) -> dict[str, Integers]:
+        """Find each hash that occurs. Files with the same bytes have several rows."""
+        keys = np.array([each.encode(errors="replace") for each in hashes], _HASH)
+        starts, ends = (self.hashes.searchsorted(keys, side, self._by_hash) for side in ("left", "right"))
+        found = zip(hashes, starts.tolist(), ends.tolist(), strict=True)
+        return {sha256: self._by_hash[start:end] for sha256, start, end in found if start < end and len(sha256) == 64}
+
+    def sha256(self, row: int) -> str:
+        return str(self.hashes[row].decode())
+
+    def neighbours(self, row: int, domain: str) -> list[int]:
+        """`domain` is `source` or `target`."""
+        return [each for each in self._columns[f"{domain}_neighbours"][row].as_py() if each != ABSENT]

@@ -1,0 +1,93 @@
+"""The head: the small, linear part of a model, which is all that answers change. It is solved in closed form."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.special import softmax
+
+from acclimate.core.arrays import Flags, Floats, Integers
+from acclimate.core.learning.network import Network
+
+NOISE = 0.1
+"""The variance of an answer around the head's scores."""
+TRUSTS = (1.0, 0.5, 0.0)
+"""The rival weights on what the job found with no answers."""
+SHARPNESS = 8
+"""It turns scores, which are about 0 to 1, into the logits of the exported probabilities."""
+
+
+@dataclass(frozen=True)
+class Head:
+    key: str
+    """It names all that the weights depend on: the evidence, the classes and the answers that teach."""
+    network: int
+    weights: Floats
+    """`[width, C + 1]`: from the neck's output to a score for each class, and one for "none of these"."""
+    taught_groups: Integers
+    """The groups of near-duplicates that have an answer which teaches, in rising order."""
+    untaught: Floats
+    """`[groups, C + 1]`: how each one's scores would differ without its answers."""
+
+
+class Reading(NamedTuple):
+    """What scores `[N, C + 1]` say."""
+
+    labels: Integers
+    leads: Floats
+    """Over the runner-up."""
+    unknown: Flags
+
+    @classmethod
+    def of(cls, scores: Floats) -> "Reading":
+        second, first = np.partition(scores[:, :-1], -2, axis=1)[:, -2:].T
+        return cls(scores[:, :-1].argmax(1), first - second, scores[:, -1] > first)
+
+
+def probabilities(scores: Floats) -> Floats:
+    return np.asarray(softmax(SHARPNESS * scores[:, :-1], axis=1))
+
+
+def margins(scores: Floats, number: int | None) -> Floats:
+    """Return what a rule compares with its threshold: the lead over the runner-up, or over the class `number`."""
+    reading = Reading.of(scores)
+    leads = reading.leads if number is None else scores[:, :-1].max(1) - scores[:, number]
+    return np.where(reading.unknown, -1, leads)
+
+
+class Fit(NamedTuple):
+    weights: Floats
+    untaught: Floats
+    """`[n, C + 1]`: how each answered image's scores would differ without the answers of its group."""
+    error: float
+    """The mean squared error of those held-out scores."""
+
+
+def fit_head(network: Network, prior: Floats, rows: Integers, truths: Integers, groups: Integers) -> Fit:
+    """Correct `prior` by the answers `truths` for `rows`.
+
+    Each kernel, with each trust in the prior, is a rival Gaussian process. They are averaged by how well they predict
+    each answer without it, which has a closed form.
+    """
+    features, wanted = network.features[rows], np.eye(prior.shape[1], dtype=np.float32)[truths]
+    twins = [np.flatnonzero(groups == group) for group in np.flatnonzero(np.bincount(groups) > 1)]
+    rivals = []
+    for root in network.kernels:
+        seen = features @ root
+        factor = cho_factor(seen.T @ seen + NOISE * np.eye(len(root), dtype=np.float32), lower=True, check_finite=False)
+        whitened = solve_triangular(factor[0], seen.T, lower=True, check_finite=False).T
+        for trust in TRUSTS:
+            start = prior * trust
+            start[-1] = prior[-1]
+            weights = start + root @ cho_solve(factor, seen.T @ (wanted - features @ start), check_finite=False)
+            residuals = wanted - features @ weights
+            held_out = residuals / (1 - (whitened**2).sum(1, keepdims=True))
+            for members in twins:
+                block = np.eye(len(members)) - whitened[members] @ whitened[members].T
+                held_out[members] = np.linalg.solve(block, residuals[members])
+            rivals.append((weights, held_out, residuals))
+    errors = np.array([np.sum(held_out**2) for _, held_out, _ in rivals])
+    shares = softmax(-2 * errors).astype(np.float32)
+    weights, held_out, residuals = (np.tensordot(shares, np.array(each), 1) for each in zip(*rivals, strict=True))
+    return Fit(weights, residuals - held_out, float(np.mean(np.sum(held_out**2, axis=1))))

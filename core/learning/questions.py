@@ -1,0 +1,110 @@
+"""Which images to ask about next."""
+
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from acclimate.core.arrays import Integers
+from acclimate.core.contract.classes import numbers_of
+from acclimate.core.learning.draft import Draft
+from acclimate.core.learning.head import NOISE, Reading
+from acclimate.core.measuring.sampling import UNANSWERED
+
+POOL = 2000
+"""Questions are picked among so many images, and by what they would say about those."""
+LEAST_DOUBT = 0.1
+MOST_PICKED = 100
+"""Past so many in one list, picking gains little over taking the least sure."""
+
+
+def ask(draft: Draft, count: int = 1, but: Collection[int] = ()) -> list[int]:
+    """Return the rows whose answers would teach most, the best first. None is a test image, or in `but`."""
+    evidence = draft.evidence
+    is_open = ~evidence.is_test
+    is_open[[*draft.answered.rows, *but]] = False
+    lapsed = (rows[0] for rows in evidence.rows(draft.lapsed).values())
+    candidates = chain(lapsed, _picked(draft, but), _least_sure(draft))
+    return list(islice(_distinct(draft, (row for row in candidates if is_open[row])), count))
+
+
+def ask_to_measure(draft: Draft, count: int, but: Collection[int] = ()) -> list[int]:
+    """Return the next test images in their random order."""
+    return _first(draft.queue.waiting(), count, but)
+
+
+def ask_to_check(draft: Draft, count: int, but: Collection[int] = ()) -> list[int]:
+    """Return the next test images that bear on the draft's goal."""
+    return _first(draft.check.waiting, count, but) if draft.check else []
+
+
+def ask_to_compare(draft: Draft, other: Draft, count: int, but: Collection[int] = ()) -> list[int]:
+    """Return the next test images that two models label differently, since only those can decide between them."""
+    ours, theirs = paired_labels(draft, other)
+    return _first(draft.queue.waiting((ours != theirs) & (theirs != UNANSWERED)), count, but)
+
+
+def paired_labels(draft: Draft, other: Draft) -> tuple[Integers, Integers]:
+    """Return both models' labels for the images in the first one's queue, as the first numbers its classes.
+
+    The second has `UNANSWERED` for an image that it lacks.
+    """
+    rows, numbers = draft.queue.rows, numbers_of(draft.classes)
+    hashes = list(map(draft.evidence.sha256, rows))
+    found = other.evidence.rows(hashes)
+    there = np.array([found[each][0] for each in hashes if each in found], int)
+    renamed = np.array([numbers.get(each.id, len(numbers) + at) for at, each in enumerate(other.classes)])
+    theirs = np.full(len(rows), UNANSWERED)
+    theirs[[each in found for each in hashes]] = renamed[Reading.of(other.untaught_scores(there)).labels]
+    return Reading.of(draft.untaught_scores(rows)).labels, theirs
+
+
+def look_alikes(draft: Draft, row: int, count: int, but: Collection[int] = ()) -> list[int]:
+    """Return an image's neighbours and theirs, the nearest first, that may teach and have no answer."""
+    reached, taken = [row], {row, *but, *draft.answered.rows.tolist()}
+    for near in reached:  # which grows on the way
+        if len(reached) <= 3 * count:
+            reached += [each for each in draft.evidence.neighbours(near, "target") if each not in reached]
+    return [each for each in reached if each not in taken and not draft.evidence.is_test[each]][:count]
+
+
+def _picked(draft: Draft, but: Collection[int]) -> Iterator[int]:
+    """Each is the doubtful image whose answer would most lower the variance of other doubtful ones.
+
+    That is given all answers and picks before it, so the next comes from another class or cluster.
+    """
+    evidence, network = draft.evidence, draft.evidence.network(draft.head.network)
+    known = np.r_[draft.answered.rows[draft.answered.teaches], np.array(list(but), int)]
+    known = known[~evidence.is_test[known]]
+    sample = evidence.sample[~evidence.is_test[evidence.sample]]
+    sample = sample[~np.isin(evidence.groups[sample], evidence.groups[known])]
+    pool = sample[np.sort(np.unique(evidence.groups[sample], return_index=True)[1])][:POOL]
+    root = network.kernels[0]
+    seen = network.features[known] @ root
+    factor = cholesky(seen.T @ seen / NOISE + np.eye(len(root), dtype=np.float32), lower=True, check_finite=False)
+    left = network.features[pool] @ solve_triangular(factor, root.T, lower=True, check_finite=False).T
+    doubt = (1 - Reading.of(draft.scores(pool)).leads.clip(0, 1) + LEAST_DOUBT).astype(np.float32)
+    for _ in range(min(MOST_PICKED, len(pool))):
+        variance = np.sum(left**2, axis=1) + NOISE
+        best = int(np.argmax(doubt * np.sum((left @ ((left.T * doubt) @ left)) * left, axis=1) / variance))
+        yield int(pool[best])
+        doubt[best] = 0
+        left = left - np.outer(left @ left[best], left[best] / (variance[best] + np.sqrt(NOISE * variance[best])))
+
+
+def _least_sure(draft: Draft) -> Iterator[int]:
+    yield from map(int, np.argsort(draft.labels.reliability, kind="stable"))
+
+
+def _distinct(draft: Draft, rows: Iterator[int]) -> Iterator[int]:
+    """Pass over a file whose bytes have come already."""
+    seen = set()
+    for row in rows:
+        if (sha256 := draft.evidence.hashes[row]) not in seen:
+            seen.add(sha256)
+            yield int(row)
+
+
+def _first(rows: Integers, count: int, but: Collection[int]) -> list[int]:
+    return [int(row) for row in rows[~np.isin(rows, list(but))][:count]]

@@ -1,0 +1,127 @@
+"""What test images say of a model: its accuracy, each class's scores, and whether it beats another model."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaln
+
+from acclimate.core.arrays import Integers
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.contract.result import AgainstBaseline, Cell, ClassMeasure, Measurement, Scores, Verdict
+from acclimate.core.data.names import counted
+from acclimate.core.inference.scoring import labelled_accuracy
+
+LEAST_IMAGES = 10  # with fewer, even a perfect score may mean two thirds
+WRONG_WINNER = 0.05  # a convention
+"""The chance that a winner is ever named between two equal models, however often a user looks."""
+SAME = 0.03  # a convention
+"""Two models that differ on no more than this share of the images count as the same."""
+
+
+class Claim(NamedTuple):
+    """What is said of a model without test images."""
+
+    verdict: Verdict
+    reason: str
+    estimate: Accuracy
+
+
+class Contest(NamedTuple):
+    """Of the test images, those that only the first of two models gets right, and those that only the second does."""
+
+    won: int
+    lost: int
+
+    @classmethod
+    def of(cls, ours: Integers, theirs: Integers, truths: Integers) -> "Contest":
+        first, second = ours == truths, theirs == truths
+        return cls(int(np.sum(first & ~second)), int(np.sum(second & ~first)))
+
+    @property
+    def confidence(self) -> float:
+        """One less the p-value of "they are equal", from a likelihood ratio that is valid at any stop (Ville)."""
+        ratio = (self.won + self.lost) * math.log(2) + betaln(self.won + 0.5, self.lost + 0.5) - betaln(0.5, 0.5)
+        return 1 - math.exp(-max(ratio, 0))
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """It is None while the answers cannot tell."""
+        return None if self.confidence < 1 - WRONG_WINNER else "improved" if self.won > self.lost else "worse"
+
+
+def measure(
+    labels: Integers, unadapted: Integers, truths: Integers, changed: float, claim: Claim, *, is_complete: bool
+) -> Measurement | None:
+    """The arrays run over test images. The model `changed` that share of the unadapted model's labels."""
+    if len(truths) < LEAST_IMAGES:
+        return None
+    accuracy, contest = (
+        labelled_accuracy(int(np.sum(labels == truths)), len(truths)),
+        Contest.of(labels, unadapted, truths),
+    )
+    is_contrary = claim.verdict != "uncertain" and not accuracy.low <= claim.estimate.value <= accuracy.high
+    found = f"On {counted(len(truths), 'test image')}, adapting corrected {counted(contest.won, 'label')} "
+    found += f"and made {contest.lost} wrong."
+    verdict: Verdict
+    if contest.verdict:
+        verdict, reason = contest.verdict, found
+    elif changed <= SAME:
+        verdict, reason = (
+            "unchanged",
+            f"Adapting changed {changed:.0%} of the labels, so the two models are about equal.",
+        )
+    elif is_contrary or claim.verdict == "uncertain" or (claim.verdict == "improved" and contest.lost > contest.won):
+        verdict, reason = "uncertain", f"{found} {_undecided(is_complete)}"
+    else:
+        verdict, reason = claim.verdict, f"{claim.reason} {found} Those are too few to confirm it."
+    return Measurement(
+        images=len(truths),
+        accuracy=accuracy,
+        source_only_accuracy=np.mean(unadapted == truths),
+        verdict=verdict,
+        verdict_reason=reason,
+        contradicts_estimate=is_contrary,
+    )
+
+
+def compare(
+    ours: Integers, theirs: Integers, truths: Integers, differing: float, names: tuple[str, str], *, is_complete: bool
+) -> AgainstBaseline:
+    """Give the first model's verdict against the second, which labels the share `differing` otherwise."""
+    contest = Contest.of(ours, theirs, truths)
+    found = f"On {counted(len(truths), 'test image')}, only {names[0]} is right on {contest.won}, "
+    found += f"and only {names[1]} on {contest.lost}."
+    verdict = contest.verdict or ("unchanged" if differing <= SAME else "uncertain")
+    reason = f"{found} {_undecided(is_complete)}" if verdict == "uncertain" else found
+    return AgainstBaseline(verdict=verdict, verdict_reason=reason)
+
+
+def _undecided(is_complete: bool) -> str:
+    return f"It takes more {'images' if is_complete else 'answers'} to tell which model is the better."
+
+
+def class_scores(names: Sequence[str], rows: Integers, labels: Integers, truths: Integers) -> Scores:
+    """Give each class's recall and precision, and list the images behind them by their `rows`."""
+
+    def share(number: int, among: Integers) -> Accuracy | None:
+        total = int(np.sum(among == number))
+        return labelled_accuracy(int(np.sum((labels == number) & (truths == number))), total) if total else None
+
+    cells = [
+        Cell(
+            answer=names[truth] if truth >= 0 else None,
+            label=names[label],
+            positions=sorted(rows[(truths == truth) & (labels == label)].tolist()),
+        )
+        for truth, label in sorted(set(zip(truths.tolist(), labels.tolist(), strict=True)))
+    ]
+    return Scores(
+        classes=[
+            ClassMeasure(name=name, images=np.sum(truths == at), recall=share(at, truths), precision=share(at, labels))
+            for at, name in enumerate(names)
+            if at in truths or at in labels
+        ],
+        confusion=sorted(cells, key=lambda cell: -len(cell.positions)),
+    )

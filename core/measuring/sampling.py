@@ -1,0 +1,66 @@
+"""Which images measure a model. They are set aside before any is picked, so they are a fair sample of the target."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from acclimate.core.arrays import Flags, Floats, Integers
+
+SHARE, MOST = 1 / 3, 3000  # 3,000 can prove an error of 0.2%
+NONE, UNANSWERED = -1, -2
+"""In place of a class's number."""
+
+
+def lots(hashes: Iterable[str]) -> Floats:
+    """Draw a number from 0 to 1 for each image. The salt keeps it apart from every other order by hash."""
+    return np.array([int(hashlib.sha256(f"test {each}".encode()).hexdigest()[:13], 16) / 16**13 for each in hashes])
+
+
+def share_set_aside(images: int) -> float:
+    return min(SHARE, MOST / images)
+
+
+class Aside(NamedTuple):
+    groups: Integers
+    """Near-duplicates share a number."""
+    is_test: Flags
+    """These are never asked for teaching, and no head is fitted to them."""
+    order: Integers
+    """One image of each of their groups, in the order of asking."""
+
+
+def set_aside(hashes: list[str], groups: Integers, images: int, may_test: Flags) -> Aside:
+    """Near-duplicates share a number in `groups`, and the lot of the one with the lowest hash.
+
+    `images` is the size of the whole target, of which `hashes` may be a sample.
+    """
+    by_hash = np.argsort(hashes, kind="stable")
+    by_hash = by_hash[may_test[by_hash]]
+    firsts = by_hash[np.unique(groups[by_hash], return_index=True)[1]]
+    drawn = lots(hashes[at] for at in firsts)
+    order = firsts[np.argsort(drawn)][: np.count_nonzero(drawn < share_set_aside(images))]
+    return Aside(groups, np.isin(groups, groups[order]) & may_test, order)
+
+
+class Queue(NamedTuple):
+    """The test images in their order, and then any other images that were drawn at random. No two are alike."""
+
+    rows: Integers
+    truths: Integers
+    """The class that stands for each, `NONE` or `UNANSWERED`."""
+    is_random: Flags
+
+    def counted(self, bears: Flags | None = None) -> Flags:
+        """Return which of the images that bear on a question may be counted.
+
+        An image that somebody chose counts only once all before it have an answer, or choosing would bias the sample.
+        """
+        bears = np.ones(len(self.rows), bool) if bears is None else bears
+        is_open = self.truths == UNANSWERED
+        return np.asarray(bears & ~is_open & (self.is_random | (np.cumsum(bears & is_open) == 0)))
+
+    def waiting(self, bears: Flags | None = None) -> Integers:
+        """Return the rows that bear on a question and have no answer, in the order of asking."""
+        return self.rows[(self.truths == UNANSWERED) & (True if bears is None else bears)]
