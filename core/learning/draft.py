@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -78,6 +78,8 @@ class Draft:
     """A version keeps the calibration and the rule that it was saved with."""
     lapsed: Sequence[str] = ()
     """The images whose "none of these" was given before the newest class was added. They are asked again first."""
+    is_old: ClassVar[bool] = False
+    """Whether an earlier release made it. Its labels and files are then stored, and not made from its head."""
 
     def revisited(self, answers: Sequence[Answer], goal: Goal | None = None, tries: Sequence[Try] = ()) -> "Draft":
         """Return the same head, as later answers measure it and under another goal."""

@@ -81,7 +81,7 @@ class Explanation(BaseModel):
 
 def selected(draft: Draft, labels: Labels, rows: Integers) -> Integers:
     """Return 1, 0 or `ABSENT` for each of `rows`, whose `labels` are given."""
-    if draft.evidence.facts.report.method == AUTO:
+    if draft.evidence.facts.report.method == AUTO and not draft.is_old:
         return np.asarray((labels.reliability >= SAFE) & ~labels.unknown, int)
     return _flags(draft, "selected")[rows] if "selected" in draft.evidence.signals else np.full(len(rows), ABSENT)
 
