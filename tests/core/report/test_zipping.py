@@ -1,8 +1,8 @@
 import io
 import zipfile
 
-from acclimate.tasks.downloads import zipping
-from acclimate.tasks.downloads.zipping import zipped
+from acclimate.core.report import zipping
+from acclimate.core.report.zipping import zipped
 
 
 def contents(chunks):

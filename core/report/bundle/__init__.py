@@ -1,7 +1,7 @@
 """All that a deployment needs, in one zip: the model, its card, a script, and a repository for Triton."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import date
 from importlib.resources import files
 from pathlib import Path
@@ -9,15 +9,13 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from acclimate.core.contract.result import PORTABLE_FILE, Conversion, Measurement, Report
-from acclimate.core.inference.model import Model
-from acclimate.tasks.downloads import conversions
-from acclimate.tasks.downloads.files import result_file
-from acclimate.tasks.downloads.zipping import Members, zipped
-from acclimate.tasks.jobs import jobs
-from acclimate.tasks.labelling import measurements
-from acclimate.tasks.results import results
-from acclimate.tasks.store.workspace import Workspace
+from acclimate.core.contract.result import Conversion
+from acclimate.core.export.neck import DEPARTURE_WIDTH
+from acclimate.core.inference.model import OUTPUTS
+from acclimate.core.learning import assessing
+from acclimate.core.learning.draft import Draft
+from acclimate.core.releases.results import OldVersion
+from acclimate.core.report.zipping import Members
 
 _TEMPLATES = Environment(loader=PackageLoader(__name__, ""), undefined=StrictUndefined, trim_blocks=True)
 _TEMPLATES.filters["percent"] = "{:.1%}".format
@@ -30,30 +28,21 @@ _REQUIREMENTS = ("imagecodecs", "numpy", "onnxruntime", "pi-heif", "pillow", "py
 
 
 class Origin(NamedTuple):
+    name: str
+    """The model's."""
     source_name: str
     target_name: str
     day: date
 
 
-def as_zip(workspace: Workspace, job_id: str) -> Iterator[bytes]:
-    report, job = results.report(workspace, job_id), jobs.get(workspace, job_id)
-    offered = {view.file: view.result for view in conversions.browse(workspace, job_id) if view.file and view.result}
-    stored = {
-        name: result_file(workspace, job_id, name) for name in ("model.onnx", PORTABLE_FILE, "report.html", *offered)
-    }
-    origin = Origin(job.source_name, job.target_name, (job.finished_at or job.created_at).date())
-    return zipped(members(origin, report, stored, measurements.of_job(workspace, job_id), offered))
-
-
 def members(
-    origin: Origin,
-    report: Report,
-    stored: Mapping[str, Path],
-    measured: Measurement | None = None,
-    offered: Mapping[str, Conversion] | None = None,
+    origin: Origin, version: Draft, stored: Mapping[str, Path], offered: Mapping[str, Conversion] | None = None
 ) -> Members:
-    outputs = Model(stored["model.onnx"]).outputs
-    facts = {"origin": origin, "report": report, "measured": measured, "offered": offered or {}, "outputs": outputs}
+    """`stored` has the version's files by name, `model.onnx` among them. `offered` describes its smaller files."""
+    report = version.stored_report if isinstance(version, OldVersion) else assessing.report(version)
+    widths = {"probabilities": [len(version.classes)], "departure": [DEPARTURE_WIDTH]}
+    outputs = {name: widths.get(name, []) for name in (OUTPUTS if report.exported else OUTPUTS[:2])}
+    facts = {"origin": origin, "report": report, "offered": offered or {}, "outputs": outputs, "is_old": version.is_old}
     yield from stored.items()
     yield "MODEL_CARD.md", _TEMPLATES.get_template("model_card.md.jinja").render(facts) + "\n"
     scripts = {f"core/{name}": files("acclimate.core") / name for name in _READER}

@@ -1,0 +1,1 @@
+"""What earlier releases stored, read as today's evidence and versions. It needs no torch."""

@@ -1,0 +1,131 @@
+"""A target under its labels: sorted into class folders, or as a data set for Label Studio or FiftyOne."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, count, starmap
+from pathlib import Path, PurePosixPath
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+from xml.sax.saxutils import quoteattr
+
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.data.names import member_name, name_key
+from acclimate.core.errors import AcclimateError
+from acclimate.core.learning.draft import Draft
+from acclimate.core.report.zipping import Members
+
+UNKNOWN_FOLDER = "(unknown)"
+Tool = Literal["label-studio", "fiftyone"]
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Labelled(NamedTuple):
+    image: ImageRecord
+    """Its label is a person's answer if it has one, and otherwise the model's."""
+    reliability: float
+    unknown: bool
+
+
+@dataclass(frozen=True)
+class _Target:
+    draft: Draft
+    place: Callable[[str], Path]
+
+    def __iter__(self) -> Iterator[Labelled]:
+        evidence, labels, names = self.draft.evidence, self.draft.labels, self.draft.names
+        for row, sha256 in enumerate(map(bytes.decode, evidence.hashes)):
+            image = ImageRecord(evidence.paths[row].as_py(), sha256, self.place(sha256), names[labels.labels[row]])
+            yield Labelled(image, float(labels.reliability[row]), bool(labels.unknown[row]))
+
+
+def labelled(draft: Draft, place: Callable[[str], Path]) -> Iterable[Labelled]:
+    """Return the target's images, which can be walked many times. `place` gives the file for an image's hash."""
+    return _Target(draft, place)
+
+
+def reliable(
+    target: Iterable[Labelled], min_reliability: float, *, with_unknown: bool = False
+) -> Iterator[ImageRecord]:
+    """An image that seems to be of no class belongs in no class's folder."""
+    images = (
+        replace(image, label=UNKNOWN_FOLDER) if unknown else image
+        for image, reliability, unknown in target
+        if (with_unknown if unknown else reliability >= min_reliability)
+    )
+    if not (first := next(images, None)):
+        raise AcclimateError("no_images", f"No image has a reliability of {min_reliability:.0%} or more. Lower it.")
+    return chain([first], images)
+
+
+def sorted_members(images: Iterable[ImageRecord]) -> Members:
+    """Name each image `class/name`, with a number where two would be one file on a disk that ignores case."""
+    taken: set[str] = set()
+    numbers: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(2))
+    for image in images:
+        member = wanted = PurePosixPath(member_name(image.label or ""), member_name(image.path.rpartition("/")[2]))
+        while name_key(str(member)) in taken:
+            member = wanted.with_stem(f"{wanted.stem} ({next(numbers[name_key(str(wanted))])})")
+        taken.add(name_key(str(member)))
+        yield str(member), image.file
+
+
+def _label_studio(images: Iterable[Labelled], classes: Sequence[str]) -> Members:
+    """Give tasks with pre-annotations, whose images Label Studio serves as local files."""
+    shown = {name: _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], name) for name in classes}
+    choices = "".join(f"    <Choice value={quoteattr(name)}/>\n" for name in shown.values())
+    choice = {"from_name": "label", "to_name": "image", "type": "choices"}
+    tasks = (
+        {
+            "data": {
+                "image": f"/data/local-files/?d={quote(f'images/{name}')}",
+                "path": image.path,
+                "unknown": unknown,
+            },
+            "predictions": [
+                {
+                    "model_version": "acclimate",
+                    "score": score,
+                    "result": [choice | {"value": {"choices": [shown[str(image.label)]]}}],
+                }
+            ],
+        }
+        for name, (image, score, unknown) in _named(images)
+    )
+    yield "tasks.json", _listed("[", map(json.dumps, tasks), "]")
+    view = f'  <Image name="image" value="$image"/>\n  <Choices name="label" toName="image">\n{choices}  </Choices>\n'
+    yield "labelling-interface.xml", f"<View>\n{view}</View>\n"
+    yield from ((f"images/{name}", each.image.file) for name, each in _named(images))
+
+
+def _fiftyone(images: Iterable[Labelled], classes: Sequence[str]) -> Members:
+    """A `FiftyOneImageClassificationDataset`, which knows an image by its file's name without the ending."""
+    numbers = {name: number for number, name in enumerate(classes)}
+
+    def entry(name: str, each: Labelled) -> str:
+        attributes = {"path": each.image.path, "unknown": each.unknown}
+        label = {"label": numbers[str(each.image.label)], "confidence": each.reliability, "attributes": attributes}
+        return f"{json.dumps(PurePosixPath(name).stem)}: {json.dumps(label)}"
+
+    opening = f'{{"classes": {json.dumps(classes)}, "labels": {{'
+    yield "labels.json", _listed(opening, starmap(entry, _named(images)), "}}")
+    yield from ((f"data/{name}", each.image.file) for name, each in _named(images))
+
+
+def _named(images: Iterable[Labelled]) -> Iterator[tuple[str, Labelled]]:
+    return ((member_name(f"{at:06}-{each.image.path.rpartition('/')[2]}"), each) for at, each in enumerate(images))
+
+
+def _listed(opening: str, entries: Iterable[str], closing: str) -> Iterator[str]:
+    """JSON with an entry on each line, of which only one is in memory."""
+    yield opening
+    yield from (f"{',' if at else ''}\n{entry}" for at, entry in enumerate(entries))
+    yield f"\n{closing}\n"
+
+
+FORMATS: dict[Tool, Callable[[Iterable[Labelled], Sequence[str]], Members]] = {
+    "label-studio": _label_studio,
+    "fiftyone": _fiftyone,
+}
