@@ -25,6 +25,7 @@ class _Contents(BaseModel):
     tries: list[Try]
     calibration: Calibration
     rule: Rule | None
+    lapsed: list[str] = []
     key: str
     network: int
 
@@ -37,7 +38,10 @@ def fingerprint(draft: Draft) -> str:
 
 
 def save_version(draft: Draft, file: Path) -> None:
-    head, shared = draft.head, {name: getattr(draft, name) for name in ("classes", "answers", "goal", "tries")}
+    head, shared = (
+        draft.head,
+        {name: getattr(draft, name) for name in ("classes", "answers", "goal", "tries", "lapsed")},
+    )
     contents = _Contents(**shared, calibration=draft.calibration, rule=draft.rule, key=head.key, network=head.network)
     text = np.frombuffer(contents.model_dump_json().encode(), np.uint8)
     with file.open("wb") as stream:
@@ -50,4 +54,5 @@ def load_version(file: Path, evidence: Evidence) -> Draft:
     with np.load(file) as stored:
         saved = _Contents.model_validate_json(stored["contents"].tobytes())
         head = Head(saved.key, saved.network, stored["weights"], stored["groups"], stored["untaught"])
-    return Draft(evidence, saved.classes, head, saved.answers, saved.goal, saved.tries, (saved.calibration, saved.rule))
+    frozen = saved.calibration, saved.rule
+    return Draft(evidence, saved.classes, head, saved.answers, saved.goal, saved.tries, frozen, saved.lapsed)
