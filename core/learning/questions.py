@@ -48,11 +48,11 @@ def ask_to_compare(draft: Draft, other: Draft, count: int, but: Collection[int] 
 def paired_labels(draft: Draft, other: Draft) -> tuple[Integers, Integers]:
     """Return both models' labels for the images in the first one's queue, as the first numbers its classes.
 
-    The second has `UNANSWERED` for an image that it lacks.
+    The second has `UNANSWERED` for an image that it lacks, or whose label its job trained on.
     """
     rows, numbers = draft.queue.rows, numbers_of(draft.classes)
     hashes = list(map(draft.evidence.sha256, rows))
-    found = other.evidence.rows(hashes)
+    found = {key: at for key, at in other.evidence.rows(hashes).items() if not other.evidence.is_trained[at[0]]}
     there = np.array([found[each][0] for each in hashes if each in found], int)
     renamed = np.array([numbers.get(each.id, len(numbers) + at) for at, each in enumerate(other.classes)])
     theirs = np.full(len(rows), UNANSWERED)
