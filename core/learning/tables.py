@@ -1,0 +1,34 @@
+"""The rows of a user's table as answers. A table does not say how its images were drawn, so the model works it out."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from acclimate.core.contract.answers import Answer, Draw
+from acclimate.core.learning.draft import Draft
+from acclimate.core.learning.questions import MOST_PICKED, ask
+
+USUAL_COUNT = 20
+"""So many images are asked for at once, unless the user says otherwise."""
+
+ByHash = Mapping[str, str | None]
+"""The id of each image's class, or None for "none of these"."""
+
+
+def teaching_answers(draft: Draft, labels: ByHash, now: datetime) -> list[Answer]:
+    """The images that `draft` would have asked about are picked ones, so they show how teaching is going."""
+    rows = ask(draft, min(max(len(labels), USUAL_COUNT), MOST_PICKED))
+    said = {draft.evidence.sha256(row): draft.classes[draft.labels.labels[row]].id for row in rows}
+    picked = [Answer(key, labels[key], "picked", now, predicted=said[key]) for key in said if key in labels]
+    return picked + [Answer(key, label, "table", now) for key, label in labels.items() if key not in said]
+
+
+def measuring_answers(draft: Draft, labels: ByHash, now: datetime) -> list[Answer]:
+    """A table that adds only test images came from the model's own list, and any other was drawn at random.
+
+    The list for a goal has only the surest images. As a random sample they would flatter the model, so test images
+    count in their order instead.
+    """
+    tests = set(map(draft.evidence.sha256, draft.queue.rows))
+    new = (key for key in labels if key not in draft.answers)
+    draw: Draw = "check" if tests.issuperset(new) and not tests.isdisjoint(labels) else "scoring"
+    return [Answer(key, label, draw, now) for key, label in labels.items()]
