@@ -20,6 +20,7 @@ from acclimate.app.commands.parameters import (
     Images,
     Json,
     MinAccuracy,
+    MinRecall,
     ModelFile,
     Out,
     Port,
@@ -137,14 +138,16 @@ def adapt(
     pages: Annotated[str | None, option("Of a TIFF stack: all (the default), middle or first.", READING)] = None,
     encoding: Encoding = None,
     min_accuracy: MinAccuracy = None,
+    min_recall: MinRecall = None,
     as_json: Json = False,
 ) -> None:
     """Run one job, with no server."""
     from acclimate.app.commands.ending import announce
     from acclimate.app.local import results
 
-    results.adapt(**{name: value for name, value in context.params.items() if name not in ("min_accuracy", "as_json")})
-    announce(out, as_json=as_json, min_accuracy=min_accuracy)
+    own = ("min_accuracy", "min_recall", "as_json")
+    result = results.adapt(**{name: value for name, value in context.params.items() if name not in own})
+    announce(result, as_json, min_accuracy, min_recall)
 
 
 @cli.command()
@@ -183,7 +186,7 @@ def evaluate(
     from acclimate.app.commands import evaluate
     from acclimate.app.commands.ending import gate
 
-    gate(evaluate.run(model, folder, labels, baseline, encoding, as_json=as_json), min_accuracy)
+    gate({"the accuracy": evaluate.run(model, folder, labels, baseline, encoding, as_json=as_json)}, min_accuracy)
 
 
 @cli.command()

@@ -29,8 +29,13 @@ Images = Annotated[Path, typer.Argument(help="A folder or an archive.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 Out = Annotated[Path, typer.Option(help="The folder for the model, the predictions and the report.")]
 TargetLabels = Annotated[Path | None, file("A table of path and label. These train.", LABELS)]
-EvalLabels = Annotated[Path | None, file("A table of path and label, drawn at random. These only score.", LABELS)]
+EvalLabels = Annotated[
+    Path | None, file("A table of path and label, for test images or drawn at random. These only score.", LABELS)
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.", callback=_keep_stdout_for_json)]
 MinAccuracy = Annotated[
-    float | None, typer.Option(min=0, max=1, help="Exit with 3 unless the low end of the accuracy reaches this.")
+    float | None, typer.Option(min=0, max=1, help="Exit with 3 unless the measured accuracy's low end reaches this.")
+]
+MinRecall = Annotated[
+    float | None, typer.Option(min=0, max=1, help="The same for each class's recall, or for that of the goal's class.")
 ]

@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from acclimate.app.commands.parameters import EvalLabels, Images, Json, MinAccuracy, Out, TargetLabels
+from acclimate.app.commands.parameters import (
+    EvalLabels,
+    Images,
+    Json,
+    MinAccuracy,
+    MinRecall,
+    Out,
+    TargetLabels,
+    file,
+    option,
+)
 
 if TYPE_CHECKING:
     from acclimate.app.local.results import Result
@@ -14,25 +24,35 @@ commands = typer.Typer(rich_help_panel="From a result")
 
 Folder = Annotated[Path, typer.Argument(help="A result's folder.")]
 Moved = Annotated[list[Path] | None, typer.Option("--images", help="Where its images have moved to. Repeatable.")]
+CHANGES = "Other changes"
 
 
 @commands.command()
 def ask(
     result: Folder,
     out: Annotated[Path, typer.Option(dir_okay=False, help="The table to write. Fill in its column label.")],
-    purpose: Annotated[Literal["train", "measure"], typer.Option(help="measure draws at random.")] = "train",
+    purpose: Annotated[
+        Literal["train", "measure", "check"],
+        typer.Option(help="measure lists test images, and check only those that bear on the goal."),
+    ] = "train",
     count: Annotated[int, typer.Option(min=1)] = 20,
+    images: Moved = None,
 ) -> None:
     """List the images to label next."""
+    from acclimate.core.data.names import counted
     from acclimate.core.data.writing import write_table
     from acclimate.core.errors import AcclimateError
 
     if out.exists():
         raise AcclimateError("out_taken", f"{out} exists already, and may hold your answers. Choose another --out.")
-    paths = _load(result).ask(count, purpose)
+    paths = _load(result, images).ask(count, purpose)
     write_table(out, ["path", "label"], ([path, None] for path in paths))
+    command = "accept" if purpose == "check" else "learn"
     flag = "--target-labels" if purpose == "train" else "--eval-labels"
-    typer.echo(f"Wrote {len(paths)} paths to {out}. Fill in their labels, and give it to `acclimate learn` as {flag}.")
+    advice = (
+        f"Fill in every label, and give it to `acclimate {command}` as {flag}." if paths else "None is left to ask."
+    )
+    typer.echo(f"Wrote {counted(len(paths), 'path')} to {out}. {advice}")
 
 
 @commands.command()
@@ -41,31 +61,49 @@ def learn(
     out: Out,
     target_labels: TargetLabels = None,
     eval_labels: EvalLabels = None,
+    new_class: Annotated[list[str] | None, option("A class that the model lacks. Repeatable.", CHANGES)] = None,
+    rename_class: Annotated[list[str] | None, option("As in OLD=NEW. Repeatable.", CHANGES)] = None,
+    merge_class: Annotated[list[str] | None, option("As in NAME=INTO. Repeatable.", CHANGES)] = None,
+    take_back: Annotated[Path | None, file("A table of earlier answers to undo.", CHANGES)] = None,
     images: Moved = None,
     min_accuracy: MinAccuracy = None,
+    min_recall: MinRecall = None,
     as_json: Json = False,
 ) -> None:
     """Learn from your answers, and measure the new model."""
     from acclimate.app.commands.ending import announce
 
-    _load(result, images).learn(out, target_labels=target_labels, eval_labels=eval_labels)
-    announce(out, as_json=as_json, min_accuracy=min_accuracy)
+    renamed, merged = _pairs("--rename-class", rename_class), _pairs("--merge-class", merge_class)
+    new = _load(result, images).learn(
+        out,
+        target_labels=target_labels,
+        eval_labels=eval_labels,
+        new_classes=new_class or (),
+        rename_classes=renamed,
+        merge_classes=merged,
+        take_back=take_back,
+    )
+    announce(new, as_json, min_accuracy, min_recall)
 
 
 @commands.command()
 def accept(
     result: Folder,
     out: Out,
-    error: Annotated[float, typer.Option(help="The error that you can bear, such as 0.05.")],
-    class_name: Annotated[str | None, typer.Option("--class", help="Bound the misses of this class instead.")] = None,
+    error: Annotated[float | None, typer.Option(help="The share of accepted labels that may be wrong.")] = None,
+    recall: Annotated[float | None, typer.Option(help="The share of --class that must be found.")] = None,
+    class_name: Annotated[str | None, typer.Option("--class", help="The class whose misses are bounded.")] = None,
     eval_labels: EvalLabels = None,
+    images: Moved = None,
+    min_accuracy: MinAccuracy = None,
+    min_recall: MinRecall = None,
     as_json: Json = False,
 ) -> None:
-    """Give the model a rule for which labels to accept, and which to review."""
+    """Check the model against a goal, or the one that it has. It then accepts the labels that are proved."""
     from acclimate.app.commands.ending import announce
 
-    _load(result).accept(out, error, class_name=class_name, eval_labels=eval_labels)
-    announce(out, as_json=as_json)
+    new = _load(result, images).accept(out, error, recall=recall, class_name=class_name, eval_labels=eval_labels)
+    announce(new, as_json, min_accuracy, min_recall)
 
 
 @commands.command()
@@ -75,13 +113,13 @@ def readapt(
     out: Out,
     images: Moved = None,
     min_accuracy: MinAccuracy = None,
+    min_recall: MinRecall = None,
     as_json: Json = False,
 ) -> None:
-    """Adapt to new images, with the same source and settings and the old answers."""
+    """Adapt the model to later images. It keeps its source, settings, classes, answers and goal."""
     from acclimate.app.commands.ending import announce
 
-    _load(result, images).adapt_to(target, out)
-    announce(out, as_json=as_json, min_accuracy=min_accuracy)
+    announce(_load(result, images).adapt_to(target, out), as_json, min_accuracy, min_recall)
 
 
 @commands.command()
@@ -107,16 +145,35 @@ def export(
 @commands.command("import")
 def import_result(result: Folder, images: Moved = None) -> None:
     """Add a result, with its images and answers, to the app on this machine."""
-    from acclimate.app.local.folder import Record, copy_flat
-    from acclimate.app.local.running import scratch_folder
+    from acclimate.app.local.scratch import scratch_folder
     from acclimate.app.settings import load_settings
+    from acclimate.core.contract.result import RESULT_FILES
     from acclimate.tasks.importing import add_result
 
-    settings, record = load_settings(), Record.read(_load(result).folder)
+    files = _load(result, images).files
+    record, version, stored = files.record, files.teachable, {name: files.file(name) for name in RESULT_FILES}
+    if not version.is_old:
+        del stored["model.onnx"]  # The app makes the same bytes from the evidence.
+    known = version.evidence.rows({each.sha256 for each in record.answers})
     with scratch_folder() as scratch:
-        job, names = record.job(result, scratch, settings.limits, images or []), [p.name for p in record.places]
-        job_id = add_result(settings.workspace(), job, copy_flat(result, scratch / "result"), names[0], names[1])
-    typer.echo(f"It is the job {job_id}: open /job?id={job_id} in the app.")
+        source, target = files.find(scratch, record.source, files.target)
+        model_id, version_id = add_result(
+            load_settings().workspace(),
+            source=source,
+            target=target,
+            names=(record.places[0].name, record.places[1].name),
+            version=version,
+            answers=[each for each in record.answers if each.sha256 in known],
+            evidence_files={name: version.evidence.file(name) for name in files.evidence_names},
+            result_files=stored,
+        )
+    typer.echo(f"It is the job {version_id} of a new model: open /model?id={model_id} in the app.")
+
+
+def _pairs(flag: str, values: list[str] | None) -> dict[str, str]:
+    if not all("=" in each for each in values or ()):
+        raise typer.BadParameter("Give two names with = between them.", param_hint=flag)
+    return dict(each.split("=", 1) for each in values or ())
 
 
 def _load(folder: Path, images: list[Path] | None = None) -> "Result":

@@ -1,128 +1,199 @@
-"""A result's folder: the files that users take, and the state from which a child job starts."""
+"""A result's folder is one version: the files that users take, and all that it needs to go on."""
 
+import hashlib
+import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
+from acclimate.app.local.scratch import scratch_folder
 from acclimate.app.local.terminal import read_images
-from acclimate.core.contract.job import Labels, Job
-from acclimate.core.contract.result import BASELINE_FILE, FORMAT_VERSION, PORTABLE_FILE, RESULT_FILES, read_report
+from acclimate.app.settings import load_settings
+from acclimate.core.contract.answers import Answer
+from acclimate.core.contract.result import PORTABLE_FILE, RESULT_FILES, Report
 from acclimate.core.data.imageset import ImageRecord, ImageSet
-from acclimate.core.data.limits import Limits
 from acclimate.core.data.names import counted, quoted
 from acclimate.core.errors import AcclimateError
+from acclimate.core.learning.draft import Draft
+from acclimate.core.learning.evidence import Evidence
+from acclimate.core.learning.versions import VERSION_FILE, load_version, save_version
 
-STATE, RECORD_FILE = "acclimate-state", "job.json"
-_DELIVERED = (*RESULT_FILES, PORTABLE_FILE, STATE)
+STATE, RECORD_FILE, HASHES_FILE = "acclimate-state", "record.json", "hashes.json"
+_TAKEN = (*RESULT_FILES, PORTABLE_FILE)
+_HASHES = TypeAdapter(dict[str, str])
 
-_Image = tuple[str, str, str | None]
+Image = tuple[str, str, str | None]
 """Its path, its SHA-256 and its label."""
 
 
 class Record(BaseModel):
-    """What a result was made of. The images stay where they were."""
+    """What a model has beside its evidence and its version. The images stay where they were."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     places: list[Path]
-    """The source's, the target's, then any that hold earlier answered images."""
+    """The source's, the target's, and then any others that have held its images."""
     encoding: str | None
-    source: list[_Image]
-    target: list[_Image]
-    target_labels: Labels
-    answers: Labels
-    eval_labels: Labels
+    source: list[Image]
+    answers: list[Answer]
+    """In the order in which they were given."""
 
-    @classmethod
-    def of(cls, job: Job, places: Sequence[Path], encoding: str | None) -> Self:
-        source, target = ([(i.path, i.sha256, i.label) for i in each.images] for each in (job.source, job.target))
-        labels = {"target_labels": job.target_labels, "answers": job.answers, "eval_labels": job.eval_labels}
-        return cls(places=[p.absolute() for p in places], encoding=encoding, source=source, target=target, **labels)
 
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        if not (folder / STATE / RECORD_FILE).is_file():
+class Folder:
+    def __init__(self, path: Path, moved: Sequence[Path] = ()) -> None:
+        """`moved` are folders or archives that its images have moved to."""
+        self.path, self._moved, self._checked = path, moved, set[str]()
+
+    def file(self, name: str) -> Path:
+        """Return one of its files, once that is known to be whole."""
+        file = self._place(name)
+        if name not in self._checked:
+            with self.reading(name):
+                if not self._is_whole(file):
+                    raise ValueError(name)
+            self._checked.add(name)
+        return file
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, FileNotFoundError):
             raise AcclimateError(
-                "no_state", f"{folder} has no {STATE}, which release 0.1.0 did not write. Run its job again."
-            )
-        return cls.model_validate_json((folder / STATE / RECORD_FILE).read_bytes())
+                "damaged_file",
+                f"{self._place(name)} is damaged, changed or missing. Restore it from a copy, or go on from another "
+                "result.",
+            ) from None
+
+    @cached_property
+    def report(self) -> Report:
+        with self.reading("report.json"):
+            return Report.model_validate_json(self.file("report.json").read_bytes())
+
+    @cached_property
+    def record(self) -> Record:
+        return Record.model_validate_json(self.file(RECORD_FILE).read_bytes())
+
+    @cached_property
+    def version(self) -> Draft:
+        return load_version(self.file(VERSION_FILE), Evidence(self.file))
 
     @property
-    def unread_target(self) -> ImageSet:
-        """For matching a table's paths."""
-        return ImageSet(tuple(ImageRecord(path, sha256, Path()) for path, sha256, _ in self.target))
+    def teachable(self) -> Draft:
+        """The version, with evidence from which others can be made."""
+        return self.version
 
-    def job(self, folder: Path, scratch: Path, limits: Limits, moved: Sequence[Path]) -> Job:
-        """The one that made `folder`. Its images are found by their hashes, in their old places or in `moved`."""
-        places = [*moved, *filter(Path.exists, self.places)]
-        sets = (read_images(place, scratch, limits, self.encoding, "images") for place in places)
-        files = {image.sha256: image.file for each in sets for image in each.images}
-        if lost := [path for path, sha256, _ in self.source + self.target if sha256 not in files]:
+    @property
+    def evidence_names(self) -> list[str]:
+        return [name for name in self._hashes if name not in (*_TAKEN, RECORD_FILE, VERSION_FILE)]
+
+    @property
+    def places(self) -> list[Path]:
+        return list(dict.fromkeys([*self.record.places, *(each.absolute() for each in self._moved)]))
+
+    @property
+    def target(self) -> list[Image]:
+        evidence = self.version.evidence
+        return [(path, evidence.sha256(row), None) for row, path in enumerate(evidence.paths.to_pylist())]
+
+    def share_evidence(self, state: Path) -> dict[str, str]:
+        """Give a new result the same evidence. Return the hashes that are known, so that damage stays evident."""
+        for name in self.evidence_names:
+            with self.reading(name):
+                link(self._place(name), state / name)
+        return {name: self._hashes[name] for name in self.evidence_names}
+
+    def find(self, scratch: Path, *wanted: Sequence[Image], at_hand: Collection[ImageRecord] = ()) -> list[ImageSet]:
+        """Find each list of images by their hashes, where they have moved to or where they were."""
+        files, hashes = {i.sha256: i.file for i in at_hand}, {image[1] for images in wanted for image in images}
+        limits = load_settings().limits
+        for place in dict.fromkeys([*self._moved, *self.record.places]):
+            if hashes <= files.keys():
+                break
+            try:
+                found = read_images(place, scratch, limits, self.record.encoding, "images")
+            except AcclimateError as error:
+                if place in self._moved or error.code not in ("not_found", "no_images", "too_many_unreadable"):
+                    raise
+            else:
+                files |= {image.sha256: image.file for image in found.images}
+        if lost := [path for images in wanted for path, sha256, _ in images if sha256 not in files]:
             raise AcclimateError(
                 "images_moved",
                 f"{counted(len(lost), 'image')} of this result, such as {quoted(lost[:3])}, can no longer be found in "
                 f"{quoted(list(map(str, self.places)))}. Name their new folders with --images.",
             )
-        source, target = (
-            ImageSet(tuple(ImageRecord(path, sha256, files[sha256], label) for path, sha256, label in images))
-            for images in (self.source, self.target)
-        )
-        baseline = folder / STATE / BASELINE_FILE
-        labels = self.target_labels, self.eval_labels
-        more = {"answers": self.answers, "baseline": baseline if baseline.exists() else None}
-        return Job(source, target, read_report(folder).config, *labels, **more)  # type: ignore[arg-type]
+        return [image_set(images, files) for images in wanted]
+
+    @cached_property
+    def _hashes(self) -> dict[str, str]:
+        with self.reading(HASHES_FILE):
+            hashes = _HASHES.validate_json(self._place(HASHES_FILE).read_bytes())
+            if any(Path(name).name != name for name in hashes):
+                raise ValueError(HASHES_FILE)
+            return hashes
+
+    def _place(self, name: str) -> Path:
+        return self.path / name if name in _TAKEN else self.path / STATE / name
+
+    def _is_whole(self, file: Path) -> bool:
+        return self._hashes.get(file.name) == _digest(file)
 
 
-def copy_flat(folder: Path, to: Path) -> Path:
-    """The result as its job left it, with all files side by side."""
-    shutil.copytree(folder / STATE, to, ignore=shutil.ignore_patterns(RECORD_FILE))
-    for name in RESULT_FILES:
-        shutil.copyfile(folder / name, to / name)
-    return to
+def image_set(images: Sequence[Image], files: Mapping[str, Path] | None = None) -> ImageSet:
+    """Without `files`, it only serves to match a table's paths."""
+    return ImageSet(tuple(ImageRecord(p, key, files[key] if files else Path(), label) for p, key, label in images))
 
 
-def arrange(staging: Path, record: Record) -> None:
-    """Turn what a job left into a result's folder."""
+def link(file: Path, to: Path) -> None:
+    """Share the bytes of a file that never changes, or copy them where the disk cannot."""
+    try:
+        os.link(file, to)
+    except OSError:
+        shutil.copyfile(file, to)
+
+
+def write_result(staging: Path, version: Draft, record: Record, known: Mapping[str, str]) -> None:
+    """Complete a folder that has its evidence. `known` has the hashes of the files that came from another."""
     from acclimate.core.export.portable import write_portable
+    from acclimate.core.report.writing import WRITERS  # matplotlib takes a while to import
 
-    others = [file for file in staging.iterdir() if file.name not in RESULT_FILES]
-    (staging / STATE).mkdir()
-    for file in others:
-        file.rename(staging / STATE / file.name)
+    save_version(version, staging / STATE / VERSION_FILE)
     (staging / STATE / RECORD_FILE).write_text(record.model_dump_json(), encoding="utf-8")
+    for name, write in WRITERS.items():
+        write(version, staging / name)
     write_portable(staging / "model.onnx", staging / PORTABLE_FILE)
+    hashes = {file.name: known.get(file.name) or _digest(file) for file in staging.rglob("*") if file.is_file()}
+    (staging / STATE / HASHES_FILE).write_bytes(_HASHES.dump_json(hashes, indent=1))
 
 
 @contextmanager
 def delivered(out: Path) -> Iterator[Path]:
-    """Yield an empty folder. If the block succeeds, the result in it moves to `out`, all of it or none."""
+    """Yield a folder with an empty `STATE`. If the block succeeds, all of it moves to `out`, and otherwise none."""
     _refuse_result(out)
-    with ExitStack() as undo:
-        for folder in reversed([out, *out.parents]):
-            if not folder.exists():
-                folder.mkdir()
-                undo.callback(_remove_if_empty, folder)
-        # Inside `out`, so a folder that cannot be written to fails before the training, and a move is a rename.
-        with TemporaryDirectory(prefix=".acclimate-", dir=out) as staging:
-            yield Path(staging)
-            _refuse_result(out)
-            for name in _DELIVERED:
-                moved = Path(staging, name).rename(out / name)
-                undo.callback(shutil.rmtree if name == STATE else Path.unlink, moved)
+    with scratch_folder(out) as staging, ExitStack() as undo:
+        (staging / STATE).mkdir()
+        yield staging
+        _refuse_result(out)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        if not out.exists():
+            staging.rename(out)
+            return
+        for name in (*_TAKEN, STATE):
+            undo.callback((staging / name).rename(out / name).rename, staging / name)
         undo.pop_all()
 
 
-def _remove_if_empty(folder: Path) -> None:
-    if not any(folder.iterdir()):
-        folder.rmdir()
-
-
 def _refuse_result(out: Path) -> None:
-    if out.is_file():
-        raise AcclimateError("out_taken", f"{out} is a file. Give --out a folder.")
-    if found := [name for name in _DELIVERED if (out / name).exists()]:
+    if file := next(filter(Path.is_file, (out, *out.parents)), None):
+        raise AcclimateError("out_taken", f"{file} is a file. Give --out a folder.")
+    if found := [name for name in (*_TAKEN, STATE) if (out / name).exists()]:
         raise AcclimateError("out_taken", f"{out} already holds a result ({found[0]}). Choose another --out.")
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,36 +1,36 @@
 """A finished result on this machine, and all that can be made from it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cached_property
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from acclimate.app.local import exports, options
-from acclimate.app.local.folder import STATE, Record, arrange, copy_flat, delivered
-from acclimate.app.local.running import (
-    Inputs,
-    Table,
-    read_job,
-    read_table,
-    read_target,
-    scratch_folder,
-    train,
-    with_labels,
-)
+from acclimate.app.local.folder import STATE, Folder, Record, delivered, image_set, write_result
+from acclimate.app.local.old_folder import JOB_FILE, OldFolder
+from acclimate.app.local.running import Inputs, read_job, read_target, train
+from acclimate.app.local.scratch import scratch_folder
+from acclimate.app.local.tables import Table, after, by_hash, read_table, taken_back, with_table
 from acclimate.app.local.terminal import summary
-from acclimate.app.settings import load_settings
-from acclimate.core.contract.job import Job
-from acclimate.core.contract.goals import Rule
-from acclimate.core.contract.result import AgainstBaseline, Prediction, Report, ShownPrediction, read_predictions, read_report
+from acclimate.core.contract.answers import Answer, Draw, standing
+from acclimate.core.contract.classes import Classes, add_class, merge_classes, rename_class, source_classes
+from acclimate.core.contract.goals import Rule, goal_of
+from acclimate.core.contract.job import Job, Labels, check_tables
+from acclimate.core.contract.result import AgainstBaseline, Report
 from acclimate.core.data.carrying import carried
 from acclimate.core.errors import AcclimateError
-from acclimate.core.inference.measuring import against_baseline
-from acclimate.core.trust.accepting import RuleFinder
+from acclimate.core.learning import assessing, predictions, questions, teaching
+from acclimate.core.learning.draft import Draft, learn
+from acclimate.core.learning.evidence import Evidence
+from acclimate.core.learning.tables import USUAL_COUNT, measuring_answers, teaching_answers
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_ASKING = {"train": questions.ask, "measure": questions.ask_to_measure, "check": questions.ask_to_check}
 
 
 def adapt(
@@ -56,7 +56,19 @@ def adapt(
     columns = {"table": table, "path_column": path_column, "label_column": label_column, "encoding": encoding}
     layout, config = options.layout(class_level, split, file, classes_in_names, columns), options.job_config(settings)
     inputs = Inputs(Path(source), Path(target), layout, encoding, file, target_labels, eval_labels, baseline)
-    return _run(lambda scratch: read_job(inputs, config, scratch), [inputs.source, inputs.target], encoding, out)
+    with delivered(Path(out)) as staging, scratch_folder() as scratch:
+        job = read_job(inputs, config, scratch)
+        train(job, staging / STATE)
+        answers: list[Answer] = []
+        tables: dict[Draw, Labels] = {"scoring": job.eval_labels, "table": job.target_labels}
+        for draw, labels in tables.items():
+            now = after(answers)
+            answers += [Answer(key, label, draw, now) for key, label in by_hash(labels, job.target).items()]
+        images = [(each.path, each.sha256, each.label) for each in job.source.images]
+        places = [inputs.source.absolute(), inputs.target.absolute()]
+        version = learn(Evidence((staging / STATE).joinpath), source_classes(job.source.classes), answers)
+        write_result(staging, version, Record(places=places, encoding=encoding, source=images, answers=answers), {})
+    return Result(Path(out))
 
 
 def load(folder: str | Path, *, images: Sequence[str | Path] = ()) -> "Result":
@@ -65,136 +77,174 @@ def load(folder: str | Path, *, images: Sequence[str | Path] = ()) -> "Result":
 
 
 class Result:
-    """It never changes. Each method with an `out` writes a new one there, and returns that."""
+    """One version of a model. It never changes: each method with an `out` writes a new one there, and returns that."""
 
     def __init__(self, folder: Path, images: Sequence[Path] = ()) -> None:
-        if not (folder / "report.json").is_file():
+        if not (folder / "report.json").is_file() and not (folder / STATE).is_dir():
             raise AcclimateError("not_found", f"{folder} holds no result: it has no report.json.")
-        self.folder, self._moved = folder, images
+        is_old = (folder / STATE / JOB_FILE).exists() or not (folder / STATE).exists()
+        self.folder, self.files = folder, (OldFolder if is_old else Folder)(folder.absolute(), images)
         self.model: Path = folder / "model.onnx"
-        self.report: Report = read_report(folder)
+        self.report: Report = self.files.report
 
     def predictions(self) -> "DataFrame":
-        """`predictions.csv`: a row for each target image."""
+        """Return `predictions.csv`, which has a row for each target image."""
         import pandas
 
-        if not (self.folder / STATE).exists():
+        if not (self.files.path / STATE).exists():
             options: Any = {"dtype": {"path": str, "label": str}, "keep_default_na": False}
-            return pandas.DataFrame(pandas.read_csv(self.folder / "predictions.csv", **options))
-        columns = ShownPrediction.model_fields.keys() - {"sha256", "signals", "answered"}
-        return pandas.DataFrame([each.model_dump(include=columns) | each.signals for each in self._predictions])
+            return pandas.DataFrame(pandas.read_csv(self.files.file("predictions.csv"), **options))
+        version = self.files.version
+        return pandas.DataFrame(predictions.columns(version, np.arange(len(version.evidence))))
 
-    def ask(self, count: int = 20, purpose: Literal["train", "measure"] = "train") -> list[str]:
-        """Paths of unanswered images: those that would teach the model most, or a random sample to measure it."""
-        if purpose not in ("train", "measure") or count < 1:
-            raise AcclimateError("invalid_request", "Ask for at least one image, with the purpose train or measure.")
-        distinct = {each.sha256: each for each in self._open if each.path not in self._record.eval_labels}
-        images = [distinct[sha256] for sha256 in sorted(distinct)]
-        if purpose == "train":
-            images.sort(key=lambda each: (each.settle_rank is None, each.settle_rank, each.reliability))
-        return [each.path for each in images[:count]]
+    def ask(self, count: int = USUAL_COUNT, purpose: Literal["train", "measure", "check"] = "train") -> list[str]:
+        """Return the paths to label next: those that would teach most, test images, or those that bear on the goal."""
+        if purpose not in _ASKING or count < 1:
+            raise AcclimateError("invalid_request", "Ask for at least one image, to train, to measure or to check.")
+        version = self.files.teachable if purpose == "train" else self.files.version
+        if purpose == "check" and not (version.check and version.check.rule.state != "unchecked"):
+            raise AcclimateError("no_goal", "This result has no check under way. Start one with `accept`.")
+        return [version.evidence.paths[row].as_py() for row in _ASKING[purpose](version, count)]
 
     def learn(
-        self, out: str | Path, *, target_labels: Table | None = None, eval_labels: Table | None = None
+        self,
+        out: str | Path,
+        *,
+        target_labels: Table | None = None,
+        eval_labels: Table | None = None,
+        new_classes: Sequence[str] = (),
+        rename_classes: Mapping[str, str] | None = None,
+        merge_classes: Mapping[str, str] | None = None,
+        take_back: Table | Collection[str] | None = None,
     ) -> "Result":
-        """Learn from `target_labels`, and be measured by `eval_labels`, beside all earlier ones."""
-        if target_labels is None and eval_labels is None:
+        """Learn from `target_labels`, and be measured by `eval_labels`, beside all earlier answers.
+
+        Answers are taken back first. Then the classes change, and the tables use their new names.
+        """
+        changes = new_classes or rename_classes or merge_classes
+        if target_labels is None and eval_labels is None and take_back is None and not changes:
             raise AcclimateError("no_answers", "Give labels that train, labels that score, or both.")
+        draft, answers, encoding = self.files.teachable, self.files.record.answers, self.files.record.encoding
+        target = image_set(self.files.target)
+        if take_back is not None:
+            answers = taken_back(answers, take_back, target, draft.classes, encoding)
+        classes = _changed(draft.classes, answers, new_classes, rename_classes or {}, merge_classes or {})
+        training = read_table(target_labels, target, classes, encoding)
+        scoring = read_table(eval_labels, target, classes, encoding, scores=True)
+        check_tables(training, scoring)
+        for labels, as_answers in ((training, teaching_answers), (scoring, measuring_answers)):
+            if labels:
+                answers = with_table(answers, as_answers(draft, by_hash(labels, target), after(answers, classes)))
+        return self._saved(out, learn(draft.evidence, classes, answers, draft.goal, draft.tries), answers)
 
-        def child(scratch: Path) -> Job:
-            job = with_labels(self._job(scratch), target_labels, eval_labels, self._record.encoding, scratch)
-            return replace(job, kind="settle", parent=self.folder / STATE)
-
-        return _run(child, self._places, self._record.encoding, out)
-
-    def rule(self, error: float, *, class_name: str | None = None, eval_labels: Table | None = None) -> Rule:
-        """What `accept` would choose. Random `eval_labels`, given now or earlier, make it a guarantee."""
-        truths, images = self._with_scoring(eval_labels).eval_labels, self._open
-        drawn = {at: truths[each.path] for at, each in enumerate(images) if each.path in truths}
-        labels, scores = [each.label for each in images], [each.evidence.served_reliability for each in images]
-        return RuleFinder(self._classes, labels, scores, drawn).rule(error, class_name)
+    def rule(
+        self,
+        error: float | None = None,
+        *,
+        recall: float | None = None,
+        class_name: str | None = None,
+        eval_labels: Table | None = None,
+    ) -> Rule:
+        """Return what `accept` would find."""
+        rule = self._checked(error, recall, class_name, eval_labels)[0].rule
+        assert rule
+        return rule
 
     def accept(
-        self, out: str | Path, error: float, *, class_name: str | None = None, eval_labels: Table | None = None
+        self,
+        out: str | Path,
+        error: float | None = None,
+        *,
+        recall: float | None = None,
+        class_name: str | None = None,
+        eval_labels: Table | None = None,
     ) -> "Result":
-        """The same model, whose output `accept` keeps to `error`: among its accepted labels, or for one class."""
-        from acclimate.core.pipeline.ruling import apply_rule
-
-        record = self._with_scoring(eval_labels)
-        rule = self.rule(error, class_name=class_name, eval_labels=eval_labels)
-        with delivered(Path(out)) as staging, scratch_folder() as scratch:
-            apply_rule(copy_flat(self.folder, scratch / "parent"), rule, staging)
-            arrange(staging, record)
-        return Result(Path(out), self._moved)
+        """Check the same model against a goal, by default the one that it has. It accepts only what is proved."""
+        return self._saved(out, *self._checked(error, recall, class_name, eval_labels))
 
     def adapt_to(self, images: str | Path, out: str | Path) -> "Result":
-        """A new job with the same source and settings, whose target is `images` and those with answers that train."""
-
-        def later(scratch: Path) -> Job:
-            old = self._job(scratch)
-            new = read_target(Path(images), old.config, self._record.encoding, scratch)
-            target, answers = carried(new, old.target, {**old.target_labels, **old.answers})
-            return Job(old.source, target, old.config, answers)
-
-        source, *earlier = self._places
-        return _run(later, [source, Path(images), *earlier], self._record.encoding, out)
+        """Run a new job of the same model, whose target is `images` and the earlier ones that teach."""
+        files, record, version, config = self.files, self.files.record, self.files.version, self.report.config
+        taught = [each for each in files.target if each[1] in version.answers and version.answers[each[1]].teaches]
+        with delivered(Path(out)) as staging, scratch_folder() as scratch:
+            new = read_target(Path(images), config, record.encoding, scratch)
+            source, old = files.find(scratch, record.source, taught, at_hand=new.images)
+            target = carried(new, old, dict.fromkeys(each.path for each in old.images))[0]
+            stood, known = standing(record.answers, source_classes(source.classes)), {*source.classes, None}
+            labels = {key: each.label for key, each in stood.items() if each.teaches and each.label in known}
+            given = {each.path: labels[each.sha256] for each in target.images if each.sha256 in labels}
+            earlier = {each.path for each in target.images} - {each.path for each in new.images}
+            train(Job(source, target, config, given, earlier=earlier), staging / STATE)
+            evidence = Evidence((staging / STATE).joinpath)
+            version = learn(evidence, version.classes, record.answers, version.goal, version.tries)
+            places = [files.places[0], Path(images).absolute(), *files.places[1:]]
+            write_result(staging, version, record.model_copy(update={"places": places}), {})
+        return Result(Path(out))
 
     def compare(self, other: "Result", *, eval_labels: Table | None = None) -> AgainstBaseline:
-        """This model against `other`, by the random answers that either has, on images that neither learnt from."""
-        truths = {**other._record.eval_labels, **self._with_scoring(eval_labels).eval_labels}
-        theirs = {each.sha256: each.label for each in other._open}
-        rows = [(each.label, theirs[each.sha256], each.path) for each in self._open if each.sha256 in theirs]
-        if not (drawn := [(ours, label, truths[path]) for ours, label, path in rows if path in truths]):
-            raise AcclimateError("no_answers", "Comparing takes random answers for images that both results label.")
-        labels, baseline, truth = zip(*drawn, strict=True)
-        differing = sum(ours != label for ours, label, _ in rows)
-        return against_baseline(labels, baseline, truth, differing, names=("the first", "the second"))
+        """Judge this model against `other`, by the answered test images that either has."""
+        both = dict.fromkeys([*other.files.record.answers, *self._with_scoring(self.files.version, eval_labels)])
+        version = self.files.version.revisited(sorted(both, key=lambda each: each.created_at))
+        found = assessing.contrast(version, other.files.version)
+        if found.against.accuracy is None and not found.answered:
+            raise AcclimateError("no_answers", "Comparing takes answers for test images that both results label.")
+        return found.against
 
     def export(self, kind: exports.Format, out: str | Path, *, min_reliability: float = 0) -> None:
         """Write a zip or, for `int8` and `fp16`, a smaller model. `min_reliability` is for `sorted`."""
-        exports.export(self.folder, self._job, kind, Path(out), min_reliability)
+        exports.export(self.files, kind, Path(out), min_reliability)
+
+    @property
+    def next_step(self) -> str:
+        """Say what the model needs now, and which command does that."""
+        version, folder = self.files.version, shlex.quote(str(self.folder))
+        step, sentence = teaching.next_step(version, self.files.record.answers)
+        if step == "teach":
+            command = f"ask {folder} --out ask.csv"
+        elif step == "use":
+            sentence, command = "The goal is proved, so deploy the model.", f"export {folder} bundle --out bundle.zip"
+        elif (rule := version.rule) and rule.state == "checking":
+            command = f"ask {folder} --purpose check --count {rule.more_answers} --out check.csv"
+        else:
+            command = f"accept {folder}{'' if rule and rule.state == 'unchecked' else ' --error ERROR'} --out NEW"
+        return f"Next: {sentence} Run: acclimate {command}"
 
     def __repr__(self) -> str:
-        return "\n".join([f"Result in {self.folder}", *summary(self.report)])
+        ending = [] if isinstance(self.files, OldFolder) else [self.next_step]
+        return "\n".join([f"Result in {self.folder}", *summary(self.report), *ending])
 
     def _repr_html_(self) -> str:
-        page = escape((self.folder / "report.html").read_text(encoding="utf-8"))
+        page = escape(self.files.file("report.html").read_text(encoding="utf-8"))
         style = "width: 100%; height: 36rem; border: 0; background: white"
         return f'<iframe sandbox srcdoc="{page}" style="{style}"></iframe>'
 
-    @cached_property
-    def _record(self) -> Record:
-        return Record.read(self.folder)
+    def _with_scoring(self, version: Draft, table: Table | None) -> list[Answer]:
+        record, target = self.files.record, image_set(self.files.target)
+        labels = by_hash(read_table(table, target, version.classes, record.encoding, scores=True), target)
+        return with_table(record.answers, measuring_answers(version, labels, after(record.answers, version.classes)))
 
-    @cached_property
-    def _predictions(self) -> list[Prediction]:
-        return list(read_predictions(self.folder / STATE)) if self._record else []
+    def _checked(
+        self, error: float | None, recall: float | None, class_name: str | None, table: Table | None
+    ) -> tuple[Draft, list[Answer]]:
+        version, is_stated = self.files.teachable, (error, recall, class_name) != (None, None, None)
+        goal = version.goal if version.goal and not is_stated else goal_of(version.classes, error, recall, class_name)
+        answers = self._with_scoring(version, table)
+        return version.revisited(answers, goal, version.tries).checked(goal), answers
 
-    @property
-    def _open(self) -> list[Prediction]:
-        return [each for each in self._predictions if not each.answered]
-
-    @property
-    def _classes(self) -> list[str]:
-        return [each.name for each in self.report.classes]
-
-    @property
-    def _places(self) -> list[Path]:
-        return [*self._record.places, *self._moved]
-
-    def _job(self, scratch: Path) -> Job:
-        return self._record.job(self.folder, scratch, load_settings().limits, self._moved)
-
-    def _with_scoring(self, table: Table | None) -> Record:
-        more = (
-            {} if table is None else read_table(table, self._record.unread_target, self._classes, self._record.encoding)
-        )
-        return self._record.model_copy(update={"eval_labels": {**self._record.eval_labels, **more}})
+    def _saved(self, out: str | Path, version: Draft, answers: list[Answer]) -> "Result":
+        record = self.files.record.model_copy(update={"answers": answers, "places": self.files.places})
+        with delivered(Path(out)) as staging:
+            write_result(staging, version, record, self.files.share_evidence(staging / STATE))
+        return Result(Path(out))
 
 
-def _run(job_of: Callable[[Path], Job], places: Sequence[Path], encoding: str | None, out: str | Path) -> Result:
-    with delivered(Path(out)) as staging, scratch_folder() as scratch:
-        job = job_of(scratch)
-        train(job, staging)
-        arrange(staging, Record.of(job, places, encoding))
-    return Result(Path(out))
+def _changed(
+    classes: Classes, answers: list[Answer], added: Sequence[str], renamed: Mapping[str, str], merged: Mapping[str, str]
+) -> Classes:
+    for name, into in merged.items():
+        classes = merge_classes(classes, name, into)
+    for name, new_name in renamed.items():
+        classes = rename_class(classes, name, new_name)
+    for name in [added] if isinstance(added, str) else added:
+        classes = add_class(classes, name, after(answers))
+    return classes

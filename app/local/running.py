@@ -1,17 +1,18 @@
-"""Reading a job's inputs from this machine, and running it into a result's folder."""
+"""Reading a job's inputs from this machine, and running it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
 
+from acclimate.app.local.tables import Table, as_file, read_table
 from acclimate.app.local.terminal import console, list_skipped, progress_bars, read_images, say
 from acclimate.app.settings import load_settings
 from acclimate.core.contract.checking import shares_of, slow_on_cpu
+from acclimate.core.contract.classes import source_classes
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.job import Labels, Epoch, Job, Progress, check_tables, own_guesses
+from acclimate.core.contract.job import Epoch, Job, Progress, check_tables
 from acclimate.core.contract.result import BASELINE_FILE
 from acclimate.core.data.check import check_bands, check_data
 from acclimate.core.data.imageset import ImageSet
@@ -19,15 +20,11 @@ from acclimate.core.data.layout import label_source
 from acclimate.core.data.names import counted, quoted
 from acclimate.core.data.reading import Layout
 from acclimate.core.data.sites import sites_of
-from acclimate.core.data.tables import NO_CLASS, is_predictions, read_answers
-from acclimate.core.data.writing import write_table
 from acclimate.core.errors import AcclimateError
 from acclimate.core.features.cache_limit import cache_in_use
 from acclimate.core.inference.baseline import is_model, read_baseline
 
 _CLASSES_SHOWN = 50
-Table = Mapping[str, str | None] | str | Path
-"""Labels by path, or a file of them. None for a label means "none of these"."""
 
 
 @dataclass(frozen=True)
@@ -40,15 +37,6 @@ class Inputs:
     target_labels: Table | None = None
     eval_labels: Table | None = None
     baseline: Table | None = None
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """In the cache, which has the room for unpacked archives."""
-    cache = load_settings().cache
-    cache.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=cache) as scratch:
-        yield Path(scratch)
 
 
 def read_job(inputs: Inputs, config: JobConfig, scratch: Path) -> Job:
@@ -67,12 +55,15 @@ def read_job(inputs: Inputs, config: JobConfig, scratch: Path) -> Job:
     findings = check_data(source, target, reading, config.image_size, config.decoding).warnings
     for finding in findings or ["No duplicates, small classes or unreadable files."]:
         say(f"Data check: {finding}", "yellow" if findings else None)
-    job = with_labels(Job(source, target, config), inputs.target_labels, inputs.eval_labels, inputs.encoding, scratch)
-    baseline = None if inputs.baseline is None else _as_file(inputs.baseline, scratch)
+    classes = source_classes(source.classes)
+    training = read_table(inputs.target_labels, target, classes, inputs.encoding)
+    scoring = read_table(inputs.eval_labels, target, classes, inputs.encoding, scores=True)
+    check_tables(training, scoring)
+    baseline = None if inputs.baseline is None else as_file(inputs.baseline, scratch)
     if baseline and not is_model(baseline):
         labels, baseline = read_baseline(baseline, target, source.classes, inputs.encoding), scratch / BASELINE_FILE
         baseline.write_text(labels.model_dump_json(), encoding="utf-8")
-    return replace(job, baseline=baseline)
+    return Job(source, target, config, training, scoring, baseline=baseline)
 
 
 def read_target(place: Path, config: JobConfig, encoding: str | None, scratch: Path) -> ImageSet:
@@ -84,26 +75,6 @@ def read_target(place: Path, config: JobConfig, encoding: str | None, scratch: P
         say(f"{counted(len(sites), 'site')}: {quoted(sites)}.")
     list_skipped(target.skipped)
     return target
-
-
-def with_labels(job: Job, training: Table | None, scoring: Table | None, encoding: str | None, scratch: Path) -> Job:
-    """Beside those that it has."""
-    files = [None if table is None else _as_file(table, scratch) for table in (training, scoring)]
-    trains, scores = (read_answers(file, job.target, job.source.classes, encoding) if file else {} for file in files)
-    check_tables(trains, scores)
-    warnings = [own_guesses(file.name) for file in files if file and is_predictions(file)]
-    for warning in warnings:
-        say(warning.message, "yellow")
-    target_labels, eval_labels = {**job.target_labels, **job.answers, **trains}, {**job.eval_labels, **scores}
-    return replace(job, target_labels=target_labels, answers={}, eval_labels=eval_labels, warnings=warnings)
-
-
-def read_table(table: Table, target: ImageSet, classes: Sequence[str], encoding: str | None) -> Labels:
-    with scratch_folder() as scratch:
-        file = _as_file(table, scratch)
-        if is_predictions(file):
-            raise AcclimateError("own_guesses", own_guesses(file.name).message)
-        return read_answers(file, target, classes, encoding)
 
 
 def train(job: Job, out: Path) -> None:
@@ -124,22 +95,10 @@ def train(job: Job, out: Path) -> None:
                 stage = event.stage
                 bars.update(bar, description=stage, completed=event.fraction)
 
-        from acclimate.core.pipeline.resuming import (
-            run_or_resume,  # torch takes seconds, so bad input is refused before it
-        )
+        # Importing torch takes seconds, so bad input is refused before it.
+        from acclimate.core.pipeline.resuming import run_or_resume
 
         run_or_resume(job, out, settings.cache, show)
-
-
-def _as_file(table: Table, scratch: Path) -> Path:
-    """So that labels in a mapping are matched and checked as a table's are."""
-    if isinstance(table, str | Path):
-        if not Path(table).is_file():
-            raise AcclimateError("not_found", f"There is no file at '{table}'.")
-        return Path(table)
-    file = Path(mkdtemp(dir=scratch), "labels")
-    write_table(file, ["path", "label"], ([path, NO_CLASS if name is None else name] for path, name in table.items()))
-    return file
 
 
 @contextmanager

@@ -35,21 +35,26 @@ def with_range(accuracy: Accuracy) -> str:
 
 
 def summary(report: Report) -> Iterator[str]:
-    yield f"Verdict: {report.verdict}. {report.verdict_reason}"
+    """It gives no percentage that is not known."""
+    if against := report.baseline:
+        theirs = "" if against.accuracy is None else f" Yours scores {against.accuracy:.1%}."
+        yield f"Verdict against your present model: {against.verdict}. {against.verdict_reason}{theirs}"
+    yield f"{'Against the unadapted model' if against else 'Verdict'}: {report.verdict}. {report.verdict_reason}"
     if scores := report.evaluation:
         yield (
-            f"Accuracy on {counted(scores.images, 'evaluation label')}: {with_range(scores.accuracy)}; "
+            f"Accuracy on {counted(scores.images, 'test image')}: {with_range(scores.accuracy)}; "
             f"source only: {scores.source_only_accuracy:.1%}"
         )
+        if recalls := {each.name: each.recall for each in scores.classes if each.recall}:
+            weakest = min(recalls, key=lambda name: recalls[name].value)
+            yield f"Lowest recall: '{weakest}', {with_range(recalls[weakest])}"
     else:
-        yield f"Estimated accuracy: {_estimated(report.estimated_accuracy, report.verdict)}"
-    if against := report.baseline:
-        yield f"Against your present model: {against.verdict}. {against.verdict_reason}"
+        yield f"Accuracy: {_estimated(report.estimated_accuracy, report.verdict)}"
     for site in report.sites:
         size = counted(site.images, "image")
         yield f"Site {site.name}, {size}: {site.verdict}; {_estimated(site.estimated_accuracy, site.verdict)}"
     if report.rule:
-        yield f"Accept rule: {report.rule.promise} {report.rule.outlook}"
+        yield f"Goal: {report.rule.promise} {report.rule.outlook}"
     if paths := [image.path for image in report.mislabelled]:
         yield f"Source images that look mislabelled, as report.html lists them: {quoted(paths, 3)}."
     for warning in report.warnings:
@@ -57,9 +62,7 @@ def summary(report: Report) -> Iterator[str]:
 
 
 def _estimated(accuracy: Accuracy, verdict: Verdict) -> str:
-    if verdict == "uncertain":
-        return f"not known, from {accuracy.low:.0%} to {accuracy.high:.0%}. To measure it, give --eval-labels"
-    return f"{with_range(accuracy)}, {accuracy.basis}"
+    return "not known yet" if verdict == "uncertain" else f"{with_range(accuracy)}, estimated without labels"
 
 
 def progress_bars() -> Progress:

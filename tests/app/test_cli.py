@@ -1,4 +1,3 @@
-import csv
 import json
 import shutil
 import socket
@@ -10,16 +9,13 @@ import pytest
 from acclimate.app.commands import cli
 from acclimate.app.local import options
 from acclimate.app.local.folder import delivered
+from acclimate.app.local.scratch import scratch_folder
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.result import RESULT_FILES
 from acclimate.core.errors import AcclimateError
+from tests.app.commanding import rows
 from tests.app.running import ACCLIMATE, environment
 from tests.samples import QUICK, write_convnet
-
-
-def rows(file):
-    with file.open(newline="") as lines:
-        return list(csv.DictReader(lines))
 
 
 @pytest.fixture
@@ -57,7 +53,7 @@ def test_adapt_then_predict(hub, tmp_path, users_folder, archives, target_folder
     (target / "[bold]cut.png").write_bytes((target / "red/0.png").read_bytes()[:100])
     flags = "--config", config, "--method", "source-only", "--depth", "top", "--eval-labels", scoring
     said = run("adapt", archives["source"], target, "--out", out, *flags)
-    for line in ("42 images in 3 classes", "Data check: 1 file", "Device: ", "Verdict: ", "2 evaluation"):
+    for line in ("42 images in 3 classes", "Data check: 1 file", "Device: ", "Accuracy: not known yet", "Next: "):
         assert line in said
     assert ("on a CPU, expect" in said) == ("Device: cpu" in said)
     assert sorted(file.name for file in out.iterdir()) == sorted([*RESULT_FILES, "portable.onnx", "acclimate-state"])
@@ -66,7 +62,9 @@ def test_adapt_then_predict(hub, tmp_path, users_folder, archives, target_folder
     assert "Skipped [bold]cut.png" in run("predict", out / "model.onnx", target, "--out", tmp_path / "labels.csv")
     predicted, trained = rows(tmp_path / "labels.csv"), rows(out / "predictions.csv")
     assert list(predicted[0]) == ["path", "label", "confidence", "reliability", "unknown", "accept"]
-    assert [(row["path"], row["label"]) for row in predicted] == [(row["path"], row["label"]) for row in trained]
+    assert [row["path"] for row in trained if row["answered"] == "true"] == ["blue/0.png", "red/0.png"]
+    pairs = [(ours, theirs) for ours, theirs in zip(predicted, trained, strict=True) if theirs["answered"] == "false"]
+    assert all(ours[name] == theirs[name] for ours, theirs in pairs for name in ("path", "label", "unknown", "accept"))
 
 
 @pytest.mark.parametrize(
@@ -88,14 +86,37 @@ def test_adapt_names_the_cause_and_leaves_nothing(refusal, tmp_path, source_fold
     assert not (tmp_path / "a").exists()
 
 
-def test_result_files_arrive_together_or_not_at_all(tmp_path):
-    (tmp_path / "notes.txt").touch()
-    with pytest.raises(FileNotFoundError), delivered(tmp_path) as staging:
+def test_result_files_arrive_together_or_not_at_all(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCLIMATE_HOME", str(tmp_path / "home"))
+    (out := tmp_path / "out").mkdir()
+    (out / "notes.txt").touch()
+    with pytest.raises(FileNotFoundError), delivered(out) as staging:
         (staging / RESULT_FILES[0]).touch()
-    assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
-    with pytest.raises(AcclimateError), delivered(tmp_path):
-        (tmp_path / "model.onnx").write_text("of a job that ended sooner")
-    assert (tmp_path / "model.onnx").read_text() == "of a job that ended sooner"
+    assert [file.name for file in out.iterdir()] == ["notes.txt"]
+    with pytest.raises(AcclimateError), delivered(out):
+        (out / "model.onnx").write_text("of a job that ended sooner")
+    assert (out / "model.onnx").read_text() == "of a job that ended sooner"
+
+
+def test_the_next_command_removes_what_a_killed_one_left_and_nothing_of_a_running_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCLIMATE_HOME", str(tmp_path / "home"))
+    script = """
+import pathlib
+from acclimate.app.local.scratch import scratch_folder
+with scratch_folder() as unpacked, scratch_folder(pathlib.Path("runs/first")) as staging:
+    for folder in (unpacked, staging):
+        (folder / "half.bin").touch()
+    print(flush=True), input()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as command:
+        command.stdout.readline()
+        with scratch_folder(tmp_path):
+            assert len({file.resolve() for file in tmp_path.rglob("half.bin")}) == 2
+        command.kill()
+    with scratch_folder():
+        pass
+    assert not list(tmp_path.rglob(".acclimate-*")) and not (tmp_path / "runs").exists()
 
 
 def test_defaults_are_the_configs_and_a_folder_is_a_backbone(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """`import acclimate`, and the commands that go on from a result."""
 
-import csv
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -18,31 +18,20 @@ import tifffile
 import timm
 import torch
 from PIL import Image
-from typer.testing import CliRunner
 
 import acclimate
-from acclimate.app.commands.cli import cli
 from acclimate.app.local.options import job_config
 from acclimate.core.encoders.loading import load_encoder
+from tests.app.commanding import fill_in, rows, run, truths, write_labels
 from tests.app.running import ACCLIMATE
 from tests.samples import QUICK, share_traces, write_domain
-
-
-def run(*arguments, code=0):
-    done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == code, done.output
-    return done.stdout
-
-
-def truths(paths):
-    return {path: path.split("/")[0] for path in paths}
 
 
 @pytest.fixture(scope="module")
 def place(hub, tmp_path_factory):
     """A current folder with `studio`, `field`, later images in `new`, and those darkened in `night`."""
     folder = tmp_path_factory.mktemp("project")
-    for seed, (name, count) in enumerate({"studio": 20, "field": 50, "new": 34}.items()):
+    for seed, (name, count) in enumerate({"studio": 20, "field": 70, "new": 34}.items()):
         write_domain(folder / name, count, seed, haze=25 * bool(seed), noise=2)
     for file in shutil.copytree(folder / "new", folder / "night").rglob("*.png"):
         Image.open(file).point(lambda level: level // 8).save(file)
@@ -59,33 +48,153 @@ def result(place):
     return acclimate.adapt("studio", "field", "first", baseline=everything_is_red, **QUICK | {"steps": 150})
 
 
-def test_the_readmes_example_runs(place, monkeypatch):
-    [code] = re.findall(r"(?s)```python\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text("utf-8"))
-    adapt, names = acclimate.adapt, {"my_label_for": lambda path: path.split("/")[0]}
-    monkeypatch.setattr(acclimate, "adapt", lambda *folders, **more: adapt(*folders, **more, **QUICK))
-    exec(code, names)
-    assert len(names["labels"]) == 102 and names["result"].report.rule.is_guaranteed
-
-
-def test_from_answers_through_a_rule_and_a_service_to_a_drift_alarm(place, result):
-    assert result.report.baseline.verdict == "uncertain"
+@pytest.fixture(scope="module")
+def taught(result):
     run("ask", "first", "--out", "asked.csv")
-    asked = [row["path"] for row in csv.DictReader(Path("asked.csv").read_text().splitlines())]
-    Path("asked.csv").write_text("path,label\n" + "".join(f"{p},{label}\n" for p, label in truths(asked).items()))
-    run("learn", "first", "--target-labels", "asked.csv", "--out", "taught", "--min-accuracy", "0.5", code=3)
-    taught = acclimate.load("taught")
-    drawn = truths(taught.ask(60, "measure"))
-    assert not drawn.keys() & set(asked)
-    measured = taught.learn("measured", eval_labels=drawn)
-    assert (measured.report.baseline.verdict, measured.report.estimated_accuracy.basis) == ("improved", "labelled")
-    assert measured.compare(taught).verdict == "unchanged"
+    fill_in("asked.csv")
+    run("learn", "first", "--target-labels", "asked.csv", "--out", "taught")
+    return acclimate.load("taught")
 
-    rule = json.loads(run("accept", "measured", "--error", "0.2", "--out", "ruled", "--json"))["rule"]
-    assert rule["is_guaranteed"] and rule["accepted"] > 0.5
-    before, after = (acclimate.predict(f"{name}/model.onnx", "new") for name in ("measured", "ruled"))
+
+@pytest.fixture(scope="module")
+def ruled(taught):
+    """It has all test images answered, and a proved goal."""
+    return taught.accept("ruled", 0.25, eval_labels=truths(taught.ask(200, "measure")))
+
+
+def refusal(call, *arguments, **options):
+    with pytest.raises(acclimate.AcclimateError) as caught:
+        call(*arguments, **options)
+    return f"{caught.value.code}: {caught.value}"
+
+
+def test_a_summary_leads_with_the_present_model_gives_no_unknown_figure_and_ends_with_the_next_step(result, ruled):
+    lines = repr(result).splitlines()
+    assert lines[1].startswith("Verdict against your present model: uncertain") and "Accuracy: not known yet" in lines
+    assert lines[-1] == "Next: Label 20 images to teach the model. Run: acclimate ask first --out ask.csv"
+    lines = repr(ruled).splitlines()
+    assert lines[1].startswith("Verdict against your present model: improved") and "export ruled bundle" in lines[-1]
+
+
+def test_teaching_and_measuring_use_different_images_and_all_files_agree(result, taught, ruled):
+    asked, tests = truths(row["path"] for row in rows("asked.csv")), result.ask(200, "measure")
+    assert not set(tests) & set(result.ask(200)) and ruled.report.evaluation.images == len(tests) > 40
+    answers, before = taught.files.record.answers, result.predictions().set_index("path")["label"]
+    assert [(each.draw, each.predicted) for each in answers] == [("picked", before[path]) for path in asked]
+
+    shown, served = ruled.predictions(), acclimate.predict(ruled.model, "field")
+    assert shown["label"].tolist() == [row["label"] for row in rows("ruled/predictions.csv")]
+    assert dict(shown[shown["answered"]][["path", "label"]].values) == asked | truths(tests)
+    columns, rest = ["path", "label", "unknown", "accept"], ~shown["answered"]
+    assert shown[rest][columns].values.tolist() == served[rest][columns].values.tolist()
+    assert np.allclose(shown[rest]["reliability"], served[rest]["reliability"], atol=2e-3)
+
+
+def test_a_test_image_that_teaches_still_measures(taught, ruled):
+    both = truths(taught.ask(5, "measure"))
+    assert ruled.learn("both", target_labels=both).report.evaluation.images == ruled.report.evaluation.images
+
+
+def test_the_gates_pass_only_on_a_measurement(result, ruled):
+    write_labels("few.csv", truths(result.ask(9, "measure")))
+    assert "is not measured" in run(
+        "learn", "first", "--eval-labels", "few.csv", "--out", "few", "--min-accuracy", 0, code=3
+    )
+    lows = {each.name: each.recall.low for each in ruled.report.evaluation.classes}
+    weakest, best = min(lows, key=lows.get), max(lows, key=lows.get)
+    gates = "--min-accuracy", ruled.report.evaluation.accuracy.low, "--min-recall", lows[best]
+    assert f"the recall of '{weakest}' may be" in run("accept", "ruled", "--out", "all", *gates, code=3)
+    run("accept", "ruled", "--recall", 0.5, "--class", best, "--out", "one", *gates)
+    assert acclimate.load("one").report.rule.false_alarms
+    assert refusal(result.learn, "own", eval_labels="first/predictions.csv").startswith("own_guesses")
+
+
+def test_a_check_asks_for_what_bears_on_the_goal_and_is_no_random_sample(taught):
+    assert refusal(taught.ask, 5, "check").startswith("no_goal")
+    goal = taught.accept("goal", 0.25)
+    assert goal.report.rule.state == "checking" and not goal.predictions().query("not answered")["accept"].any()
+    assert "--purpose check" in goal.next_step and set(goal.ask(200, "check")) <= set(goal.ask(200, "measure"))
+    chances = goal.predictions().set_index("path")["reliability"]
+    surest = chances[goal.ask(200, "measure")].nlargest(15).index
+    assert goal.accept("surest", eval_labels=truths(surest)).report.evaluation is None
+
+
+def test_a_goal_stays_unchecked_once_the_model_changes(ruled):
+    later = ruled.learn("later", target_labels=truths(ruled.ask(3)))
+    assert (later.report.rule.error, later.report.rule.state) == (0.25, "unchecked")
+    assert not acclimate.predict(later.model, "new/red")["accept"].any()
+    assert later.rule().state == "proved" and len(later.accept("again").files.version.tries) == 2
+
+
+def test_taking_back_a_wrong_table_gives_the_model_as_it_was(taught):
+    paths = [*(row["path"] for row in rows("asked.csv")[:8]), *taught.ask(8)]
+    wrong = write_labels("wrong.csv", dict.fromkeys(paths, "blue"))
+    assert "The table changes" in run("learn", "taught", "--target-labels", wrong, "--out", "spoilt")
+    twice = acclimate.load("spoilt").learn("twice", target_labels=wrong)
+    assert not twice.predictions().equals(taught.predictions())
+    run("learn", "twice", "--take-back", wrong, "--out", "undone")
+    for name in ("predictions.csv", "report.json", "model.onnx"):
+        assert Path("undone", name).read_bytes() == Path("taught", name).read_bytes()
+    assert refusal(taught.learn, "never", take_back=paths).startswith("no_answers")
+
+
+def test_classes_can_be_added_renamed_and_merged(result):
+    reds = [path for path in result.ask(30) if path.startswith("red/")]
+    assert "--new-class" in refusal(result.learn, "typo", target_labels={reds[0]: "pink"})
+    none = result.learn("none", target_labels={reds[0]: None})
+    write_labels("pink.csv", dict.fromkeys(reds[1:], "pink"))
+    changes = "--new-class", "pink", "--rename-class", "red==1+1", "--merge-class", "green=blue"
+    run("learn", "none", "--target-labels", "pink.csv", "--out", "pink", *changes)
+    pink = acclimate.load("pink")
+    assert [each.name for each in pink.report.classes] == ["blue", "=1+1", "pink"]
+    assert reds[0] not in none.ask(200) and pink.ask(1) == [reds[0]]
+    assert acclimate.predict(pink.model, "new/red")["label"].mode()[0] == "pink"
+    assert set(acclimate.predict(pink.model, "new/green")["label"]) <= {"blue", "=1+1", "pink"}
+
+
+def test_going_on_needs_neither_torch_nor_images_nor_the_parent(taught, tmp_path):
+    child = taught.learn(tmp_path / "child", take_back=[rows("asked.csv")[0]["path"]])
+    [backbone] = child.folder.rglob("*backbone.pb")
+    assert backbone.stat().st_nlink > 1 and child.report.taught == 19
+    script = """
+import sys, acclimate
+first = acclimate.load("child")
+second = first.learn("a", eval_labels={p: p.split("/")[0] for p in first.ask(20, "measure")}).accept("b", 0.3)
+print(second.compare(first).verdict, len(second.ask()), "torch" in sys.modules)
+"""
+    hidden = [Path(name).rename(f"hidden {name}") for name in ("field", "studio", "first", "taught")]
+    try:
+        assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"unchanged 20 False\n"
+    finally:
+        for folder in hidden:
+            folder.rename(folder.name.removeprefix("hidden "))
+
+
+def test_a_cut_or_missing_file_is_named_and_never_used(taught, tmp_path):
+    def use_all(folder):
+        result = acclimate.load(folder)
+        result.export("bundle", folder / "bundle.zip")
+        result.learn(folder / "next", target_labels=truths(result.ask(1)))
+
+    names = sorted(str(file.relative_to("taught")) for file in Path("taught").rglob("*.*"))
+    for number, name in enumerate(name for name in names if name != "predictions.csv"):
+        file = shutil.copytree("taught", tmp_path / str(number)) / name
+        os.truncate(file, file.stat().st_size // 2) if number % 3 else file.unlink()
+        assert re.match(f"damaged_file: .*{re.escape(name)}", refusal(use_all, tmp_path / str(number)))
+        assert not (tmp_path / str(number) / "next").exists()
+
+
+def test_a_smaller_file_proves_its_own_decisions(ruled):
+    assert "test images prove that" in run("export", "ruled", "fp16", "--out", "small.onnx")
+    assert acclimate.predict("small.onnx", "new/red")["accept"].any()
+
+
+def test_from_a_goal_through_a_service_to_a_drift_alarm_and_a_new_job(taught, ruled):
+    assert ruled.report.rule.is_guaranteed and ruled.compare(taught).verdict == "unchanged"
+    before, after = (acclimate.predict(each.model, "new") for each in (taught, ruled))
     assert not before["accept"].any() and before["label"].equals(after["label"])
     kept = after[after["accept"]]
-    assert len(kept) > 50 and np.mean(kept["label"] != kept["path"].map(truths(kept["path"]))) <= 0.2
+    assert len(kept) > 30 and np.mean(kept["label"] != kept["path"].map(truths(kept["path"]))) <= 0.25
     assert acclimate.predict("ruled/portable.onnx", "new")[["label", "accept"]].equals(after[["label", "accept"]])
 
     command = [ACCLIMATE, "serve-model", "ruled/model.onnx", "--port", "0"]
@@ -102,9 +211,17 @@ def test_from_answers_through_a_rule_and_a_service_to_a_drift_alarm(place, resul
         finally:
             service.terminate()
 
-    run("readapt", "ruled", "night", "--out", "again")
-    again = acclimate.load("again").predictions()
-    assert len(again) == 102 + 20 and (again["reliability"] == 1).sum() >= 15
+    moved, lost = Path("field").rename("moved"), Path("moved", ruled.ask(1)[0])
+    Path("field").mkdir()
+    lost.rename("lost")
+    try:
+        run("readapt", "ruled", "night", "--out", "night model", "--images", moved)
+    finally:
+        Path("lost").rename(lost)
+        moved.replace("field")
+    later = acclimate.load("night model")
+    assert (len(later.predictions()), later.report.taught, later.report.evaluation) == (102 + 20, 20, None)
+    assert (later.report.rule.error, later.report.rule.state) == (0.25, "unchecked")
 
 
 def test_monitor_tells_other_shares_from_other_images(result):
@@ -122,10 +239,12 @@ def test_the_portable_file_is_plain(result):
     assert not {"Resize", "Shape", "Expand", "Gelu"} & {node.op_type for node in model.graph.node}
 
 
-def test_exports_carry_each_image_with_its_label(result):
+def test_exports_carry_each_image_with_its_label_or_answer(ruled):
+    odd = next(path for path in ruled.ask(40) if path.startswith("red/"))
+    result = ruled.learn("corrected", target_labels={odd: "blue"})
     labels = dict(result.predictions()[["path", "label"]].values)
     for kind in ("label-studio", "fiftyone", "sorted", "bundle"):
-        run("export", "first", kind, "--out", f"{kind}.zip")
+        run("export", "corrected", kind, "--out", f"{kind}.zip")
         zipfile.ZipFile(f"{kind}.zip").extractall(kind)
     tasks = json.loads(Path("label-studio/tasks.json").read_text())
     assert {t["data"]["path"]: t["predictions"][0]["result"][0]["value"]["choices"][0] for t in tasks} == labels
@@ -136,14 +255,18 @@ def test_exports_carry_each_image_with_its_label(result):
     entries = (listing["labels"][file.stem] for file in Path("fiftyone/data").iterdir())
     assert {each["attributes"]["path"]: listing["classes"][each["label"]] for each in entries} == labels
     assert len(list(Path("sorted").rglob("*.png"))) == len(labels)
-    assert "BGR" in Path("bundle/MODEL_CARD.md").read_text("utf-8")
+    assert Path("field", odd).read_bytes() in map(Path.read_bytes, Path("sorted/blue").iterdir())
+    card, measured = Path("bundle/MODEL_CARD.md").read_text("utf-8"), result.report.evaluation
+    for share in (measured.accuracy, *(each.recall for each in measured.classes), measured.classes[0].precision):
+        assert f"{share.value:.1%} ({share.low:.1%} to {share.high:.1%})" in card
+    assert "BGR" in card and "not yet checked" in card
     assert "Acclimate report" in result._repr_html_() and "Verdict" in repr(result)
 
 
 def test_moved_images_are_named_and_found_again(result, tmp_path):
     moved = Path("field").rename("elsewhere")
     try:
-        with pytest.raises(acclimate.AcclimateError, match=r"150 images .* --images"):
+        with pytest.raises(acclimate.AcclimateError, match=r"210 images .* --images"):
             result.export("sorted", tmp_path / "a.zip")
         acclimate.load("first", images=[moved]).export("sorted", tmp_path / "a.zip")
     finally:
