@@ -22,7 +22,7 @@ if (platform.system(), platform.machine()) not in [("Linux", "x86_64"), ("Linux"
 endef
 export CHECK_PLATFORM
 
-.PHONY: install run test lint lock gpu-check
+.PHONY: install run test test-newest lint lock gpu-check
 
 install: $(READY)
 
@@ -47,6 +47,16 @@ run: install
 
 test: install
 	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+
+# What `pip install` gives a user today: the wheel, with the newest versions that pyproject.toml allows. It downloads
+# about 3 GB of packages, and the default backbones.
+test-newest: install
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
+	.venv/bin/uv build --quiet --wheel --out-dir "$$folder"; \
+	cp tests/newest.py "$$folder"; cd "$$folder"; \
+	"$(CURDIR)/.venv/bin/uv" venv --quiet --python "$(CURDIR)/.venv/bin/python" venv; \
+	"$(CURDIR)/.venv/bin/uv" pip install --quiet --python venv --upgrade ./*.whl; \
+	venv/bin/python newest.py
 
 # Needs Node.js 20.19 or later, for the pages' scripts.
 lint: install
