@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.utils.extmath import randomized_svd
 
 from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.learning.neighbours import NEAR_DUPLICATE, directions, duplicate_groups
@@ -74,6 +73,8 @@ class Neck:
     @classmethod
     def fit(cls, source: Floats, target: Floats, widths: list[int], token_width: int, is_test: Flags) -> "Neck":
         """The features `[N, sum(widths)]` are of at most `EXEMPLARS` images of each domain."""
+        from sklearn.utils.extmath import randomized_svd  # slow to import, and only a job needs it
+
         taught = target[~is_test] if (~is_test).sum() > 1 else target
         spread, parts = taught.std(0), np.repeat(np.arange(len(widths)), widths)
         scale = 1 / (spread + 0.1 * spread.mean() + 1e-6)

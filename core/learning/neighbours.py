@@ -1,13 +1,12 @@
 """Which target images look alike, and what an image's neighbours say about it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import normalize
 from usearch import index as usearch
 
 from acclimate.core.arrays import Floats, Integers
@@ -24,6 +23,13 @@ OWN_SHARE = 0.4  # with both backbones, on the field shifts and the suite, 0.8 s
 SPREAD_ROUNDS = 15  # enough to converge: 7 and 30 give the same accuracy
 EXACT_UP_TO = 25_000  # points; on one core, an index takes twice as long at 10,000, and a tenth less at 30,000
 EFFORT = 64  # usearch's default for a search: the candidates that it keeps on its way
+
+
+def normalize(rows: Any, norm: str = "l2") -> Any:
+    """scikit-learn's own. Importing that takes a second, which a draft does not need to spend."""
+    from sklearn import preprocessing
+
+    return preprocessing.normalize(rows, norm)
 
 
 def directions(features: Floats, centre: Floats | None = None) -> Floats:
@@ -61,6 +67,8 @@ def nearest(points: Floats, count: int, queries: Floats | None = None) -> tuple[
     if count == 0:
         return np.zeros((len(points), 0)), np.zeros((len(points), 0), dtype=int)
     if len(points) <= EXACT_UP_TO:
+        from sklearn.neighbors import NearestNeighbors
+
         distances, positions = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points).kneighbors(queries)
         return 1 - distances**2 / 2, positions
     if queries is not None:

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve
-from sklearn.preprocessing import normalize
 
 from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.learning.neck import CONSTANT, STRANGE
-from acclimate.core.learning.neighbours import Neighbourhood
+from acclimate.core.learning.neighbours import Neighbourhood, normalize
 from acclimate.core.measuring.sampling import Aside
 
 PENALTY = 0.3

@@ -38,10 +38,8 @@ def fingerprint(draft: Draft) -> str:
 
 
 def save_version(draft: Draft, file: Path) -> None:
-    head, shared = (
-        draft.head,
-        {name: getattr(draft, name) for name in ("classes", "answers", "goal", "tries", "lapsed")},
-    )
+    head = draft.head
+    shared = {name: getattr(draft, name) for name in ("classes", "answers", "goal", "tries", "lapsed")}
     contents = _Contents(**shared, calibration=draft.calibration, rule=draft.rule, key=head.key, network=head.network)
     text = np.frombuffer(contents.model_dump_json().encode(), np.uint8)
     with file.open("wb") as stream:

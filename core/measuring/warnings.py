@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import entropy
+from scipy.special import entr
 
 from acclimate.core.arrays import Flags, Integers
 from acclimate.core.contract.result import JobWarning
@@ -40,7 +40,7 @@ def class_warnings(classes: list[str], unadapted: Integers, adapted: Integers, u
         listed = ", ".join(f"'{classes[number]}'" for number in np.flatnonzero(chosen)[:NAMED])
         return listed if chosen.sum() <= NAMED else f"{listed} and {chosen.sum() - NAMED} more"
 
-    if np.exp(entropy(adapted)) - 1 < LEAST_CLASSES_IN_USE * (len(classes) - 1):
+    if np.exp(entr(adapted / adapted.sum()).sum()) - 1 < LEAST_CLASSES_IN_USE * (len(classes) - 1):
         yield JobWarning(
             code="collapse",
             message=f"Nearly all images went to {names(adapted >= adapted.max() / CROWDED)}. Unless the target is "

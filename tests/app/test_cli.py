@@ -137,6 +137,7 @@ def test_serve_says_why_it_cannot_start(refusal, monkeypatch):
     ("modules", "heavy"),
     [
         ("acclimate.app.commands.cli", {"gradio", "numpy", "pydantic", "sqlalchemy"}),
+        ("acclimate.app.local.results", {"matplotlib", "scipy.stats", "sklearn", "sqlalchemy", "torch"}),
         ("acclimate.app.server", {"torch"}),
     ],
 )
