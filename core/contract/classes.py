@@ -38,6 +38,17 @@ def source_classes(names: Iterable[str]) -> list[Class]:
     return [Class(id=name, name=name) for name in names]
 
 
+def with_source(classes: Classes, names: Iterable[str]) -> list[Class]:
+    """Return a model's classes once a job has adapted it from a source with the classes `names`.
+
+    A source that was sorted by the model itself has a renamed class under its new name, which becomes another id of it.
+    """
+    known = numbers_of(classes)
+    new = [name for name in names if name not in known]
+    kept = [c.model_copy(update={"merged": (*c.merged, c.name)}) if c.name in new else c for c in classes]
+    return [*kept, *source_classes(name for name in new if name not in names_of(classes))]
+
+
 def names_of(classes: Classes) -> list[str]:
     return [each.name for each in classes]
 

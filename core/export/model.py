@@ -9,7 +9,7 @@ import onnx
 from acclimate.core.arrays import Floats
 from acclimate.core.contract.goals import Rule
 from acclimate.core.export.neck import DEPARTURE_WIDTH
-from acclimate.core.export.pieces import NECK, joined, piece
+from acclimate.core.export.pieces import NECK, parts_of, piece, streamed
 from acclimate.core.files import written_aside
 from acclimate.core.inference.model import OUTPUTS
 from acclimate.core.learning import assessing
@@ -25,6 +25,11 @@ _NEVER = 1e6
 
 def model_bytes(draft: Draft) -> tuple[int, Iterator[bytes]]:
     """Return the file's size, and its bytes. The first come at once, however large the backbone is."""
+    return streamed(model_parts(draft))
+
+
+def model_parts(draft: Draft) -> list[Path | bytes]:
+    """Return the file's parts in their order. The paths are the evidence's, and the bytes are the version's own."""
     network, report = draft.head.network, assessing.report(draft)
     metadata = draft.evidence.facts.networks[network].metadata
     provenance = metadata["provenance"] | {
@@ -36,7 +41,7 @@ def model_bytes(draft: Draft) -> tuple[int, Iterator[bytes]]:
     rule = {"rule": draft.rule.model_dump()} if draft.rule else {}
     stored = [draft.evidence.file(network_file(network, part)) for part in ("backbone.pb", "neck.pb")]
     head = head_graph(draft.head.weights, draft.calibration, draft.rule, draft.goal_class)
-    return joined([*stored, head.SerializeToString()], metadata | own | {"provenance": provenance} | rule)
+    return parts_of([*stored, head.SerializeToString()], metadata | own | {"provenance": provenance} | rule)
 
 
 def write_model(draft: Draft, file: Path) -> None:

@@ -36,20 +36,29 @@ def piece(name: str, nodes: str, weights: Mapping[str, Any]) -> onnx.GraphProto:
 
 def joined(pieces: Sequence[Path | bytes], metadata: Mapping[str, object]) -> tuple[int, Iterator[bytes]]:
     """Return the size of the one file, and its bytes."""
+    return streamed(parts_of(pieces, metadata))
+
+
+def parts_of(pieces: Sequence[Path | bytes], metadata: Mapping[str, object]) -> list[Path | bytes]:
+    """Return the parts that make the one file when they follow each other."""
     versions = {"ir_version": IR_VERSION, "opset_import": [onnx.helper.make_opsetid("", OPSET)]}
     model = onnx.ModelProto(producer_name="acclimate", **versions)
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
-    size = sum(each.stat().st_size if isinstance(each, Path) else len(each) for each in pieces)
+    size = streamed(pieces)[0]
     sevens = [size >> shift & 127 for shift in range(0, size.bit_length(), 7)]
     start = model.SerializeToString() + _GRAPH_FIELD + bytes([*(each | 128 for each in sevens[:-1]), sevens[-1]])
+    return [start, *pieces]
+
+
+def streamed(parts: Sequence[Path | bytes]) -> tuple[int, Iterator[bytes]]:
+    """Return the size of all `parts`, and their bytes."""
 
     def content() -> Iterator[bytes]:
-        yield start
-        for each in pieces:
+        for each in parts:
             if isinstance(each, bytes):
                 yield each
             else:
                 with each.open("rb") as file:
                     yield from iter(partial(file.read, _CHUNK), b"")
 
-    return len(start) + size, content()
+    return sum(each.stat().st_size if isinstance(each, Path) else len(each) for each in parts), content()

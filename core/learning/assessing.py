@@ -1,6 +1,7 @@
 """What may be said of a draft or a version. Every page, route, command and file takes its figures from here."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -100,6 +101,14 @@ def contradicting(version: Draft, now: Draft) -> list[int]:
         for sha256, rows in version.evidence.rows(now.answers).items()
         if labels.accept[rows[0]] and labels.labels[rows[0]] != numbers.get(now.answers[sha256].label or "")
     ]
+
+
+def guarantee_holds(version: Draft, now: Draft) -> bool | None:
+    """Say whether the answers of `now` still prove all that a saved version accepts. It is None with no guarantee."""
+    if not (version.rule and version.rule.state == "proved" and version.rule.threshold is not None):
+        return None
+    rule = replace(version, answers=now.answers, saved=None).rule
+    return bool(rule and rule.threshold is not None and rule.threshold <= version.rule.threshold)
 
 
 def report(draft: Draft) -> Report:

@@ -14,7 +14,7 @@ from xml.sax.saxutils import quoteattr
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.names import member_name, name_key
 from acclimate.core.errors import AcclimateError
-from acclimate.core.learning.draft import Draft
+from acclimate.core.learning.draft import Draft, Labels
 from acclimate.core.report.zipping import Members
 
 UNKNOWN_FOLDER = "(unknown)"
@@ -33,17 +33,18 @@ class Labelled(NamedTuple):
 class _Target:
     draft: Draft
     place: Callable[[str], Path]
+    labels: Labels
 
     def __iter__(self) -> Iterator[Labelled]:
-        evidence, labels, names = self.draft.evidence, self.draft.labels, self.draft.names
+        evidence, labels, names = self.draft.evidence, self.labels, self.draft.names
         for row, sha256 in enumerate(map(bytes.decode, evidence.hashes)):
             image = ImageRecord(evidence.paths[row].as_py(), sha256, self.place(sha256), names[labels.labels[row]])
             yield Labelled(image, float(labels.reliability[row]), bool(labels.unknown[row]))
 
 
-def labelled(draft: Draft, place: Callable[[str], Path]) -> Iterable[Labelled]:
+def labelled(draft: Draft, place: Callable[[str], Path], labels: Labels | None = None) -> Iterable[Labelled]:
     """Return the target's images, which can be walked many times. `place` gives the file for an image's hash."""
-    return _Target(draft, place)
+    return _Target(draft, place, labels or draft.labels)
 
 
 def reliable(
