@@ -17,6 +17,7 @@ from acclimate.app.pages import login
 from acclimate.app.rest import monitoring
 from acclimate.app.supervisor import Supervisor
 from acclimate.tasks.datasets import ingest
+from acclimate.tasks.models import upgrading
 from acclimate.tasks.store import viewers
 from acclimate.tasks.store.workspace import Workspace
 from acclimate.tasks.worker.logs import start_logging
@@ -44,6 +45,7 @@ def serve(workspace: Workspace, listener: socket.socket, on_ready: Callable[[], 
     """Answer on `listener`, until SIGTERM or Ctrl-C."""
     start_logging()
     ingest.recover(workspace)
+    upgrading.read_rules(workspace)
     viewers.require_viewers()
 
     @asynccontextmanager

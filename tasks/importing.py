@@ -1,40 +1,70 @@
 """Taking in a result that was made with no server."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
-from acclimate.core.contract.job import Job
+from sqlalchemy.orm import Session
+
+from acclimate.core.contract.answers import Answer
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.learning.draft import Draft
 from acclimate.tasks.datasets import datasets
-from acclimate.tasks.jobs.lifecycle import Attempt
-from acclimate.tasks.labelling import answer_tables
-from acclimate.tasks.labelling.answers import Person
-from acclimate.tasks.results.publishing import publish
-from acclimate.tasks.store.columns import now
-from acclimate.tasks.store.records import DatasetRow, JobRow
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling.answer_tables import DRAWS
+from acclimate.tasks.models import answers as stored_answers
+from acclimate.tasks.models import versions
+from acclimate.tasks.store import holdings
+from acclimate.tasks.store.records import AnswerTableRow, DatasetRow, EvidenceRow
 from acclimate.tasks.store.workspace import Workspace
 
 
-def add_result(workspace: Workspace, job: Job, folder: Path, source_name: str, target_name: str) -> str:
-    """`folder` has all files that `job` left. Returns the new job's id."""
-    source = datasets.add_images(workspace, job.source, source_name, "source").id
-    target = datasets.add_images(workspace, job.target, target_name, "target").id
-    training = {**job.target_labels, **job.answers}
-    scoring = {path: label for path, label in job.eval_labels.items() if path not in training}
-    answer_tables.keep(workspace, target, scoring, "measure", Person())
-    answer_tables.keep(workspace, target, training, "train", Person())
-    with workspace.transaction() as session:
-        row = JobRow(
-            kind="adapt",
-            source_id=source,
-            target_id=target,
-            source_snapshot_id=session.get_one(DatasetRow, source).snapshot_id,
-            target_snapshot_id=session.get_one(DatasetRow, target).snapshot_id,
-            config=job.config,
-            target_labels=training,
-            eval_labels=scoring,
-            status="running",
-            started_at=now(),
-            heartbeat_at=now(),
+def add_result(
+    workspace: Workspace,
+    *,
+    source: ImageSet,
+    target: ImageSet,
+    names: tuple[str, str],
+    version: Draft,
+    answers: Sequence[Answer],
+    evidence_files: Mapping[str, Path],
+    result_files: Mapping[str, Path],
+) -> tuple[str, str]:
+    """Return the ids of the new model and of its version. They appear in one transaction, and there is no job."""
+    source_id = datasets.add_images(workspace, source, names[0], "source").id
+    target_id = datasets.add_images(workspace, target, names[1], "target").id
+    with versions.written(workspace, version) as saved:  # the target holds all files until the model does
+        own, shared = (
+            holdings.store_named(workspace, target_id, each) for each in ({**saved, **result_files}, evidence_files)
         )
-        session.add(row)
-    publish(Attempt(workspace, row.id, row.attempt), folder)
-    return row.id
+    row = versions.row_of(version, own)
+    with workspace.transaction() as session:
+        domains = [session.get_one(DatasetRow, key) for key in (source_id, target_id)]
+        model = jobs.add_model(session, domains[0], domains[1], list(version.classes))
+        evidence = EvidenceRow(source_id=source_id, target_id=target_id, project_id=model.project_id, files=shared)
+        evidence.source_snapshot_id, evidence.target_snapshot_id = (str(each.snapshot_id) for each in domains)
+        evidence.config = version.evidence.facts.report.config
+        session.add(evidence)
+        session.flush()
+        holdings.hold(session, evidence.id, shared.values())
+        model.evidence_id = row.evidence_id = evidence.id
+        model.goal, model.tries = version.goal, list(version.tries)
+        versions.add(session, model, row)
+        _record(session, target_id, answers)
+    holdings.release(workspace, target_id, {*own.values(), *shared.values()})
+    return model.id, row.id
+
+
+def _record(session: Session, target_id: str, answers: Sequence[Answer]) -> None:
+    """The rows of one table share a time, and stay a table that can be taken back."""
+    purposes = {draw: purpose for purpose, draw in DRAWS.items()}
+    for (draw, time), group in groupby(answers, lambda each: (each.draw, each.created_at)):
+        table = AnswerTableRow(target_id=target_id, name="An imported table", seat="", created_at=time)
+        if draw in purposes:
+            table.purpose = purposes[draw]
+            session.add(table)
+            session.flush()
+        stored_answers.record(
+            session, target_id, [replace(each, person=f"seat {each.person}") for each in group], table.id
+        )

@@ -20,14 +20,17 @@ from pathlib import Path
 import psutil
 from sqlalchemy import select
 
+from acclimate.core.contract.classes import source_classes
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Job
 from acclimate.core.errors import AcclimateError
+from acclimate.core.learning.draft import learn
+from acclimate.core.learning.evidence import Evidence
+from acclimate.core.report.writing import WRITERS
 from acclimate.tasks.datasets import ingest, snapshots
 from acclimate.tasks.datasets.datasets import ready_snapshot_id
 from acclimate.tasks.downloads.files import result_file
 from acclimate.tasks.jobs import backbones, jobs
-from acclimate.tasks.results import predictions
 from acclimate.tasks.store.records import JobRow, ShardRow, WorkerRow
 from acclimate.tasks.store.workspace import Workspace
 from tests import samples
@@ -52,15 +55,16 @@ _tables = []
 
 
 class Installation:
-    """A server and two workers. With `servers`, they share no disk."""
+    """Those of a server and two workers that `names` has. With `servers`, they share no disk."""
 
-    def __init__(self, folder, servers):
+    def __init__(self, folder, servers, silence, names):
+        self._silence, self._names, self._workers = silence, names, [name for name in names if name != "server"]
         self.folder, self._servers, self._processes, self._held = folder, servers, {}, []
         self._urls = {f"{role}_url": server.new_url() for role, server in servers.items()}
         self.workspace = Workspace(self._home("server"), **self._urls)
 
     def __enter__(self):
-        for name in ("server", "first", "second"):
+        for name in self._names:
             self._start(name)
         return self
 
@@ -69,9 +73,9 @@ class Installation:
             kill_tree(process)
         self.workspace.engine.dispose()
 
-    def trainings(self, names=("first", "second")):
+    def trainings(self, names=None):
         with suppress(psutil.NoSuchProcess):
-            workers = [self._processes[name].pid for name in names]
+            workers = [self._processes[name].pid for name in names or self._workers]
             family = [each for worker in workers for each in psutil.Process(worker).children(recursive=True)]
             servers = {each.pid for each in family if each.ppid() in workers}
             return [each for each in family if each.ppid() in servers]
@@ -119,10 +123,10 @@ class Installation:
             with suppress(psutil.NoSuchProcess):
                 draw.choice(trainings).kill()
         elif kind in ("worker", "server"):
-            self._restart(draw.choice(("first", "second")) if kind == "worker" else kind)
+            self._restart(draw.choice(self._workers) if kind == "worker" else kind)
         elif self._servers:
             self._servers[kind].kill()
-            time.sleep(draw.uniform(1, 8))
+            time.sleep(draw.uniform(0.1, 0.8) * self._silence)
             self._servers[kind].start()
         elif kind == "broker":  # with SQLite it is a file, so lose its messages
             with closing(sqlite3.connect(self._home("server") / "queue.db", timeout=60)) as queue, queue:
@@ -148,7 +152,7 @@ class Installation:
     def _start(self, name):
         command = ["serve", "--port", "0", "--no-worker"] if name == "server" else ["worker"]
         settings = {f"ACCLIMATE_{key.upper()}": url for key, url in self._urls.items()}
-        variables = environment(self._home(name), **settings, ACCLIMATE_SILENCE_SECONDS="10")
+        variables = environment(self._home(name), **settings, ACCLIMATE_SILENCE_SECONDS=str(self._silence))
         with (self.folder / "log").open("ab") as log:
             self._processes[name] = subprocess.Popen([ACCLIMATE, *command], env=variables, stdout=log, stderr=log)
 
@@ -164,6 +168,9 @@ def undisturbed(workspace, domains, config, folder):
     out = Path(tempfile.mkdtemp(dir=folder))
     job = Job(source, target, config.model_copy(update={"backbone": str(folder / "vit")}))
     run_job(job, out, samples.share_traces(out), lambda _: None)
+    WRITERS["predictions.csv"](
+        learn(Evidence(out.joinpath), source_classes(source.classes), []), out / "predictions.csv"
+    )
     return (out / "predictions.csv").read_text()
 
 
@@ -203,11 +210,11 @@ def share_through(kinds, installation, backbone, draw):
     return {job.id: table}
 
 
-def run(folder, servers, job_count, kills, seed, shared_kills=0):
-    """Return the kills by kind. Each falls when the jobs have come a random part of their way."""
-    draw, installation = random.Random(seed), Installation(folder, servers)
-    workspace, shared_kinds = installation.workspace, list(islice(cycle(SHARED_KINDS), shared_kills))
-    backbone, kinds = add_backbone(workspace, folder), list(islice(cycle(KINDS), kills))
+def run(folder, servers, job_count, kinds, seed, shared_kinds=(), silence=10, names=("server", "first", "second")):
+    """Strike with each of `kinds`, and count them. Each falls when the jobs have come a random part of their way."""
+    draw, installation = random.Random(seed), Installation(folder, servers, silence, names)
+    workspace = installation.workspace
+    backbone, kinds = add_backbone(workspace, folder), list(kinds)
     draw.shuffle(kinds)
 
     def progress():
@@ -235,7 +242,7 @@ def run(folder, servers, job_count, kills, seed, shared_kills=0):
         assert max(successes.values()) == 1
         for job_id, table in expected.items():
             assert result_file(workspace, job_id, "predictions.csv").read_text() == table
-            assert predictions.browse(workspace, job_id).total == len(table.splitlines()) - 1
+            assert jobs.get(workspace, job_id).version == 1
     return Counter(kinds + [f"{kind} while sharing" for kind in shared_kinds])
 
 
@@ -251,7 +258,8 @@ def main():
     kinds = {"database": PostgreSQL, "broker": Redis, "storage": SeaweedFS} if options.setup == "cluster" else {}
     with ExitStack() as stack:
         servers = {role: stack.enter_context(kind()) for role, kind in kinds.items()}
-        kills = run(folder, servers, options.jobs, options.kills, options.seed, options.shared_kills)
+        kinds, shared = islice(cycle(KINDS), options.kills), list(islice(cycle(SHARED_KINDS), options.shared_kills))
+        kills = run(folder, servers, options.jobs, kinds, options.seed, shared)
     attempts = len(re.findall(r"attempt \d+ starts", (folder / "log").read_text()))
     print(f"All jobs ended as undisturbed ones do, in {attempts} attempts, through {dict(kills)}")
 

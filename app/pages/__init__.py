@@ -25,7 +25,6 @@ _PAGES: dict[str, Callable[[Workspace], object]] = {
     "jobs": lambda workspace: View(workspace, job.job_list).poll(),
     "job": job.build,
     "label": labelling.build,
-    "review": lambda workspace: View(workspace, labelling.old_review),
     "compare": comparison.build,
     "datasets": lambda workspace: View(workspace, housekeeping.dataset_list),
     "workers": lambda workspace: View(workspace, housekeeping.worker_list).poll(),

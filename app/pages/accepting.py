@@ -6,8 +6,6 @@ from pydantic import Field
 
 from acclimate.app.pages.templating import render
 from acclimate.app.pages.views import PageId
-from acclimate.tasks.labelling import rules
-from acclimate.tasks.results import results
 from acclimate.tasks.store.workspace import Workspace
 
 ERRORS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3)

@@ -5,8 +5,9 @@ from collections import Counter
 from acclimate.app.pages.templating import render
 from acclimate.app.pages.views import PageId
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.labelling import answers, learning, measurements
-from acclimate.tasks.results import predictions
+from acclimate.tasks.labelling import answering as answers
+from acclimate.tasks.models import measurements
+from acclimate.tasks.models import predictions
 from acclimate.tasks.store.queries import PAGE_SIZE
 from acclimate.tasks.store.workspace import Workspace
 

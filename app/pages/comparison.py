@@ -8,8 +8,8 @@ from acclimate.app.pages.templating import render
 from acclimate.app.pages.views import PageNumber, View
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.labelling import comparing, measurements
-from acclimate.tasks.results import predictions, results
+from acclimate.tasks.models import measurements
+from acclimate.tasks.models import predictions
 from acclimate.tasks.store.workspace import Workspace
 
 SHOWN_DISAGREEMENTS = 16

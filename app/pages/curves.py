@@ -10,7 +10,6 @@ from acclimate.app.pages.templating import render
 from acclimate.app.pages.views import EVENT, LATEST, Trigger, panel
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.results import results
 from acclimate.tasks.store.workspace import Workspace
 
 # A plot is rebuilt when its title or colours change, from the rows that it has by then. So they follow the rows.

@@ -11,8 +11,7 @@ from acclimate.app.pages.templating import render
 from acclimate.app.pages.views import LATEST, PageId, PageNumber, View
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.labelling import learning, measurements
-from acclimate.tasks.results import results
+from acclimate.tasks.models import measurements
 from acclimate.tasks.store.queries import PAGE_SIZE
 from acclimate.tasks.store.workspace import Workspace
 
@@ -36,7 +35,7 @@ def build(workspace: Workspace) -> None:
 def job_list(workspace: Workspace, page: PageNumber = 1, chosen: str = "") -> str:
     """`chosen` has the ids of the jobs that are ticked for comparing, with spaces between."""
     listed = jobs.browse(workspace, offset=(page - 1) * PAGE_SIZE)
-    listed.items = [measurements.beside(workspace, job) for job in listed.items]
+    listed.items = [measurements.with_measurement(workspace, job) for job in listed.items]
     return render("job_list", jobs=listed, page=page, size=PAGE_SIZE, chosen=chosen.split())
 
 

@@ -5,10 +5,12 @@ import gradio as gr
 from acclimate.app.pages.templating import render
 from acclimate.app.pages.views import PageId, View
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.labelling import answers, batches, comparing, learning, measurements, reviews
-from acclimate.tasks.labelling.answers import Person
+from acclimate.tasks.labelling import answering as answers
+from acclimate.tasks.labelling import batches
+from acclimate.tasks.models import measurements
+from acclimate.tasks.models.answers import Person
 from acclimate.tasks.labelling.batches import BatchView
-from acclimate.tasks.results import predictions
+from acclimate.tasks.models import predictions
 from acclimate.tasks.store.workspace import Workspace
 
 DIGITS = "123456789"
@@ -47,11 +49,6 @@ def loop(workspace: Workspace, job_id: PageId, account: str | None, seat: str = 
         before=measurements.of_job(workspace, model.parent_id) if model.parent_id and model.origin else None,
         disputes=answers.browse(workspace, model.target_id, disputed=True, limit=0).total,
     )
-
-
-def old_review(workspace: Workspace, review_id: PageId) -> str:
-    """For links from release 0.1.0."""
-    return render("old_review", job_id=reviews.get(workspace, review_id).job_id)
 
 
 def shortcuts(classes: list[str]) -> dict[str | None, str]:

@@ -21,7 +21,7 @@ from acclimate.core.data.tables import is_predictions
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import datasets, label_tables
 from acclimate.tasks.jobs import backbones, jobs, roster
-from acclimate.tasks.labelling import answers, submitting
+from acclimate.tasks.labelling import answering, submitting
 from acclimate.tasks.store import viewers
 from acclimate.tasks.store.workspace import Workspace
 
@@ -92,7 +92,7 @@ def build(workspace: Workspace) -> None:
     def offer_answers(target_id: str) -> dict[str, Any]:
         count = 0
         with suppress(AcclimateError):  # there is no target yet, or the data check says why
-            count = sum(each.purpose == "train" for each in answers.of_target(workspace, target_id).values())
+            count = sum(each.purpose == "train" for each in answering.of_target(workspace, target_id).values())
         return gr.update(visible=count > 0, label=f"Train with the target's {counted(count, 'answer')}")
 
     def warn_before_start(training: str | None, scoring: str | None, *values: Any) -> str:
@@ -120,7 +120,6 @@ def build(workspace: Workspace) -> None:
                 given: dict[str, Any] = {
                     "name": name.strip(),
                     "use_answers": use_answers,
-                    "started_by": viewers.current().account,
                     "target_labels_id": _table_id(workspace, training),
                     "eval_labels_id": _table_id(workspace, scoring),
                     "baseline_id": _table_id(workspace, present),

@@ -13,9 +13,10 @@ from acclimate.app.pages.views import EVENT, PageId, PageNumber, View, imported,
 from acclimate.core.contract.methods import UNTRAINED, method_summaries
 from acclimate.tasks.downloads import conversions
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.labelling import answers, measurements
-from acclimate.tasks.results import predictions, results
-from acclimate.tasks.results.predictions import Selection
+from acclimate.tasks.labelling import answering as answers
+from acclimate.tasks.models import measurements
+from acclimate.tasks.models import predictions
+from acclimate.core.learning.predictions import Selection
 from acclimate.tasks.store.queries import PAGE_SIZE
 from acclimate.tasks.store.workspace import Workspace
 

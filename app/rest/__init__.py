@@ -3,7 +3,7 @@
 from fastapi import Depends, FastAPI
 
 from acclimate.app.access.routing import PREFIX, in_project
-from acclimate.app.rest import datasets, errors, jobs, labelling, results, reviews, team, tokens, uploads
+from acclimate.app.rest import datasets, errors, jobs, labelling, models, results, team, tokens, uploads
 from acclimate.tasks.errors import Problem
 from acclimate.tasks.store.workspace import Workspace
 
@@ -11,7 +11,7 @@ from acclimate.tasks.store.workspace import Workspace
 def mount(api: FastAPI, workspace: Workspace) -> None:
     api.state.workspace = workspace
     errors.install(api)
-    for routes in (uploads, datasets, jobs, results, labelling, reviews, team, tokens):
+    for routes in (uploads, datasets, jobs, models, results, labelling, team, tokens):
         api.include_router(
             routes.router, prefix=PREFIX, dependencies=[Depends(in_project)], responses={"4XX": {"model": Problem}}
         )

@@ -10,7 +10,7 @@ from acclimate.core.data.check import DataCheck
 from acclimate.core.data.decoding import Band, Decoding, Pages
 from acclimate.core.data.imageset import Skipped
 from acclimate.core.data.reading import Layout
-from acclimate.tasks.datasets import datasets, thumbnails
+from acclimate.tasks.datasets import datasets, label_tables, thumbnails
 from acclimate.tasks.datasets.datasets import DatasetView
 from acclimate.tasks.datasets.snapshots import ImageView
 from acclimate.tasks.jobs import cleanup
@@ -52,7 +52,7 @@ def rename_dataset(workspace: Here, dataset_id: str, body: NewName) -> DatasetVi
 
 @router.delete("/datasets/{dataset_id}", status_code=204)
 def delete_dataset(workspace: Here, dataset_id: str) -> None:
-    """Delete a data set that no job uses."""
+    """Delete a data set that no job or version uses."""
     cleanup.delete_dataset(workspace, dataset_id)
 
 
@@ -72,6 +72,17 @@ def list_skipped(workspace: Here, dataset_id: str) -> list[Skipped]:
 def correct_layout(workspace: Here, dataset_id: str, body: Correction) -> DatasetView:
     """Give a source's images their classes anew. Jobs that exist keep the old ones."""
     return datasets.correct(workspace, dataset_id, body.layout, body.table_id)
+
+
+@router.get("/tables")
+def list_tables(workspace: Here) -> list[label_tables.TableView]:
+    return label_tables.browse(workspace)
+
+
+@router.delete("/tables/{table_id}", status_code=204)
+def delete_table(workspace: Here, table_id: str) -> None:
+    """Delete an uploaded table or present model. What was read from it stays."""
+    label_tables.remove(workspace, table_id)
 
 
 @router.get("/data-check")

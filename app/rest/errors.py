@@ -43,7 +43,9 @@ def _respond(_: Request, error: Exception) -> JSONResponse:
             status = 500
         case Unreachable():
             status = 503
-        case _ if problem.code in ("disk_full", "storage_full") or (isinstance(error, OSError) and unwritable(error)):
+        case _ if problem.code in ("disk_full", "storage_full", "project_full") or (
+            isinstance(error, OSError) and unwritable(error)
+        ):
             status = 507
         case AcclimateError():
             status = 413 if is_past_limit(error) else 422

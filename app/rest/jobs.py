@@ -2,14 +2,16 @@
 
 from pydantic import Field
 
-from acclimate.app.access.routing import Body, Caller, Here, Limit, Offset, new_router
+from acclimate.app.access.routing import Body, Here, Limit, Offset, new_router
 from acclimate.app.rest.datasets import NewName
+from acclimate.app.rest.labelling import Who
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Epoch
 from acclimate.core.contract.methods import method_summaries
 from acclimate.tasks.jobs import cleanup, example, jobs, roster
 from acclimate.tasks.jobs.jobs import JobView
-from acclimate.tasks.labelling import measurements, submitting
+from acclimate.tasks.labelling import submitting
+from acclimate.tasks.models import measurements
 from acclimate.tasks.store.queries import PAGE_SIZE, Page
 
 router = new_router("jobs")
@@ -21,9 +23,9 @@ class NewJob(Body):
     config: JobConfig | None = None
     target_labels_id: str | None = Field(None, description="A table whose labels train.")
     eval_labels_id: str | None = Field(None, description="A table whose labels only score.")
-    use_answers: bool = Field(False, description="Also train with the answers that the target has for training.")
+    use_answers: bool = Field(False, description="Its result also learns from the answers that the target has.")
     baseline_id: str | None = Field(None, description="Your present model: a table of its labels, or an .onnx file.")
-    after_id: str | None = Field(None, description="A job whose answers to take along, and by default its settings.")
+    after_id: str | None = Field(None, description="A version whose model is adapted again, by default as before.")
     name: str | None = None
 
 
@@ -33,31 +35,35 @@ def list_methods() -> dict[str, str]:
 
 
 @router.post("/jobs")
-def create_job(workspace: Here, caller: Caller, body: NewJob) -> JobView:
-    return submitting.submit(workspace, **dict(body), started_by=caller)
+def create_job(workspace: Here, person: Who, body: NewJob) -> JobView:
+    return submitting.submit(workspace, **dict(body), person=person)
 
 
 @router.post("/jobs/example")
-def create_example(workspace: Here, caller: Caller) -> JobView:
-    return example.submit_example(workspace, caller)
+def create_example(workspace: Here) -> JobView:
+    return example.submit_example(workspace)
 
 
 @router.get("/jobs")
 def list_jobs(
-    workspace: Here, parent_id: str | None = None, offset: Offset = 0, limit: Limit = PAGE_SIZE
+    workspace: Here,
+    parent_id: str | None = None,
+    model_id: str | None = None,
+    offset: Offset = 0,
+    limit: Limit = PAGE_SIZE,
 ) -> Page[JobView]:
-    page = jobs.browse(workspace, parent_id=parent_id, offset=offset, limit=limit)
-    return Page(items=[measurements.beside(workspace, job) for job in page.items], total=page.total)
+    page = jobs.browse(workspace, parent_id=parent_id, model_id=model_id, offset=offset, limit=limit)
+    return Page(items=[measurements.with_measurement(workspace, job) for job in page.items], total=page.total)
 
 
 @router.get("/jobs/{job_id}")
 def get_job(workspace: Here, job_id: str) -> JobView:
-    return measurements.beside(workspace, jobs.get(workspace, job_id))
+    return measurements.with_measurement(workspace, jobs.get(workspace, job_id))
 
 
 @router.patch("/jobs/{job_id}")
 def rename_job(workspace: Here, job_id: str, body: NewName) -> JobView:
-    return measurements.beside(workspace, jobs.rename(workspace, job_id, body.name))
+    return measurements.with_measurement(workspace, jobs.rename(workspace, job_id, body.name))
 
 
 @router.get("/jobs/{job_id}/epochs")

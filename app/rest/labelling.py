@@ -1,19 +1,27 @@
-"""A target's answers: giving them, learning from them and measuring with them."""
+"""A model's questions and answers, and its tables of them."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from fastapi import Depends, Header, Response
-from pydantic import BaseModel, Field
+from fastapi import Depends, Header, Query, Response
+from pydantic import Field, model_validator
 
 from acclimate.app.access.routing import Body, Caller, Here, Limit, Offset, Position, new_router
-from acclimate.tasks.jobs.jobs import JobView
-from acclimate.tasks.labelling import answer_tables, answers, batches, comparing, learning, measurements
-from acclimate.tasks.labelling.answers import ImageAnswer, Person, Purpose
-from acclimate.tasks.labelling.batches import BatchView
+from acclimate.app.rest.models import Learning
+from acclimate.app.rest.results import Paged
+from acclimate.core.contract.answers import Draw
+from acclimate.core.learning.predictions import Prediction
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.labelling import answer_tables, answering, batches
+from acclimate.tasks.labelling.answer_tables import AnswerTableView, Keep
+from acclimate.tasks.labelling.answering import ImageAnswer
+from acclimate.tasks.labelling.batches import BatchView, Question
+from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store.queries import PAGE_SIZE, Page
-from acclimate.tasks.store.records import BatchPurpose, Draw
+from acclimate.tasks.store.records import BatchPurpose, Purpose
 
 router = new_router("labelling")
+
+_LABEL = 'A class, or null for "none of these".'
 
 
 def _person(caller: Caller, acclimate_seat: Annotated[str, Header(max_length=64)] = "") -> Person:
@@ -24,16 +32,33 @@ Who = Annotated[Person, Depends(_person)]
 
 
 class Answer(Body):
-    label: str | None = Field(description='A source class, or null for "none of these".')
+    label: str | None = Field(description=_LABEL)
 
 
-class BatchAnswer(Answer):
-    images: list[str] = Field(min_length=1, max_length=1000, description="The SHA-256 of each.")
+class Answers(Body):
+    images: list[str] = Field([], max_length=1000, description="The SHA-256 of each image that gets `label`.")
+    label: str | None = Field(None, description=_LABEL)
+    labels: dict[str, str | None] = Field({}, max_length=1000, description="Other images' labels, by SHA-256.")
+
+    @model_validator(mode="after")
+    def _has_answers(self) -> Self:
+        if not (self.images or self.labels) or bool(self.images) != ("label" in self.model_fields_set):
+            raise ValueError("give images with their label, or labels")
+        return self
+
+    @property
+    def by_hash(self) -> dict[str, str | None]:
+        return dict.fromkeys(self.images, self.label) | self.labels
+
+
+class Teaching(Answers):
+    are_look_alikes: bool = False
 
 
 class NewBatch(Body):
-    purpose: BatchPurpose | None = Field(None, description="Default: that of your unfinished batch, or else both.")
-    other_id: str | None = Field(None, description="The job to compare with.")
+    purpose: BatchPurpose | None = Field(None, description="Default: that of your unfinished batch, or else improve.")
+    other_id: str | None = Field(None, description="The version to compare with.")
+    size: int = Field(batches.SIZE, ge=1, le=100)
 
 
 class Skip(Body):
@@ -45,18 +70,80 @@ class AnswerTable(Body):
     purpose: Purpose
 
 
-class Added(BaseModel):
-    answers: int
+class ModelTable(AnswerTable, Learning):
+    pass
+
+
+class Decision(Body):
+    keep: Keep = Field(description="Whose label is taken where the two differ.")
+
+
+class PagedSearch(Paged, answering.Search):
+    pass
+
+
+@router.post("/models/{model_id}/question")
+def ask(workspace: Here, person: Who, model_id: str) -> Question:
+    """The image whose answer would teach the draft most. Nobody else is asked about it meanwhile."""
+    return batches.ask(workspace, model_id, person)
+
+
+@router.post("/models/{model_id}/answers")
+def teach(workspace: Here, person: Who, model_id: str, body: Teaching) -> Question:
+    """Give answers, and get the next question from the draft that has learnt them."""
+    return batches.answer_question(workspace, model_id, body.by_hash, person, are_look_alikes=body.are_look_alikes)
+
+
+@router.post("/models/{model_id}/skip")
+def skip(workspace: Here, person: Who, model_id: str, body: Skip) -> Question:
+    return batches.ask(workspace, model_id, person, body.image)
+
+
+@router.post("/models/{model_id}/undo")
+def undo(workspace: Here, person: Who, model_id: str) -> Question:
+    return batches.undo_question(workspace, model_id, person)
+
+
+@router.get("/models/{model_id}/answers")
+def search_answers(
+    workspace: Here, person: Who, model_id: str, search: Annotated[PagedSearch, Query()]
+) -> Page[ImageAnswer]:
+    return answering.browse(workspace, model_id, person, search, offset=search.offset, limit=search.limit)
+
+
+@router.put("/models/{model_id}/predictions/{position}/answer")
+def answer_image(workspace: Here, person: Who, model_id: str, position: Position, body: Answer) -> ImageAnswer:
+    return answering.choose(workspace, model_id, position, body.label, person)
+
+
+@router.delete("/models/{model_id}/predictions/{position}/answer", status_code=204)
+def take_back_answer(workspace: Here, person: Who, model_id: str, position: Position) -> None:
+    answering.take_back(workspace, model_id, position, person)
+
+
+@router.put("/jobs/{job_id}/predictions/{position}/answer")
+def answer_image_of_job(workspace: Here, person: Who, job_id: str, position: Position, body: Answer) -> ImageAnswer:
+    return answering.choose_in_version(workspace, job_id, position, body.label, person)
+
+
+@router.get("/models/{model_id}/predictions/{position}/look-alikes")
+def list_look_alikes(workspace: Here, model_id: str, position: Position) -> list[Prediction]:
+    return batches.look_alikes(workspace, model_id, position)
+
+
+@router.post("/models/{model_id}/batches")
+def deal_batch(workspace: Here, person: Who, model_id: str, body: NewBatch | None = None) -> BatchView:
+    return batches.deal(workspace, model_id, person, **dict(body or NewBatch()))
 
 
 @router.post("/jobs/{job_id}/batches")
-def deal_batch(workspace: Here, person: Who, job_id: str, body: NewBatch) -> BatchView:
-    return batches.deal(workspace, job_id, person, body.purpose, body.other_id)
+def deal_batch_of_job(workspace: Here, person: Who, job_id: str, body: NewBatch | None = None) -> BatchView:
+    return batches.deal(workspace, jobs.model_of(workspace, job_id), person, job_id=job_id, **dict(body or NewBatch()))
 
 
 @router.post("/batches/{batch_id}/answers")
-def answer_in_batch(workspace: Here, person: Who, batch_id: str, body: BatchAnswer) -> BatchView:
-    return batches.answer(workspace, batch_id, body.images, body.label, person)
+def answer_in_batch(workspace: Here, person: Who, batch_id: str, body: Answers) -> BatchView:
+    return batches.answer(workspace, batch_id, body.by_hash, person)
 
 
 @router.post("/batches/{batch_id}/skip")
@@ -69,32 +156,35 @@ def undo_in_batch(workspace: Here, person: Who, batch_id: str) -> BatchView:
     return batches.undo(workspace, batch_id, person)
 
 
-@router.put("/jobs/{job_id}/predictions/{position}/answer")
-def answer_image(workspace: Here, person: Who, job_id: str, position: Position, body: Answer) -> ImageAnswer:
-    return answers.give(workspace, job_id, position, body.label, person)
+@router.get("/models/{model_id}/tables")
+def list_answer_tables(workspace: Here, model_id: str) -> list[AnswerTableView]:
+    return answer_tables.browse(workspace, model_id)
 
 
-@router.post("/jobs/{job_id}/learn")
-def learn(workspace: Here, caller: Caller, job_id: str) -> JobView:
-    """The job that has all of the target's answers for training. It is queued if there is none yet."""
-    return learning.learn(workspace, job_id, caller)
+@router.post("/models/{model_id}/tables")
+def add_answer_table(workspace: Here, person: Who, model_id: str, body: ModelTable) -> AnswerTableView:
+    return answer_tables.add_to_model(workspace, model_id, body.table_id, body.purpose, person, body.new_classes)
 
 
-@router.get("/jobs/{job_id}/scores")
-def score_classes(workspace: Here, job_id: str) -> measurements.Scores:
-    return measurements.scores(workspace, job_id)
+@router.post("/models/{model_id}/tables/{answer_table_id}/decision")
+def decide_on_table(workspace: Here, model_id: str, answer_table_id: str, body: Decision) -> AnswerTableView:
+    """Let a held table count."""
+    return answer_tables.decide(workspace, model_id, answer_table_id, body.keep)
 
 
-@router.get("/jobs/{job_id}/contrast")
-def contrast_jobs(workspace: Here, job_id: str, other_id: str) -> comparing.Contrast:
-    return comparing.contrast(workspace, job_id, other_id)
+@router.delete("/models/{model_id}/tables/{answer_table_id}", status_code=204)
+def take_back_table(workspace: Here, model_id: str, answer_table_id: str) -> None:
+    answer_tables.take_back(workspace, model_id, answer_table_id)
 
 
 @router.get("/datasets/{dataset_id}/answers")
 def list_answers(
-    workspace: Here, dataset_id: str, disputed: bool = False, offset: Offset = 0, limit: Limit = PAGE_SIZE
+    workspace: Here, person: Who, dataset_id: str, disputed: bool = False, offset: Offset = 0, limit: Limit = PAGE_SIZE
 ) -> Page[ImageAnswer]:
-    return answers.browse(workspace, dataset_id, disputed=disputed, offset=offset, limit=limit)
+    """In the order in which the images were first answered."""
+    given = answering.of_target(workspace, dataset_id, person).values()
+    listed = list(filter(answering.Search(disputed=disputed).passes, given))
+    return Page(items=listed[offset : offset + limit], total=len(listed))
 
 
 @router.get("/datasets/{dataset_id}/answers.csv", response_class=Response)
@@ -105,17 +195,17 @@ def download_answers(workspace: Here, dataset_id: str, purpose: Purpose | None =
 
 
 @router.post("/datasets/{dataset_id}/answers")
-def add_answers(workspace: Here, person: Who, dataset_id: str, body: AnswerTable) -> Added:
-    return Added(answers=answer_tables.add(workspace, dataset_id, body.table_id, body.purpose, person))
+def add_answers(workspace: Here, person: Who, dataset_id: str, body: AnswerTable) -> AnswerTableView:
+    return answer_tables.add(workspace, dataset_id, body.table_id, body.purpose, person)
 
 
 @router.post("/datasets/{dataset_id}/answers/release", status_code=204)
 def release_answers(workspace: Here, dataset_id: str) -> None:
-    """Let the answers that measure train instead. They never measure again."""
-    answers.release(workspace, dataset_id)
+    """Let the answers that measure teach instead. They never measure again."""
+    answering.release(workspace, dataset_id)
 
 
 @router.delete("/datasets/{dataset_id}/answers", status_code=204)
-def withdraw_answers(workspace: Here, caller: Caller, dataset_id: str, draw: Draw) -> None:
+def withdraw_answers(workspace: Here, person: Who, dataset_id: str, draw: Draw) -> None:
     """Take back your own answers of one kind."""
-    answers.withdraw(workspace, dataset_id, draw, caller)
+    answering.withdraw(workspace, dataset_id, draw, person)

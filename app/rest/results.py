@@ -1,41 +1,42 @@
-"""What a succeeded job made."""
+"""The labels and the downloads of a version, and of a model's draft. Both have the same routes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
-from typing import Annotated
+from typing import Annotated, get_args
 
-from fastapi import Query, UploadFile
+from fastapi import Depends, Query, Response, UploadFile
 from fastapi.responses import FileResponse, StreamingResponse
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from acclimate.app.access.routing import LARGEST_INDEX, Body, Caller, Here, Limit, Offset, Position, new_router
-from acclimate.core.contract.goals import Rule
-from acclimate.core.contract.result import Figure, Precision
+from acclimate.app.access.routing import LARGEST_INDEX, Body, Here, Limit, Offset, Position, new_router
+from acclimate.core.contract.result import Figure, Precision, Scores, converted_name
+from acclimate.core.learning import assessing
+from acclimate.core.learning.predictions import Explanation, Prediction, Selection
+from acclimate.core.report.labelled import Tool
+from acclimate.core.report.writing import figures
 from acclimate.tasks.datasets.datasets import DatasetView
-from acclimate.tasks.downloads import annotations, bundle, conversions, sorted_target
-from acclimate.tasks.downloads.files import result_file
-from acclimate.tasks.jobs.jobs import JobView
-from acclimate.tasks.labelling import measurements, rules
-from acclimate.tasks.results import predictions, results
+from acclimate.tasks.downloads import archives, conversions, files, trying
+from acclimate.tasks.models import measurements, predictions, versions
+from acclimate.tasks.models.predictions import Shown
 from acclimate.tasks.store.queries import PAGE_SIZE, Page
 
 router = new_router("results", takes_uploads=True)
 
 _MEDIA_TYPES = {".csv": "text/csv", ".html": "text/html", ".json": "application/json"}
+_BYTES = "application/octet-stream"
 
 
-class PagedSelection(predictions.Selection):
+class Paged(BaseModel):
     offset: int = Field(0, ge=0, le=LARGEST_INDEX)
     limit: int = Field(PAGE_SIZE, ge=1, le=1000)
 
 
+class PagedSelection(Paged, Selection):
+    pass
+
+
 class NewConversion(Body):
     precision: Precision
-
-
-class NewRule(Body):
-    error: float = Field(gt=0, lt=1, description="The share of accepted labels that may be wrong.")
-    class_name: str | None = Field(None, description="Bound the share of this class's images that are missed instead.")
 
 
 class NewSource(Body):
@@ -43,40 +44,114 @@ class NewSource(Body):
     min_reliability: float = Field(0, ge=0, le=1)
 
 
-@router.get("/jobs/{job_id}/files/{name}", response_class=FileResponse)
-def download_file(workspace: Here, job_id: str, name: str) -> FileResponse:
-    media_type = _MEDIA_TYPES.get(PurePath(name).suffix, "application/octet-stream")
-    return FileResponse(result_file(workspace, job_id, name), filename=name, media_type=media_type)
+def _add_labels(prefix: str, opened: Callable[..., Shown]) -> None:
+    @router.get(f"{prefix}/predictions")
+    def list_predictions(
+        shown: Annotated[Shown, Depends(opened)], selection: Annotated[PagedSelection, Query()]
+    ) -> Page[Prediction]:
+        return predictions.browse(shown, selection, offset=selection.offset, limit=selection.limit)
+
+    @router.get(f"{prefix}/predictions/{{position}}")
+    def explain_prediction(shown: Annotated[Shown, Depends(opened)], position: Position) -> Explanation:
+        return predictions.explain(shown, position)
+
+    @router.get(f"{prefix}/figures")
+    def list_figures(shown: Annotated[Shown, Depends(opened)]) -> list[Figure]:
+        return figures(shown.draft)
+
+    @router.get(f"{prefix}/scores")
+    def score_classes(shown: Annotated[Shown, Depends(opened)]) -> Scores:
+        """Each class's recall and precision, and the test images behind them."""
+        return assessing.scores(shown.today)
+
+    @router.get(f"{prefix}/disagreements")
+    def list_disagreements(
+        workspace: Here,
+        shown: Annotated[Shown, Depends(opened)],
+        other_id: str,
+        offset: Offset = 0,
+        limit: Limit = PAGE_SIZE,
+    ) -> predictions.Disagreements:
+        """The images that another version labels differently."""
+        return predictions.disagreements(shown, predictions.of_version(workspace, other_id), offset=offset, limit=limit)
 
 
-@router.get("/jobs/{job_id}/bundle.zip", response_class=StreamingResponse)
-def download_bundle(workspace: Here, job_id: str) -> StreamingResponse:
-    """The model, its card, a script and a Triton repository."""
-    return _zip("bundle.zip", bundle.as_zip(workspace, job_id))
+def _add_downloads(prefix: str, named: Callable[..., Callable[[], str]]) -> None:
+    """`named` gives a function for the version's id, so that a draft is saved only once the request has been read."""
+
+    @router.get(f"{prefix}/files/{{name}}", response_class=FileResponse)
+    def download_file(workspace: Here, version: Annotated[Callable[[], str], Depends(named)], name: str) -> Response:
+        if name == files.MODEL:
+            size, content = files.model_bytes(workspace, version())
+            return _streamed(name, content, _BYTES, {"Content-Length": str(size)})
+        find = conversions.file if name in map(converted_name, get_args(Precision)) else files.result_file
+        media_type = _MEDIA_TYPES.get(PurePath(name).suffix, _BYTES)
+        return FileResponse(find(workspace, version(), name), filename=name, media_type=media_type)
+
+    @router.get(f"{prefix}/bundle.zip", response_class=StreamingResponse)
+    def download_bundle(workspace: Here, version: Annotated[Callable[[], str], Depends(named)]) -> Response:
+        """The model, its card, a script and a Triton repository."""
+        return _streamed("bundle.zip", archives.bundle_zip(workspace, version()))
+
+    @router.get(f"{prefix}/annotations/{{tool}}.zip", response_class=StreamingResponse)
+    def download_annotations(
+        workspace: Here, version: Annotated[Callable[[], str], Depends(named)], tool: Tool
+    ) -> Response:
+        """The target's images with their labels, as that tool imports them."""
+        return _streamed(f"{tool}.zip", archives.annotations_zip(workspace, version(), tool))
+
+    @router.get(f"{prefix}/sorted.zip", response_class=StreamingResponse)
+    def download_sorted(
+        workspace: Here,
+        version: Annotated[Callable[[], str], Depends(named)],
+        min_reliability: Annotated[float, Query(ge=0, le=1)] = 0,
+        unknown: bool = False,
+    ) -> Response:
+        """The target in class folders. Images marked unknown are left out or, with `unknown`, get their own folder."""
+        return _streamed("sorted.zip", archives.sorted_zip(workspace, version(), min_reliability, with_unknown=unknown))
+
+    @router.post(f"{prefix}/source")
+    def keep_as_source(
+        workspace: Here, version: Annotated[Callable[[], str], Depends(named)], body: NewSource
+    ) -> DatasetView:
+        """Keep the same images, with their labels, as a new source."""
+        return archives.as_source(workspace, version(), body.name, body.min_reliability)
+
+    @router.post(f"{prefix}/try")
+    def try_image(
+        workspace: Here, version: Annotated[Callable[[], str], Depends(named)], file: UploadFile
+    ) -> trying.Trial:
+        """Label one new image with `model.onnx`."""
+        return trying.try_image(workspace, version(), file.file)
+
+    @router.post(f"{prefix}/conversions")
+    def start_conversion(
+        workspace: Here, version: Annotated[Callable[[], str], Depends(named)], body: NewConversion
+    ) -> conversions.ConversionView:
+        """Queue an int8 or fp16 file of the model."""
+        return conversions.start(workspace, version(), body.precision)
 
 
-@router.get("/jobs/{job_id}/annotations/{tool}.zip", response_class=StreamingResponse)
-def download_annotations(workspace: Here, job_id: str, tool: annotations.Tool) -> StreamingResponse:
-    """The target's images with their labels, as that tool imports them."""
-    return _zip(f"{tool}.zip", annotations.as_zip(workspace, job_id, tool))
+def _version(workspace: Here, job_id: str) -> Shown:
+    return predictions.of_version(workspace, job_id)
 
 
-@router.get("/jobs/{job_id}/rule")
-def find_rule(workspace: Here, job_id: str, wanted: Annotated[NewRule, Query()]) -> Rule:
-    """What the rule would be, with the target's answers as they are now."""
-    return rules.finder(workspace, job_id).rule(wanted.error, wanted.class_name or None)
+def _draft(workspace: Here, model_id: str) -> Shown:
+    return predictions.of_model(workspace, model_id)
 
 
-@router.post("/jobs/{job_id}/rule")
-def choose_rule(workspace: Here, caller: Caller, job_id: str, body: NewRule) -> JobView:
-    """Queue a child job whose model has that rule."""
-    return rules.choose(workspace, job_id, body.error, body.class_name or None, caller)
+def _named_version(job_id: str) -> Callable[[], str]:
+    return lambda: job_id
 
 
-@router.post("/jobs/{job_id}/conversions")
-def start_conversion(workspace: Here, caller: Caller, job_id: str, body: NewConversion) -> conversions.ConversionView:
-    """Queue an int8 or fp16 file of the model."""
-    return conversions.start(workspace, job_id, body.precision, caller)
+def _saved_draft(workspace: Here, model_id: str) -> Callable[[], str]:
+    return lambda: versions.save(workspace, model_id)
+
+
+_add_labels("/jobs/{job_id}", _version)
+_add_labels("/models/{model_id}", _draft)
+_add_downloads("/jobs/{job_id}", _named_version)
+_add_downloads("/models/{model_id}", _saved_draft)
 
 
 @router.get("/jobs/{job_id}/conversions")
@@ -84,55 +159,19 @@ def list_conversions(workspace: Here, job_id: str) -> list[conversions.Conversio
     return conversions.browse(workspace, job_id)
 
 
-@router.get("/jobs/{job_id}/figures")
-def list_figures(workspace: Here, job_id: str) -> list[Figure]:
-    return results.figures(workspace, job_id)
+@router.get("/jobs/{job_id}/contradictions")
+def list_contradictions(workspace: Here, job_id: str, offset: Offset = 0, limit: Limit = PAGE_SIZE) -> Page[Prediction]:
+    """The labels that this version accepts, and that an answer has since changed."""
+    return predictions.contradictions(predictions.of_version(workspace, job_id), offset=offset, limit=limit)
 
 
-@router.get("/jobs/{job_id}/predictions")
-def list_predictions(
-    workspace: Here, job_id: str, selection: Annotated[PagedSelection, Query()]
-) -> Page[predictions.PredictionView]:
-    page = predictions.browse(workspace, job_id, selection, offset=selection.offset, limit=selection.limit)
-    measurements.correct(workspace, job_id, page.items)
-    return page
+@router.get("/jobs/{job_id}/contrast")
+def contrast_jobs(workspace: Here, job_id: str, other_id: str) -> measurements.Contrast:
+    return measurements.contrast(workspace, job_id, other_id)
 
 
-@router.get("/jobs/{job_id}/predictions/{position}")
-def explain_prediction(workspace: Here, job_id: str, position: Position) -> predictions.Explanation:
-    why = predictions.explain(workspace, job_id, position)
-    measurements.correct(workspace, job_id, [why.prediction, *why.target_neighbours])
-    return why
-
-
-@router.get("/jobs/{job_id}/disagreements")
-def list_disagreements(
-    workspace: Here, job_id: str, other_id: str, offset: Offset = 0, limit: Limit = PAGE_SIZE
-) -> predictions.Disagreements:
-    """The images that this job and another label differently."""
-    return predictions.disagreements(workspace, job_id, other_id, offset=offset, limit=limit)
-
-
-@router.post("/jobs/{job_id}/try")
-def try_image(workspace: Here, job_id: str, file: UploadFile) -> results.Trial:
-    """Label one new image with the job's `model.onnx`."""
-    return results.try_image(workspace, job_id, file.file)
-
-
-@router.get("/jobs/{job_id}/sorted.zip", response_class=StreamingResponse)
-def download_sorted(
-    workspace: Here, job_id: str, min_reliability: Annotated[float, Query(ge=0, le=1)] = 0, unknown: bool = False
+def _streamed(
+    name: str, content: Iterator[bytes], media_type: str = "application/zip", headers: dict[str, str] | None = None
 ) -> StreamingResponse:
-    """The target in class folders. Images marked unknown are left out or, with `unknown`, get their own folder."""
-    return _zip("sorted.zip", sorted_target.as_zip(workspace, job_id, min_reliability, with_unknown=unknown))
-
-
-@router.post("/jobs/{job_id}/source")
-def keep_as_source(workspace: Here, job_id: str, body: NewSource) -> DatasetView:
-    """Keep the same images, with their predicted labels, as a new source."""
-    return sorted_target.as_source(workspace, job_id, body.name, body.min_reliability)
-
-
-def _zip(name: str, content: Iterator[bytes]) -> StreamingResponse:
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingResponse(content, media_type="application/zip", headers=headers)
+    attachment = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(content, media_type=media_type, headers=attachment | (headers or {}))

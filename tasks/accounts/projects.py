@@ -67,14 +67,14 @@ def rename(workspace: Workspace, project_id: str, name: str) -> ProjectView:
 
 @viewers.unrestricted()
 def remove(workspace: Workspace, project_id: str) -> None:
-    """Only one with no data sets, and so no jobs. Its label tables and backbones go with it."""
+    """Only one with no data sets, and so no models. Its label tables and backbones go with it."""
     with workspace.transaction() as session:
         lock(session)
         project = find(session, ProjectRow, project_id, "project")
         if project_id == SHARED:
             raise Conflict("project_in_use", f"'{project.name}' always stays. You can take its members out.")
         if session.scalar(select(DatasetRow.id).filter_by(project_id=project_id).limit(1)):
-            raise Conflict("project_in_use", f"'{project.name}' is not empty. Delete its jobs and data sets first.")
+            raise Conflict("project_in_use", f"'{project.name}' is not empty. Delete its models and data sets first.")
         tables = select(TableRow.id).filter_by(project_id=project_id)
         session.execute(update(DatasetRow).where(DatasetRow.table_id.in_(tables)).values(table_id=None))
         for table in (TableRow, BackboneRow):

@@ -72,10 +72,14 @@ def add_stored(session: Session, images: ImageSet, name: str, kind: DatasetKind,
 
 def add_images(workspace: Workspace, images: ImageSet, name: str, kind: DatasetKind) -> DatasetView:
     """A ready data set of images that were read on this machine."""
+    dataset = DatasetRow(name=checked_name(name), kind=kind)
     with workspace.transaction() as session:
-        dataset_id = add_stored(session, images, name, kind)
-    holdings.store(workspace, dataset_id, {image.sha256: image.file for image in images.images})
-    return get(workspace, dataset_id)
+        session.add(dataset)
+    holdings.store(workspace, dataset.id, {image.sha256: image.file for image in images.images})
+    with workspace.transaction() as session:  # only now may a job use it
+        session.add(dataset)
+        dataset.snapshot_id, dataset.status, dataset.progress = snapshots.save(session, images), "ready", 1
+    return get(workspace, dataset.id)
 
 
 def get(workspace: Workspace, dataset_id: str) -> DatasetView:

@@ -6,11 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from sqlalchemy import select, update
+
 from acclimate.core.data.names import clean_path, member_name
+from acclimate.core.errors import AcclimateError
 from acclimate.tasks.store import holdings
 from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.queries import View, find
-from acclimate.tasks.store.records import TableRow
+from acclimate.tasks.store.records import DatasetRow, TableRow
 from acclimate.tasks.store.workspace import Workspace
 
 
@@ -27,8 +30,29 @@ def add(workspace: Workspace, content: IO[bytes], name: str) -> TableView:
         table = TableRow(name=clean_path(name).rpartition("/")[2], sha256=digest(folder / "table"))
         with workspace.transaction() as session:
             session.add(table)
-        holdings.store(workspace, table.id, {table.sha256: folder / "table"})
+        try:
+            holdings.store(workspace, table.id, {table.sha256: folder / "table"})
+        except AcclimateError as error:
+            if error.code == "project_full":
+                remove(workspace, table.id)
+            raise
     return TableView.model_validate(table)
+
+
+def browse(workspace: Workspace) -> list[TableView]:
+    """Newest first."""
+    with workspace.transaction() as session:
+        rows = session.scalars(select(TableRow).order_by(TableRow.created_at.desc()))
+        return [TableView.model_validate(row) for row in rows]
+
+
+def remove(workspace: Workspace, table_id: str) -> None:
+    """The labels and answers that were read from it stay, and a job keeps its own hold on a baseline."""
+    with workspace.transaction() as session:
+        table = find(session, TableRow, table_id, "label table")
+        session.execute(update(DatasetRow).filter_by(table_id=table_id).values(table_id=None))
+        session.delete(table)
+    holdings.release(workspace, table_id)
 
 
 @contextmanager

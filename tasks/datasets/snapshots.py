@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import islice
 
-from sqlalchemy import insert, select
+from sqlalchemy import Select, insert, select
 from sqlalchemy.orm import Session
 
 from acclimate.core.data.imageset import ImageRecord, ImageSet, NamedFile, Traits
@@ -42,6 +42,13 @@ def save(session: Session, images: ImageSet) -> str:
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
         session.connection().execute(insert(ImageRow), batch)
     return snapshot.id
+
+
+def paths_of(session: Session, snapshot_id: str | None, hashes: Select[str]) -> dict[str, str]:
+    """Return the hash of each of a snapshot's paths that has one of `hashes`, in the order of the paths."""
+    # If the query named the snapshot, SQLite would walk all of its rows.
+    rows = session.execute(select(ImageRow.__table__).where(ImageRow.sha256.in_(hashes)))
+    return dict(sorted((row.path, row.sha256) for row in rows if row.snapshot_id == snapshot_id))
 
 
 def traits(workspace: Workspace, snapshot_id: str) -> Traits:

@@ -1,1 +1,1 @@
-"""What is made from a result to take away: the bundle, smaller models and the sorted target."""
+"""What is made from a version to take away: its files, the bundle, smaller models and the labelled target."""

@@ -1,67 +1,79 @@
-"""A job's model in int8 or fp16. A worker makes each in a child job, which the list of jobs leaves out."""
+"""A version in int8 or fp16. A worker makes each in a job of its own, which the list of jobs leaves out."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
 from sqlalchemy import select
 
 from acclimate.core.contract.result import CONVERSION_FILE, Conversion, Precision, converted_name
-from acclimate.tasks.errors import Conflict
+from acclimate.core.learning.versions import VERSION_FILE
+from acclimate.tasks.downloads import files
+from acclimate.tasks.errors import Conflict, Damaged
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.store.queries import lock_row
+from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.records import JobRow
 from acclimate.tasks.store.workspace import Workspace
+
+MODEL_PARTS = "parts"
+"""The folder in which the job finds the parts of `model.onnx`."""
 
 
 class ConversionView(BaseModel):
     precision: Precision
     job: jobs.JobView
-    """The child job."""
+    """Its `parent_id` is the version."""
     result: Conversion | None
     file: str | None
-    """Its name among the parent's files, once it is offered."""
+    """Its name among the version's files, once it is offered."""
 
 
-def start(workspace: Workspace, job_id: str, precision: Precision, started_by: str | None = None) -> ConversionView:
+def start(workspace: Workspace, version_id: str, precision: Precision) -> ConversionView:
     """Asking twice converts once. One that failed or was cancelled runs again."""
+    parts = files.stored(workspace, version_id, files.MODEL).values()
+    inputs = {f"{MODEL_PARTS}/{number}": sha256 for number, sha256 in enumerate(parts)}
     with workspace.transaction() as session:
-        lock_row(session, JobRow, job_id)
-        parent = jobs.succeeded(session, job_id)
-        known = session.scalar(select(JobRow).filter_by(parent_id=job_id, precision=precision))
-        model, changes = {"model.onnx": parent.files["model.onnx"]}, {"precision": precision, "started_by": started_by}
-        child_id = known.id if known else jobs.add_child(session, parent, "convert", model, **changes)
+        lock(session)
+        version = jobs.version(session, version_id)
+        if VERSION_FILE in version.files:
+            inputs |= {name: sha256 for name, sha256 in version.evidence.files.items() if sha256 not in parts}
+            inputs[VERSION_FILE] = version.files[VERSION_FILE]
+        known = session.scalar(select(JobRow).filter_by(version_id=version_id, precision=precision))
+        own = {"model_id": version.model_id, "version_id": version_id, "precision": precision, "inputs": inputs}
+        job = known or JobRow(name=version.name, **own, **version.evidence.adaptation())
+        if not known:
+            jobs.add(workspace, session, job)
     if not known:
-        jobs.announce(workspace, child_id)
+        jobs.announce(workspace, job.id)
     elif known.status in ("failed", "cancelled"):
-        jobs.run_again(workspace, child_id)
-    return next(view for view in browse(workspace, job_id) if view.precision == precision)
+        jobs.run_again(workspace, job.id)
+    return next(view for view in browse(workspace, version_id) if view.precision == precision)
 
 
-def browse(workspace: Workspace, job_id: str) -> list[ConversionView]:
+def browse(workspace: Workspace, version_id: str) -> list[ConversionView]:
+    """One whose facts are damaged is listed without them."""
     views = []
-    for precision, child in _children(workspace, job_id).items():
-        stored = child.files.get(CONVERSION_FILE)
-        facts = workspace.storage.fetch(stored, CONVERSION_FILE).read_bytes() if stored else None
-        views.append(
-            ConversionView(
-                precision=precision,
-                job=jobs.get(workspace, child.id),
-                result=Conversion.model_validate_json(facts) if facts else None,
-                file=name if (name := converted_name(precision)) in child.files else None,
-            )
+    for precision, job in _jobs(workspace, version_id).items():
+        name = converted_name(precision)
+        view = ConversionView(
+            precision=precision, job=jobs.get(workspace, job.id), result=None, file=name if name in job.files else None
         )
+        with suppress(KeyError, Damaged):
+            facts = workspace.storage.fetch(job.files[CONVERSION_FILE], CONVERSION_FILE)
+            view.result = Conversion.model_validate_json(facts.read_bytes())
+        views.append(view)
     return views
 
 
-def file(workspace: Workspace, job_id: str, name: str) -> Path:
-    for child in _children(workspace, job_id).values():
-        if name in child.files:
-            return workspace.storage.fetch(child.files[name], name)
+def file(workspace: Workspace, version_id: str, name: str) -> Path:
+    for job in _jobs(workspace, version_id).values():
+        if name in job.files:
+            return workspace.storage.fetch(job.files[name], name)
     raise Conflict("not_converted", f"{name} has not been made, or was withheld because it changes too many labels.")
 
 
-def _children(workspace: Workspace, job_id: str) -> dict[Precision, JobRow]:
+def _jobs(workspace: Workspace, version_id: str) -> dict[Precision, JobRow]:
     with workspace.transaction() as session:
-        jobs.succeeded(session, job_id)
-        children = session.scalars(select(JobRow).filter_by(parent_id=job_id).order_by(JobRow.created_at))
-        return {child.precision: child for child in children if child.precision}
+        jobs.version(session, version_id)
+        rows = session.scalars(select(JobRow).filter_by(version_id=version_id).order_by(JobRow.created_at))
+        return {job.precision: job for job in rows if job.precision}

@@ -1,29 +1,90 @@
-"""The single files that users download."""
+"""A version's files. Each is made when it is first asked for, and then keeps its bytes.
 
+`model.onnx` is stored as its parts. The large ones are the evidence's own files, so they take no more room.
+"""
+
+import hashlib
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
-from acclimate.core.contract.result import PORTABLE_FILE, RESULT_FILES, Precision, converted_name
-from acclimate.tasks.downloads import conversions
+from acclimate.core.contract.result import PORTABLE_FILE, RESULT_FILES
+from acclimate.core.export.model import model_parts
+from acclimate.core.export.pieces import streamed
+from acclimate.core.export.portable import write_portable
+from acclimate.core.features.cache_limit import trim
+from acclimate.core.report.writing import WRITERS
 from acclimate.tasks.errors import NotFound
-from acclimate.tasks.results import results
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.models import drafts
+from acclimate.tasks.store import holdings
 from acclimate.tasks.store.hashes import cached
+from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.workspace import Workspace
 
+MODEL = "model.onnx"
 
-def result_file(workspace: Workspace, job_id: str, name: str) -> Path:
-    """One of `RESULT_FILES`, or a model that is made from one. On disk it is named by a hash."""
+
+def result_file(workspace: Workspace, version_id: str, name: str) -> Path:
+    """Return one of `RESULT_FILES` or the portable model, as one file on this machine."""
+    parts = _fetched(workspace, version_id, MODEL if name == PORTABLE_FILE else name)
+    key = hashlib.sha256("".join(part.name for part in parts).encode()).hexdigest()
+
+    def join(out: Path) -> None:
+        trim(workspace.cache, workspace.allowances.cache_bytes)
+        with out.open("wb") as file:
+            file.writelines(streamed(parts)[1])
+
+    def whole() -> Path:
+        return cached(workspace.cache / "graphs" / f"model-{key}.onnx", join) if parts[1:] else parts[0]
+
     if name == PORTABLE_FILE:
-        return _portable(workspace, results.stored_file(workspace, job_id, "model.onnx"))
-    if name in map(converted_name, get_args(Precision)):
-        return conversions.file(workspace, job_id, name)
+        return cached(workspace.cache / "graphs" / f"portable-{key}.onnx", lambda out: write_portable(whole(), out))
+    return whole()
+
+
+def model_bytes(workspace: Workspace, version_id: str) -> tuple[int, Iterator[bytes]]:
+    """Return the size of `model.onnx`, and its bytes. All parts are checked before the first is sent."""
+    return streamed(_fetched(workspace, version_id, MODEL))
+
+
+def stored(workspace: Workspace, version_id: str, name: str) -> dict[str, str]:
+    """Return the hash of the file, or those of its parts in their order, by the names that the version has for them."""
+
+    def among(files: dict[str, str]) -> dict[str, str]:
+        return {key: files[key] for key in sorted(files) if key.partition("/")[0] == name}
+
+    with workspace.transaction() as session:
+        found = among(jobs.version(session, version_id).files)
     if name not in RESULT_FILES:
         raise NotFound(f"file. A result has {', '.join(RESULT_FILES)} and {PORTABLE_FILE}")
-    return results.stored_file(workspace, job_id, name)
+    if found:
+        return found
+    made = _made(workspace, version_id, name)
+    with workspace.transaction() as session:
+        lock(session)
+        version = jobs.version(session, version_id)
+        if not among(version.files):  # or another request was first, and its bytes stay
+            version.files = version.files | made
+            holdings.hold(session, version_id, made.values())
+        return among(version.files)
 
 
-def _portable(workspace: Workspace, model: Path) -> Path:
-    from acclimate.core.export.portable import write_portable  # onnx takes a while to import
+def _made(workspace: Workspace, version_id: str, name: str) -> dict[str, str]:
+    draft = drafts.of_version(workspace, version_id).saved
+    with workspace.scratch_folder() as folder:
+        if name != MODEL:
+            WRITERS[name](draft, folder / name)
+            return holdings.store_named(workspace, version_id, {name: folder / name})
+        made = {}
+        for number, part in enumerate(model_parts(draft)):
+            if isinstance(part, Path):
+                made[f"{MODEL}/{number}"] = part.name  # a stored file is named by its hash
+            else:
+                (folder / "part").write_bytes(part)
+                made |= holdings.store_named(workspace, version_id, {f"{MODEL}/{number}": folder / "part"})
+        return made
 
-    return cached(workspace.cache / "graphs" / f"portable-{model.name}.onnx", partial(write_portable, model))
+
+def _fetched(workspace: Workspace, version_id: str, name: str) -> list[Path]:
+    return list(map(partial(workspace.storage.fetch, name=name), stored(workspace, version_id, name).values()))

@@ -1,54 +1,98 @@
-"""Deleting jobs and data sets, and getting their space back."""
+"""Deleting models, jobs and data sets, and getting their space back."""
 
 import shutil
+from typing import get_args
 
-from sqlalchemy import delete, select, union
+from sqlalchemy import ColumnElement, delete, exists, select, union, update
+from sqlalchemy.orm import Session
 
 from acclimate.core.data.names import counted, quoted
 from acclimate.tasks.datasets import uploads
 from acclimate.tasks.errors import Conflict
+from acclimate.tasks.jobs import jobs
 from acclimate.tasks.jobs.lifecycle import UNFINISHED
 from acclimate.tasks.store import holdings, viewers
+from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.queries import find, lock_row
 from acclimate.tasks.store.records import (
-    BackboneRow,
+    AnswerRow,
+    BatchRow,
+    DatasetKind,
     DatasetRow,
+    EvidenceRow,
     HoldingRow,
     ImageRow,
     JobRow,
+    ModelRow,
+    Owned,
     ShardRow,
     SnapshotRow,
     TableRow,
+    VersionRow,
 )
 from acclimate.tasks.store.workspace import Workspace
 
 _ROWS_AT_ONCE = 10_000
+_KINDS = get_args(DatasetKind)
 
 
 def delete_job(workspace: Workspace, job_id: str) -> None:
-    """With its predictions, reviews and converted models. Its children stay, and so do the target's answers."""
+    """Delete a job and its version. The model goes with its last one, unless someone has begun to label for it."""
     with workspace.transaction() as session:
+        lock(session)
         lock_row(session, JobRow, job_id)
-        job = find(session, JobRow, job_id, "job")
-        if job.status in UNFINISHED:
-            raise Conflict("job_unfinished", f"The job is {job.status}. Cancel it first.")
-        session.execute(delete(JobRow).filter_by(parent_id=job_id, kind="convert"))
-        session.delete(job)
+        rows = jobs.records(session, job_id)
+        lock_row(session, ModelRow, rows[0].model_id)
+        model = session.get_one(ModelRow, rows[0].model_id, populate_existing=True)
+        if isinstance(rows[0], JobRow) and rows[0].status in UNFINISHED:
+            raise Conflict("job_unfinished", f"The job is {rows[0].status}. Cancel it first.")
+        for row in rows:
+            session.delete(row)
+        for column in ("live_version", "checked_version"):
+            if getattr(model, column) == job_id:
+                setattr(model, column, None)
+        is_labelled = exists().where(AnswerRow.target_id == model.target_id) | _has(BatchRow)
+        is_unused = ~_has(JobRow) & ~_has(VersionRow) & (ModelRow.evidence_id.is_(None) | ~is_labelled)
+        session.execute(delete(ModelRow).filter_by(id=model.id).where(is_unused))
+    collect(workspace)
+
+
+def delete_model(workspace: Workspace, model_id: str) -> None:
+    """Its jobs and versions go with it. The target keeps its answers."""
+    with workspace.transaction() as session:
+        lock(session)
+        model = find(session, ModelRow, model_id, "model")
+        viewers.require_own(model.owner)
+        if session.scalar(select(JobRow.id).filter_by(model_id=model_id).where(JobRow.status.in_(UNFINISHED))):
+            raise Conflict("job_unfinished", f"A job of '{model.name}' has not ended. Cancel it first.")
+        session.delete(model)
     collect(workspace)
 
 
 def delete_dataset(workspace: Workspace, dataset_id: str) -> None:
-    users = select(JobRow).where((JobRow.source_id == dataset_id) | (JobRow.target_id == dataset_id))
+    """A model of it that has no job or version left goes with it, and so do the tables that were last read for it."""
+
+    def uses(table: type[JobRow | EvidenceRow | ModelRow]) -> ColumnElement[bool]:
+        return (table.source_id == dataset_id) | (table.target_id == dataset_id)
+
+    of_jobs, of_versions = select(JobRow.model_id), select(VersionRow.model_id).join(EvidenceRow)
+    users = union(of_jobs.where(uses(JobRow)), of_versions.where(uses(EvidenceRow)))
+    needs_it = ModelRow.id.in_(users) | (uses(ModelRow) & (_has(JobRow) | _has(VersionRow)))
     with uploads.locked(workspace), workspace.transaction() as session:
+        lock(session)
         lock_row(session, DatasetRow, dataset_id)
         dataset = find(session, DatasetRow, dataset_id, "data set")
         if dataset.status == "reading":
             raise Conflict("dataset_in_use", f"'{dataset.name}' is being read. Wait until that has ended.")
-        if jobs := session.scalars(users.where(JobRow.kind != "convert").order_by(JobRow.created_at)).all():
-            names = quoted([job.title for job in jobs])
-            message = f"'{dataset.name}' belongs to {counted(len(jobs), 'job')}: {names}. Delete its jobs first."
-            raise Conflict("dataset_in_use", message)
+        if names := session.scalars(select(ModelRow.name).where(needs_it).order_by(ModelRow.created_at)).all():
+            message = f"'{dataset.name}' belongs to {counted(len(names), 'model')}: {quoted(names)}."
+            raise Conflict("dataset_in_use", f"{message} Delete the models first, or all of their jobs and versions.")
+        session.execute(delete(ModelRow).where(uses(ModelRow)))
+        _delete_unused_evidence(session)
+        session.execute(update(TableRow).filter_by(id=dataset.table_id).values(used_with=dataset_id))
         session.delete(dataset)
+        is_needed = exists().where(DatasetRow.table_id == TableRow.id)
+        session.execute(delete(TableRow).filter_by(used_with=dataset_id).where(~is_needed))
     uploads.clear(workspace, dataset_id)
     collect(workspace)
 
@@ -56,10 +100,14 @@ def delete_dataset(workspace: Workspace, dataset_id: str) -> None:
 @viewers.unrestricted()
 def collect(workspace: Workspace) -> None:
     """Remove what no record needs any more. Whatever a crash leaves of that, the next call finds."""
-    owners = union(*(select(table.id) for table in (DatasetRow, JobRow, TableRow, BackboneRow, ShardRow)))
-    references = (DatasetRow.scanned_id, DatasetRow.snapshot_id, JobRow.source_snapshot_id, JobRow.target_snapshot_id)
+    owners = union(select(ShardRow.id), *(select(table.id) for table in Owned.__subclasses__()))
+    references = [DatasetRow.scanned_id, DatasetRow.snapshot_id]
+    references += [getattr(table, f"{kind}_snapshot_id") for table in (JobRow, EvidenceRow) for kind in _KINDS]
     used = union(*(select(column).where(column.is_not(None)) for column in references))
     folders = list(workspace.scratch.glob("*-*"))  # before the query, so that none belongs to a later attempt
+    with workspace.transaction() as session:
+        lock(session)
+        _delete_unused_evidence(session)
     with workspace.transaction() as session:
         unused = session.execute(select(SnapshotRow.id, SnapshotRow.images).where(SnapshotRow.id.not_in(used))).all()
         gone = session.scalars(select(HoldingRow.owner_id).distinct().where(HoldingRow.owner_id.not_in(owners))).all()
@@ -71,6 +119,15 @@ def collect(workspace: Workspace) -> None:
     for folder in folders:
         if folder.name.partition("-")[0] not in running:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _has(table: type[JobRow | VersionRow | BatchRow]) -> ColumnElement[bool]:
+    return exists().where(table.model_id == ModelRow.id)
+
+
+def _delete_unused_evidence(session: Session) -> None:
+    unused = (~exists().where(table.evidence_id == EvidenceRow.id) for table in (ModelRow, VersionRow))
+    session.execute(delete(EvidenceRow).where(*unused))
 
 
 def _delete_snapshot(workspace: Workspace, snapshot_id: str, images: int) -> None:

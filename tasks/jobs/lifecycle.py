@@ -2,7 +2,7 @@
 
     queued  → running     a worker claims it, which starts a new attempt
     queued  → cancelled
-    running → succeeded   its files and predictions are recorded in the same transaction
+    running → succeeded   its evidence and its version are recorded in the same transaction
     running → failed      an error, or too many crashes
     running → cancelled
     running → queued      it gave way to a smaller job, its worker stopped, or it or its process crashed
@@ -68,15 +68,18 @@ class Attempt:
 
     @contextmanager
     def transaction(self, **values: Any) -> Iterator[Session]:
+        with self.workspace.transaction() as session:
+            self.renew(session, **values)
+            yield session
+
+    def renew(self, session: Session, **values: Any) -> None:
         """Renew the heartbeat, set `values` and lock the job's row; or raise `Superseded`. All writes pass here."""
         mine = update(JobRow).where(JobRow.id == self.job_id, JobRow.status == "running", JobRow.attempt == self.number)
         if self.clock_offset is not None:
             seconds = time.monotonic() + self.clock_offset
             values |= {"seconds_run": seconds, "turns": queue.turns_in(seconds, self.workspace.allowances.turn_seconds)}
-        with self.workspace.transaction() as session:
-            if not changes(session, mine.values(heartbeat_at=now(), **values)):
-                raise Superseded
-            yield session
+        if not changes(session, mine.values(heartbeat_at=now(), **values)):
+            raise Superseded
 
     def heartbeat(self) -> None:
         with self.transaction():

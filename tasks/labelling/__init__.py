@@ -1,1 +1,1 @@
-"""A user's answers about a job's images."""
+"""Asking people about a model's images, and taking their answers and tables."""

@@ -1,32 +1,43 @@
-"""Dealing images to the people who label a target. Each has one batch at a time, and nobody else gets its images."""
+"""Dealing a model's images to the people who label it. What one person has been dealt, nobody else gets.
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+Each person has one batch at a time, and beside it one question.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from pydantic import BaseModel
-from sqlalchemy import delete, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from acclimate.core.contract.answers import Draw
 from acclimate.core.errors import AcclimateError
+from acclimate.core.learning import questions, teaching
+from acclimate.core.learning.draft import Draft
+from acclimate.core.learning.predictions import Prediction, predictions_at
 from acclimate.tasks.errors import Conflict, NotFound
-from acclimate.tasks.jobs import jobs
-from acclimate.tasks.labelling import answers, comparing, learning
-from acclimate.tasks.labelling.answers import Person
-from acclimate.tasks.results.predictions import Predictions, PredictionView
+from acclimate.tasks.labelling import answering
+from acclimate.tasks.models import drafts, measurements, models, predictions, versions
+from acclimate.tasks.models.answers import Person
+from acclimate.tasks.models.drafts import Living
 from acclimate.tasks.store.columns import now
 from acclimate.tasks.store.queries import find, lock_row
-from acclimate.tasks.store.records import AnswerRow, BatchPurpose, BatchRow, DatasetRow, Dealing, Draw, JobRow
+from acclimate.tasks.store.records import BatchPurpose, BatchRow, DatasetRow, Dealing, ModelRow, VersionRow
 from acclimate.tasks.store.workspace import Workspace
 
 SIZE = 20  # about a minute's work
 LOOK_ALIKES = 12
 KEPT_FOR = timedelta(minutes=30)
-"""After so long without an answer, a batch's images may be dealt to others."""
+"""After so long without an answer, a person's images may be dealt to others."""
+
+Labels = Mapping[str, str | None]
+"""An image's hash → the name of its class, or None for "none of these"."""
 
 
 class Dealt(BaseModel):
-    image: PredictionView
+    image: Prediction
     draw: Draw
     answered: bool
     answer: str | None
@@ -34,12 +45,13 @@ class Dealt(BaseModel):
 
 class BatchView(BaseModel):
     id: str
-    job_id: str
+    model_id: str
+    job_id: str | None
     other_id: str | None
     purpose: BatchPurpose
     classes: list[str]
     images: list[Dealt]
-    """Empty if nothing was left to ask."""
+    """It is empty if nothing was left to ask."""
     can_undo: bool
 
     @property
@@ -47,65 +59,99 @@ class BatchView(BaseModel):
         return [each for each in self.images if not each.answered]
 
 
+class Question(BaseModel):
+    image: Prediction | None
+    """It is None if nothing is left to ask."""
+    classes: list[str]
+    progress: models.Progress
+    can_undo: bool
+
+
+def ask(workspace: Workspace, model_id: str, person: Person, skipping: str | None = None) -> Question:
+    """Pick the image whose answer would teach the newest draft most. `skipping` is never asked of the person again."""
+    _, draft, given = living = drafts.of_model(workspace, model_id)
+    with workspace.transaction() as session:
+        own = _own(session, model_id, person, is_question=True)
+    skipped = _skipped(own) | dict.fromkeys(draft.evidence.rows([skipping] if skipping else []), "skipped")
+    pick = partial(_teaching, draft, 1, skipped)
+    lease = _leased(workspace, living, BatchRow(purpose="question", images=skipped, **vars(person)), pick)
+    asked = _shown(draft, [sha256 for sha256, draw in lease.images.items() if draw != "skipped"])
+    return Question(
+        image=next(iter(asked.values()), None),
+        classes=draft.names,
+        progress=models.Progress(**teaching.progress(draft, given)._asdict()),
+        can_undo=answering.can_undo(given, person),
+    )
+
+
+def answer_question(
+    workspace: Workspace, model_id: str, labels: Labels, person: Person, *, are_look_alikes: bool = False
+) -> Question:
+    """Learn from `labels`, and ask the next question. An image that was not dealt to the person counts as chosen."""
+    model, draft, _ = drafts.of_model(workspace, model_id)
+    with workspace.transaction() as session:
+        own = session.scalars(select(BatchRow.images).filter_by(model_id=model_id, **vars(person)))
+        dealt = {sha256: draw for images in own for sha256, draw in images.items()}
+    draws = _draws(labels, dealt, "look-alike" if are_look_alikes else "chosen")
+    answering.give(workspace, model, model.target_id, draft, labels, draws, person)
+    return ask(workspace, model_id, person)
+
+
+def undo_question(workspace: Workspace, model_id: str, person: Person) -> Question:
+    answering.undo(workspace, models.summary(workspace, model_id).target_id, person)
+    return ask(workspace, model_id, person)
+
+
 def deal(
-    workspace: Workspace, job_id: str, person: Person, purpose: BatchPurpose | None = None, other_id: str | None = None
+    workspace: Workspace,
+    model_id: str,
+    person: Person,
+    purpose: BatchPurpose | None = None,
+    *,
+    job_id: str | None = None,
+    other_id: str | None = None,
+    size: int = SIZE,
 ) -> BatchView:
-    """Go on with the person's unfinished batch, unless another `purpose` is asked for. `compare` needs `other_id`."""
+    """Go on with the person's unfinished batch, unless another `purpose` is asked for.
+
+    `compare` is between the versions `job_id` and `other_id`. `check` is of `job_id`, or else of the checked version.
+    """
     if (purpose == "compare") != bool(other_id):
         raise AcclimateError(
             "invalid_request", "The purpose compare needs an other_id, and no other purpose takes one."
         )
-    model = _newest(workspace, job_id)
-    differing = comparing.differing(workspace, job_id, other_id) if other_id else {}
+    model, draft, _ = living = drafts.of_model(workspace, model_id)
+    if purpose == "check":
+        job_id = job_id or model.checked_version
+    elif purpose == "compare":
+        job_id = job_id or versions.save(workspace, model_id)
     with workspace.transaction() as session:
-        job = jobs.succeeded(session, job_id)
-        lock_row(session, DatasetRow, job.target_id)
-        batch = _own(session, job, person)
-        if (
-            batch
-            and other_id == batch.other_id
-            and (batch.job_id == job_id or not other_id)
-            and purpose in (None, batch.purpose)
-            and _is_unfinished(session, batch)
-        ):
-            batch.job_id, batch.used_at = job_id, now()
+        own = _own(session, model_id, person)
+        is_alike = own and purpose in (None, own.purpose) and other_id == own.other_id
+        if own and is_alike and (own.job_id == job_id or purpose not in ("check", "compare")) and _waiting(own, draft):
+            own.used_at, own.job_id = now(), own.job_id if own.purpose == "check" else job_id
         else:
-            skipped: dict[str, Dealing] = {}
-            if batch:
-                skipped = {sha256: draw for sha256, draw in batch.images.items() if draw == "skipped"}
-                session.delete(batch)
-                session.flush()
-            batch = BatchRow(job_id=job_id, other_id=other_id, purpose=purpose or "both", **vars(person))
-            batch.images = skipped | _draw(batch.purpose, model, differing, _taken(session, job), skipped)
-            session.add(batch)
-    return _view(workspace, batch)
+            skipped, own = _skipped(own), None
+    if not own:
+        new = BatchRow(purpose=purpose or "improve", job_id=job_id, other_id=other_id, images=skipped, **vars(person))
+        own = _leased(workspace, living, new, _picker(workspace, living, new, size))
+    return _view(workspace, own)
 
 
-def current(workspace: Workspace, job_id: str, person: Person) -> BatchView | None:
+def current(workspace: Workspace, model_id: str, person: Person) -> BatchView | None:
     with workspace.transaction() as session:
-        own = _own(session, jobs.succeeded(session, job_id), person)
-    return _view(workspace, own) if own else None
+        own = _own(session, find(session, ModelRow, model_id, "model").id, person)
+    return own and _view(workspace, own)
 
 
-def answer(workspace: Workspace, batch_id: str, images: list[str], label: str | None, person: Person) -> BatchView:
-    """`images` are hashes: of the batch's, or of look-alikes. The last picked image's answer starts a new model."""
-    with workspace.transaction() as session:
-        job_id = find(session, BatchRow, batch_id, "batch").job_id
-    found = Predictions(workspace, job_id).positions(images)
+def answer(workspace: Workspace, batch_id: str, labels: Labels, person: Person) -> BatchView:
+    """An image that is not in the batch counts as a look-alike."""
     with workspace.transaction() as session:
         batch = _open(session, batch_id, person)
-        job = session.get_one(JobRow, batch.job_id)
-        answers.check_class(session, job, label)
-        if len(found) < len(set(images)):
-            raise NotFound("image")
-        draws: dict[Draw, dict[str, str | None]] = defaultdict(dict)
-        for sha256 in images:
-            draw = batch.images.get(sha256, "look-alike")
-            draws["picked" if draw == "skipped" else draw][sha256] = label
-        for draw, labels in draws.items():
-            answers.record(session, job.target_id, labels, draw, person, batch_id=batch_id)
-    view = _view(workspace, batch)
-    return _learning_if_due(workspace, view, person) if "picked" in draws else view
+    model, draft, _ = drafts.of_model(workspace, batch.model_id)
+    draws = _draws(labels, batch.images, "look-alike")
+    answering.give(workspace, model, model.target_id, draft, labels, draws, person)
+    return _view(workspace, batch)
 
 
 def skip(workspace: Workspace, batch_id: str, sha256: str, person: Person) -> BatchView:
@@ -114,118 +160,141 @@ def skip(workspace: Workspace, batch_id: str, sha256: str, person: Person) -> Ba
         if batch.images.get(sha256) != "picked":
             raise Conflict("not_skippable", "Skipping a randomly drawn image would bias the measurement.")
         batch.images = batch.images | {sha256: "skipped"}
-    view = _view(workspace, batch)
-    return _learning_if_due(workspace, view, person)
-
-
-def undo(workspace: Workspace, batch_id: str, person: Person) -> BatchView:
-    """Take back the person's last answer. A finished batch stays finished, so there only look-alikes are taken back."""
-    with workspace.transaction() as session:
-        batch = _open(session, batch_id, person)
-        if last := _undoable(session, batch):
-            session.execute(delete(AnswerRow).filter_by(batch_id=batch_id, created_at=last.created_at))
     return _view(workspace, batch)
 
 
-def look_alikes(workspace: Workspace, job_id: str, sha256: str) -> list[PredictionView]:
-    """An image's neighbours and theirs, the nearest first, that nobody has answered or been dealt."""
-    predictions, reached = Predictions(workspace, job_id), [sha256]
+def undo(workspace: Workspace, batch_id: str, person: Person) -> BatchView:
     with workspace.transaction() as session:
-        taken = _taken(session, predictions.job)
-    for near in reached:  # which grows on the way
-        if len(reached) > 3 * LOOK_ALIKES:
-            break
-        for at in predictions.positions([near]).values():
-            reached += [each for each in predictions.whole(at).evidence.target_neighbours if each not in reached]
-    return list(predictions.by_hash([each for each in reached[1:] if each not in taken]).values())[:LOOK_ALIKES]
+        batch = _open(session, batch_id, person)
+    answering.undo(workspace, models.summary(workspace, batch.model_id).target_id, person)
+    return _view(workspace, batch)
 
 
-def _draw(
-    purpose: BatchPurpose, model: Predictions, differing: Iterable[str], taken: set[str], skipped: Collection[str]
+def look_alikes(workspace: Workspace, model_id: str, position: int) -> list[Prediction]:
+    """Return an image's neighbours and theirs, the nearest first, that nobody has answered or been dealt."""
+    model, draft, _ = drafts.of_model(workspace, model_id)
+    with workspace.transaction() as session:
+        taken = _rows(draft, _taken(session, model))
+    return predictions_at(
+        draft, questions.look_alikes(draft, predictions.existing(draft, position), LOOK_ALIKES, taken)
+    )
+
+
+_Picker = Callable[[Collection[str]], dict[str, Dealing]]
+"""It returns new images by their hashes, none of which is among those that it is given."""
+
+
+def _picker(workspace: Workspace, living: Living, batch: BatchRow, size: int) -> _Picker:
+    model, draft, _ = living
+    if batch.purpose in ("check", "compare"):
+        frozen = drafts.of_version(workspace, batch.job_id) if batch.job_id else None
+        if frozen and frozen.row.evidence.target_id != model.target_id:
+            raise Conflict("other_target", "The model has later images than this version. Use one that has them.")
+        if batch.job_id and batch.other_id:
+            ours, theirs = measurements.rivals(workspace, batch.job_id, batch.other_id)
+            return partial(_testing, ours, partial(questions.ask_to_compare, ours, theirs, size), "differing")
+        checked = frozen and replace(frozen.today, goal=model.goal, tries=model.tries)
+        if not (checked and checked.check and checked.check.rule.state != "unchecked"):
+            raise Conflict("not_checking", "No check of the model's goal has begun. Start one first.")
+        return partial(_testing, checked, partial(questions.ask_to_check, checked, size), "check")
+    count = {"both": size // 2, "measure": size}.get(batch.purpose, 0)
+
+    def pick(taken: Collection[str]) -> dict[str, Dealing]:
+        tests = _testing(draft, partial(questions.ask_to_measure, draft, count), "random", taken)
+        return _teaching(draft, 0 if batch.purpose == "measure" else size - len(tests), batch.images, taken) | tests
+
+    return pick
+
+
+def _teaching(draft: Draft, count: int, skipped: Collection[str], taken: Collection[str]) -> dict[str, Dealing]:
+    rows = questions.ask(draft, count, _rows(draft, {*skipped, *taken}))
+    return dict.fromkeys(map(draft.evidence.sha256, rows), "picked")
+
+
+def _testing(
+    draft: Draft, first: Callable[[list[int]], list[int]], draw: Draw, taken: Collection[str]
 ) -> dict[str, Dealing]:
-    if purpose == "compare":
-        return dict.fromkeys(_first(SIZE, differing, taken), "differing")
-    size = len(lowest := _first(SIZE, model.unanswered("by hash"), taken))
-    random = lowest[: {"both": size // 2, "improve": 0, "measure": size}[purpose]]
-    picked = _first(size - len(random), model.unanswered("by helpfulness"), {*taken, *random, *skipped})
-    return {each: "random" if each in random else "picked" for each in picked + random}
+    return dict.fromkeys(map(draft.evidence.sha256, first(_rows(draft, taken))), draw)
 
 
-def _first(count: int, hashes: Iterable[str], but: set[str]) -> list[str]:
-    """Each once."""
-    found: list[str] = []
-    fresh = (each for each in hashes if each not in but and each not in found)
-    while len(found) < count and (sha256 := next(fresh, None)):
-        found.append(sha256)
-    return found
-
-
-def _newest(workspace: Workspace, job_id: str) -> Predictions:
+def _leased(workspace: Workspace, living: Living, new: BatchRow, pick: _Picker) -> BatchRow:
+    """Fill `new`, and put it in place of the person's last. Picking holds no lock, so it repeats after a clash."""
+    model, person, is_question = living.model, Person(new.author, new.seat), new.purpose == "question"
     with workspace.transaction() as session:
-        model = learning.newest(session, jobs.succeeded(session, job_id))
-    return Predictions(workspace, model.id)
+        taken = _taken(session, model, _own(session, model.id, person, is_question=is_question))
+    while True:
+        images = pick(taken)
+        with workspace.transaction() as session:
+            lock_row(session, DatasetRow, model.target_id)
+            find(session, ModelRow, model.id, "model")
+            old = _own(session, model.id, person, is_question=is_question)
+            if (taken := _taken(session, model, old)).isdisjoint(images):
+                if old:
+                    session.delete(old)
+                new.model_id, new.images = model.id, new.images | images
+                session.add(new)
+                return new
 
 
-def _learning_if_due(workspace: Workspace, view: BatchView, person: Person) -> BatchView:
-    if not any(each.draw == "picked" for each in view.waiting):
-        learning.learn(workspace, view.job_id, person.author)
-    return view
+def _taken(session: Session, model: ModelRow, but: BatchRow | None = None) -> set[str]:
+    """Return the images that someone has been dealt, for any model on the same target."""
+    batches = select(BatchRow.images).join(ModelRow).where(ModelRow.target_id == model.target_id)
+    dealt = session.scalars(batches.where(BatchRow.used_at > now() - KEPT_FOR, BatchRow.id != (but.id if but else "")))
+    return {sha256 for images in dealt for sha256, draw in images.items() if draw != "skipped"}
 
 
-def _taken(session: Session, job: JobRow) -> set[str]:
-    """The images that have an answer, or lie in someone's batch."""
-    batches = select(BatchRow.images).join(JobRow, JobRow.id == BatchRow.job_id).filter_by(target_id=job.target_id)
-    dealt = session.scalars(batches.where(BatchRow.used_at > now() - KEPT_FOR))
-    return {*(each for images in dealt for each in images), *session.scalars(answers.answered(job.target_id))}
-
-
-def _own(session: Session, job: JobRow, person: Person) -> BatchRow | None:
-    alike = select(JobRow.id).filter_by(target_id=job.target_id, source_snapshot_id=job.source_snapshot_id)
-    return session.scalar(select(BatchRow).filter_by(**vars(person)).where(BatchRow.job_id.in_(alike)))
+def _own(session: Session, model_id: str, person: Person, *, is_question: bool = False) -> BatchRow | None:
+    own = session.scalars(select(BatchRow).filter_by(model_id=model_id, **vars(person)))
+    return next((each for each in own if (each.purpose == "question") == is_question), None)
 
 
 def _open(session: Session, batch_id: str, person: Person) -> BatchRow:
     lock_row(session, BatchRow, batch_id)
-    batch = find(session, BatchRow, batch_id, "batch")
+    if (batch := find(session, BatchRow, batch_id, "batch")).purpose == "question":
+        raise NotFound("batch")
     if Person(batch.author, batch.seat) != person:
         raise Conflict("not_your_batch", "This batch was dealt to someone else. Ask for one of your own.")
     batch.used_at = now()
     return batch
 
 
-def _labels(session: Session, batch: BatchRow) -> dict[str, str | None]:
-    """The latest answer for each of its images that has one."""
-    given = select(AnswerRow).filter_by(target_id=session.get_one(JobRow, batch.job_id).target_id)
-    rows = session.scalars(given.where(AnswerRow.sha256.in_(batch.images)).order_by(AnswerRow.id))
-    return {row.sha256: row.label for row in rows}
+def _skipped(batch: BatchRow | None) -> dict[str, Dealing]:
+    return {sha256: draw for sha256, draw in batch.images.items() if draw == "skipped"} if batch else {}
 
 
-def _is_unfinished(session: Session, batch: BatchRow) -> bool:
-    return bool({sha256 for sha256, draw in batch.images.items() if draw != "skipped"} - _labels(session, batch).keys())
+def _waiting(batch: BatchRow, draft: Draft) -> bool:
+    return bool(draft.evidence.rows(batch.images.keys() - _skipped(batch).keys() - draft.answers.keys()))
 
 
-def _undoable(session: Session, batch: BatchRow) -> AnswerRow | None:
-    last = session.scalar(select(AnswerRow).filter_by(batch_id=batch.id).order_by(AnswerRow.id.desc()).limit(1))
-    return last if last and (last.draw == "look-alike" or _is_unfinished(session, batch)) else None
+def _draws(labels: Labels, dealt: Mapping[str, Dealing], otherwise: Draw) -> dict[str, Draw]:
+    return {key: "picked" if (draw := dealt.get(key, otherwise)) == "skipped" else draw for key in labels}
+
+
+def _rows(draft: Draft, hashes: Collection[str]) -> list[int]:
+    return [row for rows in draft.evidence.rows(sorted(hashes)).values() for row in rows.tolist()]
+
+
+def _shown(draft: Draft, hashes: Collection[str]) -> dict[str, Prediction]:
+    return {each.sha256: each for each in predictions_at(draft, (at[0] for at in draft.evidence.rows(hashes).values()))}
 
 
 def _view(workspace: Workspace, batch: BatchRow) -> BatchView:
-    model = _newest(workspace, batch.job_id)
-    images = model.by_hash(batch.images)
+    """A check shows the labels of the version that it is about, for as long as that exists."""
+    _, draft, given = drafts.of_model(workspace, batch.model_id)
     with workspace.transaction() as session:
-        labels, classes = _labels(session, batch), answers.classes_of(session, model.job)
-        can_undo = _undoable(session, batch) is not None
+        frozen = session.get(VersionRow, batch.job_id) if batch.purpose == "check" else None
+    images = _shown(drafts.of_version(workspace, frozen.id).saved if frozen else draft, batch.images)
+    names = {each.id: each.name for each in draft.classes}
+    labels = {key: names.get(each.label or "", each.label) for key in images if (each := draft.answers.get(key))}
     dealt = [
-        Dealt(image=images[sha256], draw=draw, answered=sha256 in labels, answer=labels.get(sha256))
-        for sha256, draw in batch.images.items()
-        if draw != "skipped"
+        Dealt(image=image, draw=draw, answered=sha256 in labels, answer=labels.get(sha256))
+        for sha256, image in images.items()
+        if (draw := batch.images[sha256]) != "skipped"
     ]
+    stored = {key: getattr(batch, key) for key in ("id", "model_id", "job_id", "other_id", "purpose")}
     return BatchView(
-        id=batch.id,
-        job_id=batch.job_id,
-        other_id=batch.other_id,
-        purpose=batch.purpose,
-        classes=classes,
+        **stored,
+        classes=draft.names,
         images=dealt,
-        can_undo=can_undo,
+        can_undo=answering.can_undo(given, Person(batch.author, batch.seat)),
     )

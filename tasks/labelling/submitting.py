@@ -3,20 +3,25 @@
 from collections.abc import Mapping
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
+from acclimate.core.contract.answers import standing
+from acclimate.core.contract.classes import Classes, source_classes, with_source
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.job import check_tables
+from acclimate.core.contract.job import Labels, check_tables
 from acclimate.core.contract.result import BASELINE_FILE, BASELINE_MODEL
 from acclimate.core.data.carrying import carried
 from acclimate.core.inference.baseline import is_model, read_baseline
 from acclimate.tasks.datasets import datasets, label_tables, snapshots
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.labelling import answers
-from acclimate.tasks.labelling.answer_tables import keep, read
-from acclimate.tasks.labelling.answers import Person, Purpose
-from acclimate.tasks.store import holdings
+from acclimate.tasks.labelling import answer_tables
+from acclimate.tasks.models import answers
+from acclimate.tasks.models.answers import Person
+from acclimate.tasks.store import holdings, viewers
 from acclimate.tasks.store.hashes import digest
-from acclimate.tasks.store.records import AnswerRow, DatasetRow, SnapshotRow
+from acclimate.tasks.store.installation import lock
+from acclimate.tasks.store.queries import find
+from acclimate.tasks.store.records import AnswerRow, DatasetRow, EvidenceRow, JobRow, ModelRow, Purpose, TableRow
 from acclimate.tasks.store.workspace import Workspace
 
 
@@ -32,41 +37,54 @@ def submit(
     after_id: str | None = None,
     use_answers: bool = False,
     name: str | None = None,
-    started_by: str | None = None,
+    person: Person | None = None,
 ) -> jobs.JobView:
     """Queue a job with its tables, whose rows become the target's answers unless they are a model's guesses.
 
-    After an earlier job, it also has that one's answers for training, and by default its settings.
+    After an earlier job, it adapts that job's model again, with its answers and by default with its settings.
     """
+    model, person = None, person or Person(viewers.current().account)
     if after_id:
-        target_id, use_answers = _with_earlier_answers(workspace, target_id, after_id), True
-        config = config or jobs.get(workspace, after_id).config
-    source = datasets.ready_snapshot_id(workspace, source_id, "source")
-    target = datasets.ready_snapshot_id(workspace, target_id, "target")
-    with workspace.transaction() as session:
-        classes = list(session.get_one(SnapshotRow, source).classes)
-        earlier = answers.for_training(session, target_id, source) if use_answers else {}
+        with workspace.transaction() as session:
+            after = jobs.version(session, after_id)
+            model, config = after.model, config or after.evidence.config
+    job = jobs.checked(workspace, source_id, target_id, config, name)
+    names = list(datasets.get(workspace, source_id).classes)
+    classes = with_source(model.classes, names) if model else source_classes(names)
     ids: Mapping[Purpose, str | None] = {"measure": eval_labels_id, "train": target_labels_id}
-    tables = {purpose: read(workspace, table_id, target, classes) for purpose, table_id in ids.items()}
-    training, scoring = tables["train"][0], tables["measure"][0]
+    tables = [answer_tables.read(workspace, key, purpose, target_id, classes) for purpose, key in ids.items() if key]
+    given = {table.purpose: table.by_path for table in tables}
+    training, scoring = given.get("train", {}), given.get("measure", {})
     check_tables(training, scoring)
-    job = jobs.submit(
-        workspace,
-        source_id,
-        target_id,
-        config,
-        target_labels={path: label for path, label in earlier.items() if path not in scoring} | dict(training),
-        eval_labels=scoring,
-        warnings=[warning for _, warning in tables.values() if warning],
-        name=name,
-        started_by=started_by,
-        baseline=_baseline(workspace, baseline_id, target, classes) if baseline_id else None,
-    )
-    for purpose, (labels, warning) in tables.items():
-        own = {path: label for path, label in labels.items() if purpose == "train" or path not in training}
-        if own and not warning:
-            keep(workspace, target_id, own, purpose, Person(started_by))
-    return job
+    if baseline_id:
+        job.inputs |= _baseline(workspace, baseline_id, job.target_snapshot_id, names)
+    job.warnings, job.use_answers = [table.warning for table in tables if table.warning], use_answers or bool(model)
+    with workspace.transaction() as session:
+        lock(session)
+        if model:
+            _follow(workspace, session, job, find(session, ModelRow, model.id, "model"))
+        earlier = _teaching(workspace, session, job.target_id, classes) if job.use_answers else {}
+        labels = {path: label for path, label in earlier.items() if path not in scoring} | dict(training)
+        job.target_labels, job.eval_labels = _of_source(labels, names), _of_source(scoring, names)
+        jobs.add(workspace, session, job)
+        answer_tables.keep(workspace, session, job.target_id, [each for each in tables if not each.warning], person)
+        for key in filter(None, (baseline_id, *ids.values())):
+            find(session, TableRow, key, "label table").used_with = target_id
+    return jobs.announce(workspace, job.id)
+
+
+def _of_source(labels: Labels, names: list[str]) -> Labels:
+    """A job knows only the source's classes."""
+    known = {None, *names}
+    return {path: label for path, label in labels.items() if label in known}
+
+
+def _teaching(workspace: Workspace, session: Session, target_id: str, classes: Classes) -> Labels:
+    """Return the target's answers that teach, by path."""
+    stood = standing(answers.given(workspace, session, target_id).answers, classes)
+    answered = select(AnswerRow.sha256).filter_by(target_id=target_id)
+    paths = snapshots.paths_of(session, session.get_one(DatasetRow, target_id).snapshot_id, answered)
+    return {path: stood[key].label for path, key in paths.items() if key in stood and stood[key].teaches}
 
 
 def _baseline(workspace: Workspace, table_id: str, snapshot_id: str, classes: list[str]) -> dict[str, str]:
@@ -79,24 +97,20 @@ def _baseline(workspace: Workspace, table_id: str, snapshot_id: str, classes: li
         return holdings.store_named(workspace, table_id, {BASELINE_FILE: file})
 
 
-def _with_earlier_answers(workspace: Workspace, target_id: str, job_id: str) -> str:
-    """A target that also has the images whose answers train that job's. `target_id` itself, if there are none."""
-    new = snapshots.load(workspace, datasets.ready_snapshot_id(workspace, target_id, "target"))
-    with workspace.transaction() as session:
-        job = jobs.succeeded(session, job_id)
-        given = answers.for_training(session, job.target_id, job.source_snapshot_id)
-    if not given or job.target_id == target_id:
-        return target_id
-    images, labels = carried(new, snapshots.load(workspace, job.target_snapshot_id), given)
-    name = f"{datasets.get(workspace, target_id).name[:150]}, with earlier answers"
-    with workspace.transaction() as session:
-        joined_id = datasets.add_stored(session, images, name, "target", job, session.get_one(DatasetRow, target_id))
-        hashes = {image.sha256 for image in images.images if image.path in labels}
-        is_earlier = (AnswerRow.target_id == job.target_id) & AnswerRow.sha256.in_(hashes)
-        rows = session.scalars(
-            select(AnswerRow).where(is_earlier | (AnswerRow.target_id == target_id)).order_by(AnswerRow.id)
+def _follow(workspace: Workspace, session: Session, job: JobRow, model: ModelRow) -> None:
+    """Make it a job of `model`. If answers teach that, its target becomes a copy which has their images too."""
+    job.model_id, later = model.id, find(session, DatasetRow, job.target_id, "data set")
+    viewers.project_for(model, later)
+    if model.target_id == job.target_id:
+        job.earlier = session.get_one(EvidenceRow, model.evidence_id).earlier
+    elif taught := _teaching(workspace, session, model.target_id, model.classes):
+        new, old = (snapshots.load(workspace, str(each.snapshot_id)) for each in (later, model.target))
+        images = carried(new, old, taught)[0]
+        own = {image.sha256 for image in new.images}
+        earlier = {image.path: image.sha256 for image in images.images if image.sha256 not in own}
+        job.target_id = datasets.add_stored(
+            session, images, f"{later.name[:150]}, with earlier answers", "target", model
         )
-        kept = ("sha256", "label", "draw", "released", "author", "seat", "created_at")
-        session.add_all([AnswerRow(target_id=joined_id, **{key: getattr(row, key) for key in kept}) for row in rows])
-        jobs.succeeded(session, job_id)  # while it exists, so does its target
-    return joined_id
+        job.target_snapshot_id, job.earlier = str(session.get_one(DatasetRow, job.target_id).snapshot_id), list(earlier)
+        answers.copy(session, model.target_id, job.target_id, {*own, *earlier.values()}, set(earlier.values()))
+        answers.copy(session, later.id, job.target_id, None, ())

@@ -11,18 +11,22 @@ from sqlalchemy.orm import Session
 from acclimate.tasks.store.records import (
     BackboneRow,
     DatasetRow,
+    EvidenceRow,
     HoldingRow,
     ImageRow,
     JobRow,
+    ModelRow,
     ShardRow,
     SnapshotRow,
     TableRow,
+    VersionRow,
 )
 from acclimate.tasks.store.storage import THREADS
 from acclimate.tasks.store.workspace import Workspace
 
 _AT_ONCE = 500
 _UPLOAD = "Upload the same file again: that mends it wherever it is used."
+_RESTORE = "Restore it from a backup, or start a new job."
 _NOTHING = "Nothing is lost: a job that needs it makes it again."
 
 
@@ -66,9 +70,17 @@ def _files(session: Session, owner_id: str, sha256: str) -> Iterator[tuple[str, 
         paths = session.scalars(select(ImageRow.path).filter_by(snapshot_id=snapshot_id, sha256=sha256))
         files = dict.fromkeys(paths, sha256) | session.get_one(SnapshotRow, snapshot_id).tables
         yield f"Data set '{dataset.name}'", files, _UPLOAD
+    if version := session.get(VersionRow, owner_id):
+        holder = f"Version {version.number} of '{version.model.name}' ({version.id})"
+        yield holder, {name.partition("/")[0]: each for name, each in version.files.items() if each == sha256}, _RESTORE
+    if evidence := session.get(EvidenceRow, owner_id):
+        users = select(VersionRow.model_id).filter_by(evidence_id=owner_id)
+        uses = (ModelRow.evidence_id == owner_id) | ModelRow.id.in_(users)
+        holder = f"The evidence of '{session.scalar(select(ModelRow.name).where(uses))}'"
+        yield from ((holder, each, _RESTORE) for each in (evidence.files, evidence.old_files or {}))
     elif job := session.get(JobRow, owner_id):
         holder = f"Job '{job.title}' ({job.id})"
-        yield holder, job.files, "Restore it from a backup, or start a new job."
+        yield holder, job.files, _RESTORE
         yield holder, job.inputs, "Restore it from a backup, or upload it again if you gave it."
         yield holder, {f"checkpoint {name}": each for name, each in job.checkpoints.items()}, _NOTHING
     elif table := session.get(TableRow, owner_id):

@@ -97,9 +97,11 @@ def _unreachable(why: str) -> Unreachable:
 def migrate(engine: Engine) -> None:
     """Of two processes that start at once, one waits and then finds nothing to do."""
     with explained(), engine.begin() as connection:
+        connection.detach()  # so that its settings end with it
         # SQLite's driver begins no transaction for DDL, so a crash would leave half of the tables.
         if engine.dialect.name == "sqlite":
-            waiting = ["PRAGMA busy_timeout = 600000", "BEGIN IMMEDIATE", f"PRAGMA busy_timeout = {LOCK_SECONDS}000"]
+            # It alters a table by copying it, and dropping the old one must not cascade.
+            waiting = ["PRAGMA foreign_keys = OFF", "PRAGMA busy_timeout = 600000", "BEGIN IMMEDIATE"]
         else:
             waiting = ["SET LOCAL lock_timeout = 0", f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"]
         for statement in waiting:

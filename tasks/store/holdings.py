@@ -10,27 +10,58 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import bindparam, delete, func, insert, select, union, update
 from sqlalchemy.orm import Session
 
+from acclimate.core.errors import AcclimateError
+from acclimate.tasks.store import viewers
 from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.installation import lock
-from acclimate.tasks.store.records import HoldingRow
+from acclimate.tasks.store.records import BackboneRow, DatasetRow, HoldingRow, Owned, ShardRow, TableRow
 from acclimate.tasks.store.storage import THREADS
 from acclimate.tasks.store.workspace import Workspace
 
 _AT_ONCE = 500
 
 
-def hold(session: Session, owner_id: str, hashes: Iterable[str]) -> None:
-    """Within the transaction that shows them still to be stored."""
+def hold(session: Session, owner_id: str, hashes: Iterable[str], sizes: Mapping[str, int] | None = None) -> None:
+    """Call it within the transaction that shows them still to be stored. Only new files need their `sizes`."""
     lock(session)
     for batch in _batches(hashes):
         held = session.scalars(
             select(HoldingRow.sha256).filter_by(owner_id=owner_id).where(HoldingRow.sha256.in_(batch))
         )
         if new := batch - set(held):
-            session.execute(insert(HoldingRow), [{"owner_id": owner_id, "sha256": sha256} for sha256 in new])
+            weighed = select(HoldingRow.sha256, func.max(HoldingRow.size)).where(HoldingRow.sha256.in_(new))
+            known = sizes or dict(session.execute(weighed.group_by(HoldingRow.sha256)).all())
+            rows = [{"owner_id": owner_id, "sha256": sha256, "size": known.get(sha256)} for sha256 in new]
+            session.execute(insert(HoldingRow), rows)
+
+
+def require_room(workspace: Workspace, session: Session, project_id: str, more: int = 0) -> None:
+    """A project's files count in full, whoever else has them, so its limit tells nothing of other projects."""
+    owners = [select(table.id).filter_by(project_id=project_id) for table in Owned.__subclasses__()]
+    shards = select(ShardRow.id).join(DatasetRow, DatasetRow.id == ShardRow.dataset_id).filter_by(project_id=project_id)
+    held = select(HoldingRow.sha256, HoldingRow.size).where(HoldingRow.owner_id.in_(union(*owners, shards))).distinct()
+    used, limit = session.scalar(select(func.sum(held.subquery().c.size))) or 0, workspace.allowances.project_bytes
+    if used + more > limit:
+        raise AcclimateError(
+            "project_full",
+            f"The project would store {used + more:,} bytes, and its limit is {limit:,}. Delete old models or data "
+            "sets, or have ACCLIMATE_PROJECT_BYTES raised.",
+        )
+
+
+@viewers.unrestricted()
+def weigh(workspace: Workspace) -> None:
+    """Record the sizes of the files that an earlier release stored."""
+    with workspace.transaction() as session:
+        unweighed = session.scalars(select(HoldingRow.sha256).filter_by(size=None).distinct()).all()
+    change = update(HoldingRow).where(HoldingRow.sha256 == bindparam("file")).values(size=bindparam("bytes"))
+    for batch in _batches(unweighed):
+        sizes = [{"file": sha256, "bytes": workspace.storage.size(sha256)} for sha256 in batch]
+        with workspace.transaction() as session:
+            session.connection().execute(change, sizes)
 
 
 def store(
@@ -42,13 +73,24 @@ def store(
 ) -> None:
     """Keep `files`, given by their hashes, for an owner whose row exists. `attempt` may repeat each step."""
 
+    sizes = {sha256: file.stat().st_size for sha256, file in files.items()}
+
+    def admit() -> None:
+        """Only uploads are refused here, so that no finished work is lost."""
+        with workspace.transaction() as session:
+            for table in (DatasetRow, TableRow, BackboneRow):
+                if upload := session.get(table, owner_id):
+                    held = set(session.scalars(select(HoldingRow.sha256).filter_by(owner_id=owner_id)))
+                    require_room(workspace, session, upload.project_id, sum(map(sizes.__getitem__, {*sizes} - held)))
+
     def record(hashes: Iterable[str]) -> None:
         with workspace.transaction() as session:
-            hold(session, owner_id, hashes)
+            hold(session, owner_id, hashes, sizes)
 
     def put(sha256: str) -> None:
         attempt(workspace.storage.put, files[sha256], sha256)
 
+    attempt(admit)
     done = 0
     with ThreadPoolExecutor(THREADS) as pool:
         for batch in _batches(files):  # so that no transaction keeps the lock for long

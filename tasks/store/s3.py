@@ -36,7 +36,9 @@ class WatchedS3(S3FileSystem):
 
     def __init__(self, config_kwargs: dict[str, Any] | None = None, max_concurrency: int = 1, **options: Any) -> None:
         # Waiting for a free connection would count as silence, so their number has no limit.
-        config = {"retries": {"mode": "standard"}, "max_pool_connections": 0} | (config_kwargs or {})
+        config = {"retries": {"mode": "standard"}, "max_pool_connections": 0}
+        # A write carries its MD5, and Cloudflare R2 refuses a second checksum beside that.
+        config |= {"request_checksum_calculation": "when_required"} | (config_kwargs or {})
         super().__init__(config_kwargs=config, max_concurrency=max_concurrency, **options)
 
     async def _call_s3(self, method: str, *others: Any, **arguments: Any) -> Any:

@@ -58,6 +58,12 @@ class Storage:
             )
         raise Damaged(sha256, name)
 
+    def size(self, sha256: str) -> int:
+        """It is 0 for a missing file."""
+        with self._explained(), suppress(FileNotFoundError):
+            return int(self._files.size(self._key(sha256)))
+        return 0
+
     def is_intact(self, sha256: str, scratch: Path) -> bool:
         """Read the stored file itself, whatever is known of it or of a copy."""
         try:

@@ -16,7 +16,7 @@ from sqlalchemy.orm import ORMExecuteState, Session, with_loader_criteria
 from sqlalchemy.orm.interfaces import ORMOption
 
 from acclimate.tasks.errors import Conflict, Forbidden, NotFound
-from acclimate.tasks.store.records import SHARED, BatchRow, DatasetRow, ImageRow, JobRow, Owned, ReviewRow
+from acclimate.tasks.store.records import SHARED, BatchRow, DatasetRow, EvidenceRow, ImageRow, JobRow, ModelRow, Owned
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Viewer:
         return tuple(key for key in self.projects if self.chosen in (None, key))
 
     def owns(self, owner: str | None) -> bool:
-        return self.is_admin or owner in (None, self.account)
+        """Work with no owner is the administrators'. Where there are no accounts, everyone is one."""
+        return self.is_admin or (owner is not None and owner == self.account)
 
 
 NOBODY = Viewer()
@@ -95,7 +96,8 @@ def require_admin() -> None:
 
 def require_own(owner: str | None) -> None:
     if (viewer := _viewer.get(_unnamed)) and not viewer.owns(owner):
-        raise Forbidden("not_yours", f"Only its owner, {owner}, or an administrator may do that.")
+        who = f"Only its owner, {owner}, or" if owner else "It has no owner, so only"
+        raise Forbidden("not_yours", f"{who} an administrator may do that.")
 
 
 @event.listens_for(Session, "do_orm_execute")
@@ -108,7 +110,7 @@ def _hide_other_projects(query: ORMExecuteState) -> None:
 def _keep_ownership(session: Session, *_: object) -> None:
     for row in session.new:
         if isinstance(row, Owned):
-            row.project_id, row.owner = row.project_id or project_for(), current().account
+            row.project_id, row.owner = row.project_id or project_for(), row.owner or current().account
     for row in session.deleted:
         if isinstance(row, Owned):
             require_own(row.owner)
@@ -124,11 +126,11 @@ def _criteria(projects: tuple[str, ...]) -> list[ORMOption]:
 
     snapshots = union(
         *(visible(DatasetRow, column) for column in ("scanned_id", "snapshot_id")),
-        *(visible(JobRow, column) for column in ("source_snapshot_id", "target_snapshot_id")),
+        *(visible(table, f"{kind}_snapshot_id") for table in (JobRow, EvidenceRow) for kind in ("source", "target")),
     )
     rules = [
         *((table, table.project_id.in_(projects)) for table in Owned.__subclasses__()),
-        *((table, table.job_id.in_(visible(JobRow, "id"))) for table in (ReviewRow, BatchRow)),
+        (BatchRow, BatchRow.model_id.in_(visible(ModelRow, "id"))),
         (ImageRow, ImageRow.snapshot_id.in_(snapshots)),
     ]
     return [with_loader_criteria(*rule, include_aliases=True, propagate_to_loaders=False) for rule in rules]

@@ -14,6 +14,7 @@ from acclimate.tasks.store import database, installation
 from acclimate.tasks.store.allowances import Allowances
 from acclimate.tasks.store.broker import Broker
 from acclimate.tasks.store.outage import Outage
+from acclimate.tasks.store.records import SHARED
 from acclimate.tasks.store.storage import Storage
 
 
@@ -43,6 +44,10 @@ class Workspace:
         with self.transaction() as session:
             self.id = installation.identify(session, self.storage)
         self.broker = Broker(broker_url or f"sqla+{database.sqlite_url(self.home / 'queue.db')}", self.id)
+
+    def cache_of(self, project_id: str) -> Path:
+        """Projects share no features, or a job that ends early would tell that another has the same images."""
+        return self.cache if project_id == SHARED else self.cache / "features" / f"project-{project_id}"
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:

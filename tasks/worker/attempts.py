@@ -23,7 +23,7 @@ from acclimate.core.features.cache_limit import cache_in_use
 from acclimate.tasks.errors import Problem, Unreachable, explain
 from acclimate.tasks.jobs import queue
 from acclimate.tasks.jobs.lifecycle import Attempt, Superseded
-from acclimate.tasks.results.publishing import publish
+from acclimate.tasks.models.publishing import publish
 from acclimate.tasks.store.records import EpochRow, JobRow, WorkerRow
 from acclimate.tasks.worker import job_folder, training_process
 from acclimate.tasks.worker.sharing import Sharing
@@ -73,8 +73,8 @@ class Runner:
                 cache_in_use(workspace.cache, workspace.allowances.cache_bytes),
                 workspace.scratch_folder(f"{attempt.job_id}-") as folder,
             ):
-                job = self._retrying(job_folder.prepare, attempt, folder, self._raise_if_stopped)
-                if cause := self._watch(job, folder):
+                job, row = self._retrying(job_folder.prepare, attempt, folder, self._raise_if_stopped)
+                if cause := self._watch(job, row, folder):
                     log.warning("job=%s was cut short: %s", attempt.job_id, cause)
                     self._retrying(attempt.crash, cause)
                 else:
@@ -116,10 +116,14 @@ class Runner:
                 raise _Stopping
             self._keeps_worker_until = time.monotonic() + POLL_SECONDS
 
-    def _watch(self, job: Job, folder: Path) -> str | None:
+    def _watch(self, job: Job, row: JobRow, folder: Path) -> str | None:
         """Run the job's process. Return the cause if it crashed."""
         attempt, allowances = self._attempt, self._attempt.workspace.allowances
-        started = training_process.running(training_process.train, attempt.job_id, folder, attempt.workspace.cache, job)
+        if row.precision:
+            started = training_process.running(training_process.convert, row.id, folder, row.precision, job.target)
+        else:
+            cache = attempt.workspace.cache_of(row.project_id)
+            started = training_process.running(training_process.train, row.id, folder, cache, job)
         with ExitStack() as stack:
             try:
                 process, pipe = stack.enter_context(started)

@@ -49,9 +49,10 @@ class Helper:
                 workspace.scratch_folder(f"{job_id}-") as folder,
             ):
                 with workspace.transaction() as session:
-                    inputs = session.get_one(JobRow, job_id).inputs
-                job_folder.copy_in(workspace, backbones.weights_among(inputs), folder)
-                with training_process.running(training_process.embed, job_id, folder, workspace.cache) as (_, pipe):
+                    job = session.get_one(JobRow, job_id)
+                job_folder.copy_in(workspace, backbones.weights_among(job.inputs), folder)
+                cache = workspace.cache_of(job.project_id)
+                with training_process.running(training_process.embed, job_id, folder, cache) as (_, pipe):
                     for shard in self._offers(job_id):
                         key = shard.key
                         self._embed(shard, pipe)

@@ -28,7 +28,7 @@ _TAKEN_FOLDER = "taken"
 _QUEUED_AT_ONCE = 2000
 
 
-def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) -> Job:
+def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) -> tuple[Job, JobRow]:
     """`on_image` hears whether each had to be downloaded, and may raise to stop the rest."""
     workspace = attempt.workspace
     with workspace.transaction() as session:
@@ -36,9 +36,9 @@ def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) ->
         labels, checkpoints = (row.target_labels, row.eval_labels), row.checkpoints
         names = row.source.name, row.target.name
     source, target = (snapshots.load(workspace, key) for key in (row.source_snapshot_id, row.target_snapshot_id))
-    config, answers = backbones.within(Path(), row.config), row.settle_answers or {}
+    config = backbones.within(Path(), row.config)
     baseline = next((Path(name) for name in row.inputs if name in (BASELINE_FILE, BASELINE_MODEL)), None)
-    job = Job(source, target, config, *labels, row.kind, Path(), answers, row.precision, row.warnings or (), baseline)
+    job = Job(source, target, config, *labels, row.warnings or (), baseline, row.earlier or ())
     for images, name in zip((source, target), names, strict=True):
         fetch_images(workspace, images.images, f"the data set '{name}'", on_image)
     copy_in(workspace, row.inputs, folder)
@@ -47,7 +47,7 @@ def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) ->
             copy_in(workspace, {name: sha256}, folder / RESTORED_FOLDER)
     for name in (OUT_FOLDER, SAVED_FOLDER, _TAKEN_FOLDER):
         (folder / name).mkdir(exist_ok=True)
-    return job
+    return job, row
 
 
 def fetch_images(

@@ -51,6 +51,7 @@ class Sharing:
     def _plan(self) -> None:
         with self._attempt.transaction() as session:
             job, needs_gpu = session.get_one(JobRow, self._attempt.job_id), self._order.needs_gpu
+            self._cache = self._workspace.cache_of(job.project_id)
             free = roster.count_free(session, needs_gpu=needs_gpu)
         dataset_id = job.source_id if self._source.issuperset(self._missing) else job.target_id
         self._pending = shards.plan(self._workspace, dataset_id, self._order, self._missing)
@@ -67,7 +68,7 @@ class Sharing:
         try:
             for folder in self._order.folders:
                 sha256 = shard.files[folder]
-                with written_aside(self._workspace.cache / folder / f"{sha256}{SUFFIX}") as aside:
+                with written_aside(self._cache / folder / f"{sha256}{SUFFIX}") as aside:
                     shutil.copyfile(self._workspace.storage.fetch(sha256), aside)
         except Damaged:
             shards.discard(self._workspace, shard.id)

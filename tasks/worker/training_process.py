@@ -19,9 +19,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from acclimate.core.contract.job import Job
-from acclimate.core.contract.goals import Rule
-from acclimate.core.contract.result import RULE_FILE
+from acclimate.core.contract.result import Precision
 from acclimate.core.contract.shards import Handout, Order
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.learning.evidence import Evidence
+from acclimate.core.learning.versions import VERSION_FILE, load_version
+from acclimate.tasks.downloads.conversions import MODEL_PARTS
 from acclimate.tasks.errors import explain
 from acclimate.tasks.worker.job_folder import OUT_FOLDER, RESTORED_FOLDER, SAVED_FOLDER
 from acclimate.tasks.worker.logs import start_logging
@@ -61,18 +64,23 @@ def running(
 
 def train(pipe: Connection, cache: Path, job: Job) -> None:
     """It imports here, so that the worker needs no torch, and a broken one is reported like any other failure."""
-    from acclimate.core.export.conversion import convert
     from acclimate.core.pipeline.job import run_job
-    from acclimate.core.pipeline.ruling import apply_rule
     from acclimate.core.training.checkpoints import Checkpoints
 
-    if job.kind == "rule":
-        apply_rule(job.parent, Rule.model_validate_json((job.parent / RULE_FILE).read_bytes()), Path(OUT_FOLDER))
-    elif job.kind == "convert" and job.precision:
-        convert(job.parent / "model.onnx", job.precision, job.target, Path(OUT_FOLDER), pipe.send)
-    else:
-        checkpoints = Checkpoints(Path(RESTORED_FOLDER), Path(SAVED_FOLDER))
-        run_job(job, Path(OUT_FOLDER), cache, pipe.send, checkpoints, _Worker(pipe))
+    checkpoints = Checkpoints(Path(RESTORED_FOLDER), Path(SAVED_FOLDER))
+    run_job(job, Path(OUT_FOLDER), cache, pipe.send, checkpoints, _Worker(pipe))
+
+
+def convert(pipe: Connection, precision: Precision, target: ImageSet) -> None:
+    """The folder holds the version's files and its evidence. An earlier release's result has only its model."""
+    from acclimate.core.export import conversion
+
+    model, saved = Path("model.onnx"), Path(VERSION_FILE)
+    if not model.exists():
+        with model.open("wb") as file:
+            file.writelines(part.read_bytes() for part in sorted(Path(MODEL_PARTS).iterdir()))
+    version = load_version(saved, Evidence(Path)) if saved.exists() else None
+    conversion.convert(model, precision, target, Path(OUT_FOLDER), pipe.send, version)
 
 
 def embed(pipe: Connection, cache: Path) -> None:

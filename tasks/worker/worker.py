@@ -9,7 +9,7 @@ from celery.signals import setup_logging, worker_shutting_down
 
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.jobs import cleanup, lifecycle, queue, roster
-from acclimate.tasks.store import broker
+from acclimate.tasks.store import broker, holdings
 from acclimate.tasks.store.workspace import Workspace
 from acclimate.tasks.worker.attempts import Runner
 from acclimate.tasks.worker.helping import Helper
@@ -67,6 +67,10 @@ def work(workspace: Workspace, *, needs_gpu: bool = False) -> None:
         elif (shard := helper.first_offered()) and shard.job_id:
             workspace.broker.call_helpers(shard.job_id, 1, gpu=shard.needs_gpu)
 
+    def tidy() -> None:
+        cleanup.collect(workspace)
+        holdings.weigh(workspace)
+
     worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     setup_logging.connect(lambda **_: None, weak=False)  # so that Celery leaves the log's form alone
     # Threads, since a prefork child may not start processes, and each job has its own anyway.
@@ -80,7 +84,7 @@ def work(workspace: Workspace, *, needs_gpu: bool = False) -> None:
         without_gossip=True,
         without_heartbeat=True,
     )
-    for action, seconds in ((sweep, SWEEP_SECONDS), (lambda: cleanup.collect(workspace), CLEANUP_SECONDS)):
+    for action, seconds in ((sweep, SWEEP_SECONDS), (tidy, CLEANUP_SECONDS)):
         threading.Thread(target=_repeat, args=[action, seconds, stopping], daemon=True).start()
     log.info("Worker %s waits for jobs, on %s", me.name, me.device)
     try:

@@ -49,10 +49,14 @@ def finished_job(server, domains):
 
 
 @pytest.fixture(scope="session")
-def new_job(server, archives, tmp_path_factory):
-    """Runs a job, by default on a target of its own with 90 varied images and no answers."""
-    folder = write_domain(tmp_path_factory.mktemp("fog") / "fog", per_class=30, seed=3, haze=25, noise=3)
-    larger = archives | {"target": Path(shutil.make_archive(folder, "zip", folder))}
+def fog_folder(tmp_path_factory):
+    return write_domain(tmp_path_factory.mktemp("fog") / "fog", per_class=50, seed=3, haze=25, noise=1.5)
+
+
+@pytest.fixture(scope="session")
+def new_job(server, archives, fog_folder):
+    """Runs a job, by default on a target of its own with 150 varied images and no answers."""
+    larger = archives | {"target": Path(shutil.make_archive(fog_folder, "zip", fog_folder))}
 
     def run(server=server, **request):
         ids = {} if "target_id" in request else server.add_domains(larger)
@@ -61,6 +65,12 @@ def new_job(server, archives, tmp_path_factory):
         return job
 
     return run
+
+
+@pytest.fixture(scope="session")
+def fog_job(new_job):
+    """A finished job on a target of its own. Tests label it only in copies of the home."""
+    return new_job()
 
 
 @pytest.fixture(scope="session")

@@ -33,12 +33,12 @@ def copy_home(original, home):
 class Server:
     """`acclimate serve` on a free port. `url` is its address, and `api` an HTTP client below /api/v1."""
 
-    def __init__(self, home, folder, **settings):
-        self.home = home
+    def __init__(self, home, folder, *flags, **settings):
+        self.home, self._command = home, [ACCLIMATE, "serve", "--port", "0", *flags]
         self._options = {"cwd": folder, "env": environment(home, **settings)}
 
     def __enter__(self):
-        self.process = subprocess.Popen([ACCLIMATE, "serve", "--port", "0"], stdout=subprocess.PIPE, **self._options)
+        self.process = subprocess.Popen(self._command, stdout=subprocess.PIPE, **self._options)
         self.url = re.search(r"http://\S+", self.process.stdout.readline().decode())[0]
         self.api = httpx.Client(base_url=f"{self.url}/api/v1", timeout=120, trust_env=False)
         return self

@@ -1,13 +1,15 @@
-"""The short form of `tests/faults.py`."""
+"""The short form of `tests/faults.py`. `test_worker.py` kills a whole server on SQLite, and `test_models.py` a web process."""
 
 from tests import faults
 
 
 def test_jobs_on_a_cluster_outlive_every_kind_of_kill(tmp_path, postgresql, redis, seaweed):
-    servers = {"database": postgresql, "broker": redis, "storage": seaweed}
-    kills = faults.run(tmp_path, servers, job_count=2, kills=5, seed=0, shared_kills=2)
-    assert set(kills) == {*faults.KINDS, "helper while sharing", "owner's process while sharing"}
+    servers, kinds = {"database": postgresql, "broker": redis, "storage": seaweed}, ("training", "broker", "database")
+    shared = ("helper", "owner's process")
+    kills = faults.run(tmp_path, servers, 1, kinds, seed=0, shared_kinds=shared, silence=5, names=("first", "second"))
+    assert set(kills) == {*kinds, "helper while sharing", "owner's process while sharing"}
 
 
-def test_jobs_on_sqlite_outlive_every_kind_of_kill(tmp_path):
-    assert set(faults.run(tmp_path, {}, job_count=2, kills=5, seed=0)) == set(faults.KINDS)
+def test_a_job_on_sqlite_outlives_its_worker_and_its_messages(tmp_path):
+    kinds = ("worker", "broker")
+    assert set(faults.run(tmp_path, {}, 1, kinds, seed=0, silence=5, names=("first",))) == set(kinds)

@@ -13,7 +13,7 @@ from sqlalchemy import update
 from acclimate.app.server import build
 from acclimate.tasks.accounts import accounts, credentials, projects
 from acclimate.tasks.store import viewers
-from acclimate.tasks.store.records import SHARED, DatasetRow, JobRow
+from acclimate.tasks.store.records import SHARED, DatasetRow, EvidenceRow, JobRow, ModelRow, VersionRow
 from acclimate.tasks.store.workspace import Workspace
 from tests.app.routes import routes
 from tests.app.running import copy_home
@@ -26,12 +26,22 @@ VALUES = {
     **dict.fromkeys(("password", "old_password"), PASSWORD),
     **{"name": "model.onnx", "tool": "fiftyone", "label": "red", "draw": "chosen", "precision": "int8", "error": 0.1},
     **{"kind": "source", "purpose": "train", "path": "a.png", "paths": '["a.png"]', "size": 20, "sizes": {}},
-    **{"image": "0" * 64, "images": ["0" * 64]},
+    **{"image": "0" * 64, "images": ["0" * 64], "new_name": "pink", "into": "green", "keep": "table"},
 }
 """For what a route requires, besides ids."""
 DATASETS = {"uploads": "upload_id", "layout": "source_id"}
 """The data set for a route with that word in its path. Others get the target."""
-OTHER_VALUES = {"/jobs/{job_id}/reviews": {"kind": "improve"}, "/jobs/{job_id}/batches": {"purpose": "compare"}}
+OTHER_VALUES = {
+    **{f"{owner}/batches": {"purpose": "compare"} for owner in ("/jobs/{job_id}", "/models/{model_id}")},
+    **{
+        f"{owner}/answers": {"images": ["0" * 64], "label": "red"}
+        for owner in ("/batches/{batch_id}", "/models/{model_id}")
+    },
+    **{
+        route: {"error": 0.1}
+        for route in ("/jobs/{job_id}/rule", "/models/{model_id}/goal", "/models/{model_id}/check")
+    },
+}
 
 
 class Member(TestClient):
@@ -50,6 +60,7 @@ class Member(TestClient):
         """One of each kind, by the names that routes give them."""
         job = self.json("PATCH", f"/jobs/{job_id}", json={"name": name})
         self.json("PATCH", f"/datasets/{job['target_id']}", json={"name": name})
+        model = f"/models/{self.json('PATCH', '/models/' + job['model_id'], json={'name': name})['id']}"
         image = self.json("GET", f"/jobs/{job_id}/predictions/0")["prediction"]
         self.json("PUT", f"/jobs/{job_id}/predictions/0/answer", json={"label": "red"})
         table = {"file": (f"{name}.csv", f"path,label\n{image['path']},red\n".encode())}
@@ -57,14 +68,18 @@ class Member(TestClient):
         self.json("POST", f"/uploads/{upload_id}/files", data={"paths": VALUES["paths"]}, files={"files": b"1"})
         files = [("files", (file.name, file.read_bytes())) for file in weights.iterdir()]
         tables = "table_id", "target_labels_id", "eval_labels_id", "baseline_id"
+        table_id = self.json("POST", "/tables", files=table)["id"]
         return {
+            "model_id": job["model_id"],
+            "answer_table_id": self.json("POST", f"{model}/tables", json={"table_id": table_id, "purpose": "train"})[
+                "id"
+            ],
             **dict.fromkeys(("job_id", "other_id", "after_id", "parent_id"), job_id),
             **dict.fromkeys(("dataset_id", "target_id"), job["target_id"]),
-            **dict.fromkeys(tables, self.json("POST", "/tables", files=table)["id"]),
+            **dict.fromkeys(tables, table_id),
             **{"source_id": job["source_id"], "upload_id": upload_id, "sha256": image["sha256"]},
             "project_id": job["project_id"],
             "backbone_id": self.json("POST", "/backbones", files=files)["id"],
-            "review_id": self.json("POST", f"/jobs/{job_id}/reviews", json={"kind": "improve"})["id"],
             "batch_id": self.json("POST", f"/jobs/{job_id}/batches", json={})["id"],
             "token_id": self.json("POST", "/tokens", json={"name": name})["id"],
         }
@@ -78,8 +93,9 @@ class Team:
         self.workspace = workspace = Workspace(home)
         other = projects.add(workspace, "Other").id
         with workspace.transaction() as session:
-            moved = eves_job["id"], eves_job["source_id"], eves_job["target_id"]
-            for table in (JobRow, DatasetRow):
+            moved = [eves_job[key] for key in ("id", "source_id", "target_id", "model_id")]
+            moved.append(session.get_one(VersionRow, eves_job["id"]).evidence_id)
+            for table in (JobRow, DatasetRow, ModelRow, VersionRow, EvidenceRow):
                 session.execute(update(table).where(table.id.in_(moved)).values(project_id=other))
         accounts.add(workspace, "ada", PASSWORD)
         accounts.add(workspace, "eve", PASSWORD, other)
@@ -102,14 +118,9 @@ class Team:
         return self.secrets.findall(response.content.decode("latin-1"))
 
 
-@pytest.fixture(scope="module")
-def eves_job(new_job):
-    return new_job()
-
-
 @pytest.fixture
-def team(tmp_path, server, finished_job, eves_job, monkeypatch):
-    team = Team(tmp_path, server.home, finished_job, eves_job)
+def team(tmp_path, server, finished_job, fog_job, monkeypatch):
+    team = Team(tmp_path, server.home, finished_job, fog_job)
     monkeypatch.setattr(viewers, "_unnamed", viewers.NOBODY)  # as in `acclimate serve`
     return team
 
@@ -176,13 +187,14 @@ def test_no_rest_route_reaches_or_changes_another_project(team):
                 operation.send(eve, swapped(team.eves, name, ids), name) for ids in (team.adas, team.missing)
             )
             assert (real.status_code, real.text) == (missing.status_code, missing.text), (operation, name)
-            is_filter = name == "parent_id" and real.json()["total"] == 0
+            is_filter = operation.path == f"{API}/jobs" and real.json().get("total") == 0
             assert real.status_code in (403, 404) or is_filter, (operation, name, real.text)
         if operation.ids:
             assert not team.leaks(operation.send(eve, team.adas)), operation
     job = {key: team.eves[key] for key in ("source_id", "target_id")}
     backbone = {"backbone": f"uploaded/{team.adas['backbone_id']}"}
     assert eve.post("/jobs", json=job | {"config": backbone}).status_code == 404
+    assert eve.patch(f"/models/{team.eves['model_id']}", json={"live_version": team.adas["job_id"]}).status_code == 404
     assert eve.get("/jobs", headers={"Acclimate-Project": SHARED}).status_code == 404
     assert team.state() == before
 
@@ -195,7 +207,8 @@ def test_no_rest_route_reaches_or_changes_another_project(team):
     # The same requests do reach Ada's things for Ada. What deletes comes last, and a part before its whole.
     def order(operation):
         ends_something = operation.method == "DELETE" or operation.path.endswith("/batches")
-        return ends_something, operation.method == "DELETE", "/projects/" in operation.path, -operation.path.count("/")
+        depth, is_model = operation.path.count("/"), operation.path.endswith("{model_id}")
+        return ends_something, operation.method == "DELETE", "/projects/" in operation.path, -depth, is_model
 
     for operation in sorted(walk, key=order):
         for name in operation.ids if operation.method != "DELETE" else operation.ids[:1]:
@@ -205,6 +218,9 @@ def test_no_rest_route_reaches_or_changes_another_project(team):
                 ada.json(
                     "POST", f"/uploads/{ids['upload_id']}/files", data={"paths": VALUES["paths"]}, files={"files": b"1"}
                 )
+            if operation.method == "DELETE" and "table_id" in operation.path:  # it may have gone with its data
+                table = {"file": ("new.csv", b"path,label\nred/5.png,blue")}
+                ids["table_id"] = ada.json("POST", "/tables", files=table)["id"]
             response = operation.send(ada, ids, name)
             code = response.json()["code"] if response.is_error else None
             is_unknown_image = code == "not_found" and "images" in dict(operation.fields)
@@ -221,10 +237,9 @@ def events(config):
         job = dict.fromkeys(("id", "a", "b", "after"), ids["job_id"])
         return job | {"source": ids["source_id"], "target": ids["target_id"], "image": 0}
 
-    def drawing(page, number):
+    def drawing(number):
         def send(member, ids):
-            values = address(ids) | ({"id": ids["review_id"]} if page == "review" else {})
-            body = {"component_id": number, "fn_name": "draw", "session_hash": "s", "data": values}
+            body = {"component_id": number, "fn_name": "draw", "session_hash": "s", "data": address(ids)}
             return member.post("http://testserver/gradio_api/component_server", json=body)
 
         return send
@@ -249,7 +264,7 @@ def events(config):
         for number in contents["components"]:
             if functions := components.get(number, {}).get("props", {}).get("server_fns"):
                 assert functions == ["draw"]
-                yield (page, "draw"), drawing(page, number)
+                yield (page, "draw"), drawing(number)
         for dependency in config["dependencies"]:
             if dependency["backend_fn"] and dependency["id"] in contents["dependencies"]:
                 yield (page, dependency["api_name"].rstrip("_0123456789")), event(dependency)
@@ -306,6 +321,9 @@ def test_gradios_other_routes_are_closed_or_show_nobodys_work(team):
 def test_deleting_ones_own_work_leaves_all_of_another_projects(team):
     """Eve's source has the same images as Ada's."""
     before = {line for line in team.state() if team.secrets.search(line)}
+    with team.workspace.transaction() as session, viewers.unrestricted():
+        for table in (JobRow, VersionRow, DatasetRow):
+            session.execute(update(table).filter_by(project_id=team.eves["project_id"]).values(owner="eve"))
     for route in ("jobs/{job_id}", "datasets/{source_id}", "datasets/{target_id}", "uploads/{upload_id}"):
         team.eve.json("DELETE", route.format(**team.eves))
     team.ada.json("DELETE", f"/projects/{team.eves['project_id']}")
@@ -314,6 +332,15 @@ def test_deleting_ones_own_work_leaves_all_of_another_projects(team):
     image = team.ada.json("GET", f"/datasets/{team.adas['source_id']}/images")["items"][0]
     assert team.ada.get(f"/thumbnails/{image['sha256']}").status_code == 200
     assert team.eve.post("/uploads", json={"name": "New", "kind": "source"}).json()["code"] == "no_project"
+
+
+def test_projects_share_no_cached_features_or_thumbnails(team):
+    """Either would answer sooner for an image that another project has."""
+    assert len({team.workspace.cache_of(ids["project_id"]) for ids in (team.adas, team.eves)}) == 2
+    image = team.ada.json("GET", f"/datasets/{team.adas['source_id']}/images")["items"][0]["sha256"]
+    for member in (team.ada, team.eve):
+        member.get(f"/thumbnails/{image}").raise_for_status()
+    assert len(list(team.workspace.cache.glob(f"thumbnails/*/{image}*.jpg"))) == 2
 
 
 def test_members_share_work_but_only_its_owner_or_an_administrator_ends_it(team):
@@ -328,7 +355,16 @@ def test_members_share_work_but_only_its_owner_or_an_administrator_ends_it(team)
     for job in (hers, own):
         ada.json("POST", f"/jobs/{job['id']}/cancel")
     before = team.state()
-    for route in (f"jobs/{hers['id']}", "backbones/{backbone_id}", "uploads/{upload_id}", "datasets/{upload_id}"):
+    for route in (
+        f"jobs/{hers['id']}",
+        f"models/{hers['model_id']}",
+        "jobs/{job_id}",
+        "tables/{table_id}",
+        "models/{model_id}/tables/{answer_table_id}",
+        "backbones/{backbone_id}",
+        "uploads/{upload_id}",
+        "datasets/{upload_id}",
+    ):
         refused.append(eve.delete(route.format(**adas)))
     assert {(each.status_code, each.json()["code"]) for each in refused} == {(403, "not_yours")}
     assert team.state() == before

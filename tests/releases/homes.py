@@ -23,9 +23,9 @@ NAME, PASSWORD = "ada", "a long phrase"
 
 def shown(server):
     """The answers that a later release must give too."""
-    routes = ["/datasets", "/jobs"]
+    routes = ["/datasets", "/jobs", "/models"]
     for job in server.get("/jobs")["items"]:
-        parts = ("epochs", "predictions", "predictions/0", "reviews", "conversions", "scores")
+        parts = ("epochs", "predictions", "predictions/0", "conversions", "scores")
         routes += [f"/jobs/{job['id']}/{part}" for part in parts if job["status"] == "succeeded"]
         routes.append(f"/datasets/{job['target_id']}/answers")
     return {route: server.get(route) for route in routes}
@@ -36,12 +36,10 @@ def file_hashes(server, job_id):
     return {name: hashlib.sha256(response.content).hexdigest() for name, response in files.items()}
 
 
-def answer(server, job_id, kind, **options):
-    review = server.post(f"/jobs/{job_id}/reviews", json={"kind": kind, **options})
-    for image in (question["image"] for question in review["questions"]):
-        label = {"label": image["path"].split("/")[0]}
-        server.api.put(f"/reviews/{review['id']}/answers/{image['position']}", json=label).raise_for_status()
-    return review["id"]
+def answer(server, job_id, purpose):
+    batch = server.post(f"/jobs/{job_id}/batches", json={"purpose": purpose, "size": 12})
+    labels = {each["image"]["sha256"]: each["image"]["path"].split("/")[0] for each in batch["images"]}
+    server.post(f"/batches/{batch['id']}/answers", json={"labels": labels})
 
 
 def stop_half_way(server, request):
@@ -53,20 +51,19 @@ def stop_half_way(server, request):
 
 
 def fill(server, folder):
-    """Make a job on an uploaded backbone, with answers, a settling that is not applied yet, and a child with a rule."""
+    """Make a job on an uploaded backbone, with answers, some of which no version has learnt, and a version with a rule."""
     write_transformer(folder / "weights")
     files = [("files", (file.name, file.read_bytes())) for file in (folder / "weights").iterdir()]
     config = QUICK | {"backbone": server.post("/backbones", files=files)["backbone"]}
     domains = write_domain(folder / "source", 8, seed=1), write_domain(folder / "target", 8, seed=3, haze=150)
     ids = server.add_domains({each.name: Path(shutil.make_archive(each, "zip", each)) for each in domains})
     job_id = server.outcome(server.post("/jobs", json=ids | {"config": config})["id"])["id"]
-    answer(server, job_id, "check", size=12)
-    settling = answer(server, job_id, "settle")
-    server.outcome(server.post(f"/jobs/{job_id}/rule", json={"error": 0.3})["id"])
+    for purpose in ("measure", "improve"):
+        answer(server, job_id, purpose)
+    server.post(f"/jobs/{job_id}/rule", json={"error": 0.3})
     stopped = stop_half_way(server, ids | {"config": config | {"steps": 200}})
     return {
         "job": job_id,
-        "settling": settling,
         "stopped": stopped,
         "files": file_hashes(server, job_id),
         "shown": shown(server),

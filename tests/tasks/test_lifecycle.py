@@ -2,21 +2,22 @@ import errno
 from dataclasses import replace
 
 import pytest
+from sqlalchemy import select
 
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.result import PREDICTIONS_FILE
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.downloads.files import result_file
 from acclimate.tasks.errors import Conflict, Problem, explain
 from acclimate.tasks.jobs import jobs, lifecycle
-from acclimate.tasks.results.publishing import publish
-from acclimate.tasks.store.records import JobRow
+from acclimate.tasks.models import models, publishing
+from acclimate.tasks.models.publishing import publish
+from acclimate.tasks.store.records import EvidenceRow, HoldingRow, VersionRow
 from acclimate.tasks.worker.watchdog import Watchdog
 
 
-def stored_files(workspace, job):
+def recorded(workspace):
     with workspace.transaction() as session:
-        return session.get_one(JobRow, job.id).files
+        return [*session.scalars(select(VersionRow.id)), *session.scalars(select(EvidenceRow.id))]
 
 
 def test_a_repeated_message_starts_nothing(workspace, job):
@@ -40,7 +41,9 @@ def test_a_worker_that_wakes_too_late_writes_nothing(workspace, job, result_fold
     ):
         with pytest.raises(lifecycle.Superseded):
             write()
-    assert (jobs.get(workspace, job.id).status, stored_files(workspace, job)) == ("running", {})
+    assert (jobs.get(workspace, job.id).status, recorded(workspace)) == ("running", [])
+    with workspace.transaction() as session:
+        assert not session.scalar(select(HoldingRow).filter_by(owner_id=job.id))
 
 
 def test_a_job_that_keeps_crashing_fails_with_the_cause(workspace, job):
@@ -64,13 +67,14 @@ def test_a_succeeded_job_stays_so(workspace, done):
     assert jobs.get(workspace, done).verdict == "uncertain"
 
 
-def test_a_result_appears_whole_or_not_at_all(workspace, job, result_folder):
-    file = result_folder / PREDICTIONS_FILE
-    line = file.read_text().splitlines()[0]
-    file.write_text(f"{line}\n" * 2500 + "cut short")
-    with pytest.raises(ValueError):
+def test_a_result_appears_whole_or_not_at_all(workspace, job, result_folder, monkeypatch):
+    def die(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(publishing, "move", die)  # the last step
+    with pytest.raises(KeyboardInterrupt):
         publish(lifecycle.claim(workspace, job.id), result_folder)
-    assert stored_files(workspace, job) == {}
+    assert recorded(workspace) == [] and not models.get(workspace, job.model_id).is_adapted
     with pytest.raises(Conflict):
         result_file(workspace, job.id, "model.onnx")
 

@@ -13,7 +13,7 @@ from acclimate.tasks.datasets.thumbnails import thumbnail
 from acclimate.tasks.errors import Damaged, Unreachable
 from acclimate.tasks.store import checking, hashes, holdings, outage, remote
 from acclimate.tasks.store.hashes import digest
-from acclimate.tasks.store.records import JobRow, ShardRow, TableRow
+from acclimate.tasks.store.records import JobRow, ShardRow, TableRow, VersionRow
 from acclimate.tasks.store.storage import Storage
 from acclimate.tasks.store.workspace import Workspace
 
@@ -99,7 +99,7 @@ def test_the_check_names_each_damaged_file_as_users_know_it(workspace, job, done
         shard = {"key": "k", "needs_gpu": False, "order": {}, "position": 0, "images": [], "files": files}
         session.add(shard := ShardRow(dataset_id=job.target_id, **shard))
         row = session.get_one(JobRow, done)
-        row.checkpoints, report = {"state": row.files["report.json"]}, row.files["report.json"]
+        row.checkpoints = {"state": (report := session.get_one(VersionRow, done).files["version.npz"])}
         others = report, files["clean"], session.get_one(TableRow, table.id).sha256
         holdings.hold(session, job.target_id, ["0" * 64])  # as while it is being stored
     holdings.store_named(workspace, shard.id, {"clean": tmp_path / "features"})
@@ -113,7 +113,7 @@ def test_the_check_names_each_damaged_file_as_users_know_it(workspace, job, done
         ("Data set 'field'", image.path),
         ("Data set 'field'", "shard 1 of its features"),
         (f"Job 'studio → field' ({done})", "checkpoint state"),
-        (f"Job 'studio → field' ({done})", "report.json"),
+        (f"Version 1 of 'studio → field' ({done})", "version.npz"),
     ]
 
 
@@ -142,6 +142,7 @@ def refusing(tmp_path):
 
         def do_PUT(self):
             self.rfile.read(int(self.headers["Content-Length"]))
+            answering.headers = [name.lower() for name in self.headers]
             self.answer(server.status, server.body)
 
         do_POST = do_PUT
@@ -188,6 +189,11 @@ def test_a_full_bucket_is_no_outage_to_sit_out(refusing, monkeypatch):
     assert failure(storage) == "storage_full"
     refusing(500, "", answers_reads=False)
     assert failure(storage) == failure(storage) == "storage_unreachable"
+
+
+def test_a_write_carries_one_checksum_since_r2_refuses_two(refusing):
+    refusing(200, "").put(Path(__file__), SHA256)
+    assert [name for name in refusing.headers if "md5" in name or "checksum" in name] == ["content-md5"]
 
 
 def test_a_refusal_within_a_bulk_delete_is_raised(refusing):

@@ -13,7 +13,7 @@ from sqlalchemy import delete
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.downloads.files import result_file
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.results import predictions
+from acclimate.tasks.models import predictions
 from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.records import Base, JobRow
 from acclimate.tasks.store.storage import Storage
@@ -69,6 +69,7 @@ def test_a_newer_releases_database_is_left_alone(workspace, database_url):
 def test_a_backup_restored_elsewhere_shows_every_job_and_model(request, tmp_path, workspace, database_url, done):
     elsewhere, restored_url = tmp_path / "elsewhere", None
     elsewhere.mkdir()
+    result_file(workspace, done, "model.onnx")
     if database_url:
         server = request.getfixturevalue("postgresql")
         restored_url, dump = server.new_url(), tmp_path / "records.dump"
@@ -80,14 +81,14 @@ def test_a_backup_restored_elsewhere_shows_every_job_and_model(request, tmp_path
     shutil.copytree(workspace.home / "storage", elsewhere / "storage")
     before = (
         jobs.browse(workspace),
-        predictions.browse(workspace, done),
+        predictions.browse(predictions.of_version(workspace, done)),
         digest(result_file(workspace, done, "model.onnx")),
     )
     shutil.rmtree(workspace.home)
 
     restored = Workspace(elsewhere, database_url=restored_url)
     model = digest(result_file(restored, done, "model.onnx"))
-    assert (jobs.browse(restored), predictions.browse(restored, done), model) == before
+    assert (jobs.browse(restored), predictions.browse(predictions.of_version(restored, done)), model) == before
 
 
 def test_an_object_store_serves_another_machine(tmp_path, seaweed):

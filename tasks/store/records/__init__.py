@@ -10,15 +10,7 @@ from acclimate.tasks.store.records.accounts import (
     Owned,
     ProjectRow,
 )
-from acclimate.tasks.store.records.answers import (
-    AnswerRow,
-    BatchPurpose,
-    BatchRow,
-    Dealing,
-    Draw,
-    ReviewKind,
-    ReviewRow,
-)
+from acclimate.tasks.store.records.answers import AnswerRow, AnswerTableRow, BatchPurpose, BatchRow, Dealing, Purpose
 from acclimate.tasks.store.records.base import Base
 from acclimate.tasks.store.records.datasets import (
     BackboneRow,
@@ -32,13 +24,14 @@ from acclimate.tasks.store.records.datasets import (
 )
 from acclimate.tasks.store.records.installation import HoldingRow, InstallationRow, WorkerRow
 from acclimate.tasks.store.records.jobs import EpochRow, JobRow, JobStatus
-from acclimate.tasks.store.records.predictions import PredictionRow
+from acclimate.tasks.store.records.models import EvidenceRow, ModelRow, OldPredictionRow, VersionRow
 from acclimate.tasks.store.records.shards import ShardRow
 
 __all__ = [
     "SHARED",
     "AccountRow",
     "AnswerRow",
+    "AnswerTableRow",
     "BackboneRow",
     "Base",
     "BatchPurpose",
@@ -49,8 +42,8 @@ __all__ = [
     "DatasetRow",
     "DatasetStatus",
     "Dealing",
-    "Draw",
     "EpochRow",
+    "EvidenceRow",
     "HoldingRow",
     "ImageRow",
     "InstallationRow",
@@ -58,14 +51,15 @@ __all__ = [
     "JobStatus",
     "LoginAttemptRow",
     "MemberRow",
+    "ModelRow",
+    "OldPredictionRow",
     "Owned",
     "PartRow",
-    "PredictionRow",
     "ProjectRow",
-    "ReviewKind",
-    "ReviewRow",
+    "Purpose",
     "ShardRow",
     "SnapshotRow",
     "TableRow",
+    "VersionRow",
     "WorkerRow",
 ]

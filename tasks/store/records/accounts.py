@@ -41,7 +41,7 @@ class Owned(Entity):
 
     project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"), nullable=True)  # SQLite adds no other kind
     owner: Mapped[str | None] = mapped_column(ForeignKey("accounts.name"))
-    """None if it was made with no login or by release 0.1.0, or its account is gone. Then it is every member's."""
+    """None if it was made with no login or by release 0.1.0, or its account is gone."""
 
 
 class CredentialRow(Entity):

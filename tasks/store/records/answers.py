@@ -6,39 +6,44 @@ from typing import Literal
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
+from acclimate.core.contract.answers import Draw
 from acclimate.tasks.store.columns import Document, now
-from acclimate.tasks.store.records.base import SHA256, WORD, Base, Entity
+from acclimate.tasks.store.records.base import ID, SHA256, WORD, Base, Entity
 
-ReviewKind = Literal["settle", "check", "improve"]
-Draw = Literal["random", "scoring", "picked", "differing", "look-alike", "chosen", "table"]
-"""How an answer's image came to be asked about. `scoring` and `table` are rows of the two kinds of table."""
 Dealing = Draw | Literal["skipped"]
-BatchPurpose = Literal["both", "improve", "measure", "compare"]
-
-
-class ReviewRow(Entity):
-    __tablename__ = "reviews"
-
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
-    kind: Mapped[ReviewKind] = mapped_column(WORD)
-    questions: Mapped[list[int]] = mapped_column(Document(list[int]))
-    """Positions of the images to ask about, in order. Empty for `improve`, where the user picks."""
-    child_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"))
+BatchPurpose = Literal["both", "improve", "measure", "check", "compare"]
+Purpose = Literal["train", "measure"]
 
 
 class BatchRow(Entity):
-    """The images that one person was last dealt."""
+    """The images that one person was last dealt, or the one question that they were last asked."""
 
     __tablename__ = "batches"
 
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
-    other_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
-    purpose: Mapped[BatchPurpose] = mapped_column(WORD)
+    model_id: Mapped[str] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"))
+    job_id: Mapped[str | None] = mapped_column(ID)
+    other_id: Mapped[str | None] = mapped_column(ID)
+    """The versions that it was dealt for. It outlives both."""
+    purpose: Mapped[BatchPurpose | Literal["question"]] = mapped_column(WORD)
     author: Mapped[str | None]
     seat: Mapped[str]
     images: Mapped[dict[str, Dealing]] = mapped_column(Document(dict[str, Dealing]))
     """By SHA-256, in the order of asking."""
     used_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class AnswerTableRow(Entity):
+    """A table whose rows were given as a target's answers."""
+
+    __tablename__ = "answer_tables"
+
+    target_id: Mapped[str] = mapped_column(ForeignKey("datasets.id", ondelete="CASCADE"))
+    name: Mapped[str]
+    purpose: Mapped[Purpose] = mapped_column(WORD)
+    author: Mapped[str | None]
+    seat: Mapped[str]
+    held: Mapped[dict[str, str | None] | None] = mapped_column(Document(dict[str, str | None]))
+    """Its labels by SHA-256, while it waits for a decision and counts for nothing."""
 
 
 class AnswerRow(Base):
@@ -51,12 +56,11 @@ class AnswerRow(Base):
     target_id: Mapped[str] = mapped_column(ForeignKey("datasets.id", ondelete="CASCADE"))
     sha256: Mapped[str] = mapped_column(SHA256)
     label: Mapped[str | None]
+    """The id of a class."""
     draw: Mapped[Draw] = mapped_column(WORD)
     released: Mapped[bool] = mapped_column(default=False)
     author: Mapped[str | None]
     seat: Mapped[str]
     created_at: Mapped[datetime]
-    batch_id: Mapped[str | None] = mapped_column(ForeignKey("batches.id", ondelete="SET NULL"), index=True)
-    review_id: Mapped[str | None] = mapped_column(ForeignKey("reviews.id", ondelete="SET NULL"), index=True)
-    position: Mapped[int | None]
-    """Of the image in that review's job."""
+    predicted: Mapped[str | None]
+    table_id: Mapped[str | None] = mapped_column(ForeignKey("answer_tables.id", ondelete="CASCADE"), index=True)

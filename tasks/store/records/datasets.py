@@ -10,7 +10,7 @@ from acclimate.core.data.reading import Reading
 from acclimate.tasks.errors import Problem
 from acclimate.tasks.store.columns import Document
 from acclimate.tasks.store.records.accounts import Owned
-from acclimate.tasks.store.records.base import SHA256, WORD, Base, Entity
+from acclimate.tasks.store.records.base import ID, SHA256, WORD, Base, Entity
 
 DatasetKind = Literal["source", "target"]
 DatasetStatus = Literal["receiving", "reading", "ambiguous", "ready"]
@@ -47,6 +47,8 @@ class TableRow(Owned):
 
     name: Mapped[str]
     sha256: Mapped[str] = mapped_column(SHA256)
+    used_with: Mapped[str | None] = mapped_column(ID)
+    """The data set that it was last read for. It is deleted with that."""
 
 
 class BackboneRow(Owned):

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from sqlalchemy import BigInteger
 from sqlalchemy.orm import Mapped, mapped_column
 
 from acclimate.tasks.store.records.base import ID, SHA256, Base, Entity
@@ -16,12 +17,14 @@ class InstallationRow(Entity):
 
 
 class HoldingRow(Base):
-    """A stored file stays for as long as a data set, job, table or backbone holds it."""
+    """A stored file stays for as long as any record holds it."""
 
     __tablename__ = "holdings"
 
     owner_id: Mapped[str] = mapped_column(ID, primary_key=True)
     sha256: Mapped[str] = mapped_column(SHA256, primary_key=True, index=True)
+    size: Mapped[int | None] = mapped_column(BigInteger)
+    """In bytes. It is None until a worker has weighed a file that an earlier release stored."""
 
 
 class WorkerRow(Entity):

@@ -3,40 +3,35 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.job import Labels, Epoch, JobKind
-from acclimate.core.contract.goals import Accuracy
-from acclimate.core.contract.result import JobWarning, Precision, Verdict
+from acclimate.core.contract.job import Epoch, Labels
+from acclimate.core.contract.result import JobWarning, Precision
 from acclimate.tasks.errors import Problem
 from acclimate.tasks.store.columns import Document, now
 from acclimate.tasks.store.records.accounts import Owned
 from acclimate.tasks.store.records.base import ID, WORD, Base
-from acclimate.tasks.store.records.datasets import DatasetRow
+from acclimate.tasks.store.records.models import Adaptation, ModelRow
 
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
-class JobRow(Owned):
+class JobRow(Adaptation, Owned):
+    """One run on a worker. It adapts or, if it has a `precision`, converts a version."""
+
     __tablename__ = "jobs"
 
-    kind: Mapped[JobKind] = mapped_column(WORD, server_default="adapt")
+    model_id: Mapped[str] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"), index=True)
     name: Mapped[str | None]
-    source_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"))
-    target_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"))
-    source_snapshot_id: Mapped[str] = mapped_column(ForeignKey("snapshots.id"))
-    target_snapshot_id: Mapped[str] = mapped_column(ForeignKey("snapshots.id"))
-    config: Mapped[JobConfig] = mapped_column(Document(JobConfig))
     target_labels: Mapped[Labels] = mapped_column(Document(Labels), default=dict, deferred=True)
     eval_labels: Mapped[Labels] = mapped_column(Document(Labels), default=dict, deferred=True)
-    settle_answers: Mapped[Labels | None] = mapped_column(Document(Labels))
+    use_answers: Mapped[bool] = mapped_column(server_default=false())
+    """Whether its result learns from all of the target's answers, and not only from its own tables."""
     warnings: Mapped[list[JobWarning] | None] = mapped_column(Document(list[JobWarning]))
     """About its inputs."""
-    parent_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)
+    version_id: Mapped[str | None] = mapped_column(ForeignKey("versions.id", ondelete="CASCADE"))
     precision: Mapped[Precision | None] = mapped_column(WORD)
-    """What a `convert` job makes of its parent's model."""
     inputs: Mapped[dict[str, str]] = mapped_column(Document(dict[str, str]), default=dict)
     """Path in the job's folder → SHA-256, for what it needs besides images."""
     needs_gpu: Mapped[bool] = mapped_column(default=False)
@@ -65,16 +60,13 @@ class JobRow(Owned):
 
     error: Mapped[Problem | None] = mapped_column(Document(Problem))
     files: Mapped[dict[str, str]] = mapped_column(Document(dict[str, str]), default=dict)
-    """Name → SHA-256."""
-    verdict: Mapped[Verdict | None] = mapped_column(WORD)
-    estimated_accuracy: Mapped[Accuracy | None] = mapped_column(Document(Accuracy))
+    """Name → SHA-256, of what a conversion made."""
 
-    source: Mapped[DatasetRow] = relationship(foreign_keys=[source_id])
-    target: Mapped[DatasetRow] = relationship(foreign_keys=[target_id])
+    model: Mapped[ModelRow] = relationship()
 
     @property
     def title(self) -> str:
-        return self.name or f"{self.source.name} → {self.target.name}"
+        return self.name or self.model.name
 
 
 class EpochRow(Base):

@@ -1,11 +1,12 @@
 """On the shared server, so each test undoes its damage."""
 
 import errno
-import hashlib
+import json
 import os
 import resource
+import sqlite3
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import psutil
 import pytest
@@ -29,8 +30,10 @@ def files_limited(server, size):
 
 
 def test_a_cut_model_is_named_and_never_sent(server, finished_job, model_file, target_folder):
-    sha256 = hashlib.sha256(whole := model_file.read_bytes()).hexdigest()
-    stored, image = server.home / "storage" / sha256[:2] / sha256, next(target_folder.rglob("*.png")).read_bytes()
+    with closing(sqlite3.connect(server.home / "records.db")) as records:
+        [files] = records.execute("SELECT files FROM versions WHERE id = ?", [finished_job]).fetchone()
+    sha256, image = json.loads(files)["model.onnx/1"], next(target_folder.rglob("*.png")).read_bytes()
+    whole = (stored := server.home / "storage" / sha256[:2] / sha256).read_bytes()
     stored.write_bytes(whole[:1000])
     try:
         answers = [server.api.get(f"/jobs/{finished_job}/{name}") for name in ("files/model.onnx", "bundle.zip")]
@@ -42,7 +45,7 @@ def test_a_cut_model_is_named_and_never_sent(server, finished_job, model_file, t
         assert (answer.status_code, answer.json()["code"]) == (500, "damaged_file")
         assert answer.json()["message"].startswith("model.onnx is damaged") and str(server.home) not in answer.text
     assert check.returncode == 1 and f"({finished_job}): model.onnx is damaged".encode() in check.stdout
-    assert server.api.get(f"/jobs/{finished_job}/files/model.onnx").content == whole
+    assert server.api.get(f"/jobs/{finished_job}/files/model.onnx").content == model_file.read_bytes()
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="Only Linux limits another process's files")

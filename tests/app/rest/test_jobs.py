@@ -21,7 +21,7 @@ def test_a_job_ends_with_its_files_curves_and_predictions(server, finished_job):
     assert {row["path"]: row["label"] for row in rows} == {item["path"]: item["label"] for item in shown}
     assert len(shown) == 36
     assert server.get(f"/jobs/{finished_job}/predictions/0")["source_neighbours"][0]["label"] == "blue"
-    assert server.api.get(f"/jobs/{finished_job}/files/candidates.npz").status_code == 404
+    assert server.api.get(f"/jobs/{finished_job}/files/version.npz").status_code == 404
     assert not list((server.home / "scratch").glob(f"{finished_job}*"))
 
 
@@ -48,43 +48,12 @@ def test_the_sorted_target_downloads_and_becomes_a_source(server, finished_job):
     assert server.post(f"/jobs/{finished_job}/source", json={"name": "kept"})["images"] == known
 
 
-def test_reviews_make_children_and_leave_the_parent_alone(server, new_job):
-    parent = new_job()["id"]
-    before = result_files(server, parent)
-
-    def review(job_id, kind, images=None, **options):
-        started = server.post(f"/jobs/{job_id}/reviews", json={"kind": kind, **options})
-        for image in images or [question["image"] for question in started["questions"]]:
-            answer = {"label": image["path"].split("/")[0]}
-            server.api.put(f"/reviews/{started['id']}/answers/{image['position']}", json=answer).raise_for_status()
-        return server.get(f"/reviews/{started['id']}")
-
-    assert review(parent, "check", size=8)["accuracy"]["basis"] == "labelled"
-    settling = review(parent, "settle")
-    child = server.outcome(server.post(f"/reviews/{settling['id']}/apply")["id"])
-    assert (child["status"], child["error"], child["origin"]) == ("succeeded", None, "settle")
-    asked = {question["image"]["path"] for question in settling["questions"]}
-    assert asked <= {
-        item["path"] for item in server.get(f"/jobs/{child['id']}/predictions", limit=99)["items"] if item["answered"]
-    }
-    assert result_files(server, parent) == before
-
-
-def test_uploaded_tables_train_or_score(server, domains):
-    def table(*rows):
-        return server.post("/tables", files={"file": ("labels.csv", "\n".join(["path,label", *rows]))})["id"]
-
-    request = domains | {"config": QUICK | {"method": "source-only"}}
-    refusal = server.api.post("/jobs", json=request | {"eval_labels_id": table("red/0.png,pink")})
-    assert refusal.json()["code"] == "unknown_class"
-    tables = {
-        "target_labels_id": table("red/0.png,red"),
-        "eval_labels_id": table("blue/0.png,blue", "green/0.png,green"),
-    }
-    job_id = server.outcome(server.post("/jobs", json=request | tables)["id"])["id"]
-    assert server.get(f"/jobs/{job_id}/files/report.json")["evaluation"]["images"] == 2
-    answered = [item["path"] for item in server.get(f"/jobs/{job_id}/predictions")["items"] if item["answered"]]
-    assert "red/0.png" in answered and "blue/0.png" not in answered
+def test_a_table_with_an_unknown_label_is_refused_with_the_way_to_add_it(server, domains):
+    table = server.post("/tables", files={"file": ("labels.csv", "path,label\nred/0.png,pink")})["id"]
+    refusal = server.api.post("/jobs", json=domains | {"config": QUICK, "eval_labels_id": table}).json()
+    assert refusal["code"] == "unknown_class" and "/classes" in refusal["message"]
+    server.api.delete(f"/tables/{table}").raise_for_status()
+    assert table not in [each["id"] for each in server.get("/tables")]
 
 
 def test_a_bad_config_is_refused_by_name(server, domains):

@@ -1,0 +1,34 @@
+"""A version's exported model at work."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import IO
+
+from pydantic import BaseModel
+
+from acclimate.core.data.decode import decode
+from acclimate.core.inference.model import Model
+from acclimate.core.inference.predicting import described
+from acclimate.tasks.downloads.files import MODEL, result_file
+from acclimate.tasks.store.workspace import Workspace
+
+_open_model = lru_cache(maxsize=1)(Model)  # each takes as much memory as its file
+
+
+class Trial(BaseModel):
+    label: str
+    probabilities: dict[str, float]
+    """Of every class, the likeliest first."""
+    novelty: float
+    reliability: float | None = None
+    """This and the next two are None for a model of release 0.1.0."""
+    unknown: bool | None = None
+    accept: bool | None = None
+
+
+def try_image(workspace: Workspace, version_id: str, image: Path | IO[bytes]) -> Trial:
+    """Label a new image with the very file that users download."""
+    model = _open_model(result_file(workspace, version_id, MODEL))
+    scores = {name: values[0] for name, values in model.classify([decode(image, model.decoding)]).items()}
+    ranked = sorted(zip(model.classes, scores["probabilities"].tolist(), strict=True), key=lambda pair: -pair[1])
+    return Trial(probabilities=dict(ranked), novelty=float(scores["novelty"]), **described(model, scores))

@@ -1,0 +1,1 @@
+"""Models: their answers, their drafts and their versions."""

@@ -1,0 +1,124 @@
+"""A target's answers in SQL. Each belongs to an image, so all models on that target share it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import func, insert, select
+from sqlalchemy.orm import Session
+
+from acclimate.core.contract.answers import AT_RANDOM, Answer
+from acclimate.core.contract.classes import Class, numbers_of, source_classes
+from acclimate.tasks.store.columns import new_id
+from acclimate.tasks.store.records import AnswerRow, AnswerTableRow, ModelRow
+from acclimate.tasks.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Person:
+    author: str | None = None
+    """The account's name; None where there is no login."""
+    seat: str = ""
+    """It tells apart the browsers that share an account, or have none."""
+
+    @property
+    def key(self) -> str:
+        """Answers are an account's, from whatever seat. Without an account they are the seat's."""
+        return f"account {self.author}" if self.author else f"seat {self.seat}"
+
+    @classmethod
+    def of(cls, key: str) -> "Person":
+        kind, _, name = key.partition(" ")
+        return cls(author=name) if kind == "account" else cls(seat=name)
+
+    @property
+    def own(self) -> dict[str, str | None]:
+        """The filter for this person's rows."""
+        return {"author": self.author} if self.author else {"author": None, "seat": self.seat}
+
+
+class Given(NamedTuple):
+    state: tuple[Any, ...]
+    """Two different sets of answers never have the same one."""
+    answers: Sequence[Answer]
+
+
+def state_of(session: Session, target_id: str) -> tuple[Any, ...]:
+    """SQLite gives a deleted row's id again, so ids alone would not tell an answer from the one that it replaced."""
+    summary = func.count(), func.count().filter(AnswerRow.released), func.sum(AnswerRow.id)
+    query = select(*summary, func.max(AnswerRow.created_at)).where(AnswerRow.target_id == target_id)
+    return target_id, *session.execute(query).one()
+
+
+def given(workspace: Workspace, session: Session, target_id: str) -> Given:
+    """They are read again only if any process has changed them."""
+    last = _last_read(workspace, target_id)
+    if (found := last.get(target_id)) and found.state == state_of(session, target_id):
+        return found
+    columns = "id", "sha256", "label", "draw", "created_at", "author", "seat", "released", "predicted"
+    query = select(*(AnswerRow.__table__.c[name] for name in columns)).filter_by(target_id=target_id)
+    rows = session.connection().execute(query.order_by(AnswerRow.id)).all()
+    answers = [
+        Answer(sha256, label, draw, time, Person(author, seat).key, released, predicted)
+        for _, sha256, label, draw, time, author, seat, released, predicted in rows
+    ]
+    # The state is taken from these very rows, since they may have changed between two queries.
+    counts = len(rows), sum(each.released for each in answers), sum(row[0] for row in rows) or None
+    state = target_id, *counts, max((each.created_at for each in answers), default=None)
+    found = last[target_id] = Given(state, answers)
+    return found
+
+
+@lru_cache(maxsize=8)
+def _last_read(_workspace: Workspace, _target_id: str) -> dict[str, Given]:
+    return {}
+
+
+def record(session: Session, target_id: str, answers: Sequence[Answer], table_id: str | None = None) -> None:
+    names, common = ("sha256", "label", "draw", "created_at", "released", "predicted"), {"target_id": target_id}
+    rows = [{name: getattr(each, name) for name in names} | vars(Person.of(each.person)) for each in answers]
+    if rows:
+        session.connection().execute(insert(AnswerRow), [row | common | {"table_id": table_id} for row in rows])
+
+
+def classes_of_target(session: Session, target_id: str, answers: Sequence[Answer]) -> list[Class]:
+    """Return the classes of all of its models, the newest one's first, and any other that an answer names."""
+    found: list[Class] = []
+    query = select(ModelRow.classes).filter_by(target_id=target_id).order_by(ModelRow.created_at.desc())
+    for classes in (*session.scalars(query), source_classes({each.label: 0 for each in answers if each.label})):
+        known = numbers_of(found)
+        found += [each for each in classes if each.id not in known]
+    return found
+
+
+def copy(session: Session, from_id: str, to_id: str, hashes: Collection[str] | None, earlier: Collection[str]) -> None:
+    """Give another target the answers for `hashes`, or all, that it still lacks, with their tables.
+
+    The images `earlier` are no sample of that target, so their answers there only teach.
+    """
+
+    def rows(target_id: str) -> Sequence[Mapping[Any, Any]]:
+        query = select(AnswerRow.__table__).filter_by(target_id=target_id).order_by(AnswerRow.id)
+        return session.execute(query).mappings().all()
+
+    def identity(row: Mapping[Any, Any]) -> tuple[Any, ...]:
+        return tuple(row[name] for name in ("sha256", "draw", "created_at", "author", "seat"))
+
+    there, tables = set(map(identity, rows(to_id))), dict[str | None, str | None]({None: None})
+    lacking = [
+        row for row in rows(from_id) if identity(row) not in there and (hashes is None or row["sha256"] in hashes)
+    ]
+    for table_id in {row["table_id"] for row in lacking} - {None}:
+        table, tables[table_id] = session.get_one(AnswerTableRow, table_id), new_id()
+        kept = {name: getattr(table, name) for name in ("created_at", "name", "purpose", "author", "seat")}
+        session.add(AnswerTableRow(id=tables[table_id], target_id=to_id, **kept))
+    session.flush()
+    copies = [
+        {name: value for name, value in row.items() if name != "id"}
+        | {"target_id": to_id, "table_id": tables[row["table_id"]]}
+        | {"released": row["released"] or (row["sha256"] in earlier and row["draw"] in AT_RANDOM)}
+        for row in lacking
+    ]
+    if copies:
+        session.connection().execute(insert(AnswerRow), copies)

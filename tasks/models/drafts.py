@@ -1,0 +1,101 @@
+"""From the records to a model's draft, or to a version. Open them outside a transaction, since they read files.
+
+Each is remembered under all that it depends on, so none can be stale, whichever process changed the records.
+"""
+
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from acclimate.core.contract.answers import Answer
+from acclimate.core.learning.draft import Draft, Labels, learn, with_answers
+from acclimate.core.learning.evidence import Evidence
+from acclimate.core.learning.versions import VERSION_FILE, load_version
+from acclimate.core.releases.results import old_version
+from acclimate.tasks.errors import Conflict
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.models import answers, upgrading
+from acclimate.tasks.store.queries import find
+from acclimate.tasks.store.records import EvidenceRow, ModelRow, VersionRow
+from acclimate.tasks.store.workspace import Workspace
+
+OPEN_EVIDENCES = 5  # one of 30,000 images maps about 100 MB
+KEPT_DRAFTS = 6  # of each: the draft, and two forms of each of two versions that are compared
+
+
+class Living(NamedTuple):
+    """A model as it is now."""
+
+    model: ModelRow
+    draft: Draft
+    answers: Sequence[Answer]
+
+
+class Frozen(NamedTuple):
+    row: VersionRow
+    saved: Draft
+    """As its files have it."""
+    today: Draft
+    """The same head under its target's answers as they are now, with no goal."""
+    answers: Sequence[Answer]
+
+    @property
+    def answered_labels(self) -> Labels:
+        """Its own labels and reliabilities, but today's answer for each image that has one."""
+        return with_answers(replace(self.today, saved=self.saved.saved).labels, self.today.answered)
+
+
+def of_model(workspace: Workspace, model_id: str) -> Living:
+    with workspace.transaction() as session:
+        model = find(session, ModelRow, model_id, "model")
+        if not model.evidence_id:
+            raise Conflict("no_result", f"'{model.name}' has not been adapted yet. Wait until its job has succeeded.")
+        row = session.get_one(EvidenceRow, model.evidence_id)
+        given = answers.given(workspace, session, model.target_id)
+    opened = _open(workspace, upgrading.evidence_files(workspace, row, with_features=True))
+    key = tuple(model.classes), given.state, model.goal, tuple(model.tries)
+    draft = opened.kept(key, lambda: learn(opened.evidence, model.classes, given.answers, model.goal, model.tries))
+    return Living(model, draft, given.answers)
+
+
+def of_version(workspace: Workspace, version_id: str, *, to_check: bool = False) -> Frozen:
+    """`to_check` makes sure that even an earlier release's result can be checked and saved again."""
+    with workspace.transaction() as session:
+        row = jobs.version(session, version_id)
+        given, _ = answers.given(workspace, session, row.evidence.target_id), row.model
+    opened = _open(workspace, upgrading.evidence_files(workspace, row.evidence, with_features=to_check))
+
+    def load() -> Draft:
+        if VERSION_FILE not in row.files:
+            return old_version(opened.evidence, [])
+        return load_version(workspace.storage.fetch(row.files[VERSION_FILE], VERSION_FILE), opened.evidence)
+
+    saved = opened.kept(row.id, load)
+    return Frozen(row, saved, opened.kept((row.id, given.state), lambda: saved.revisited(given.answers)), given.answers)
+
+
+class _Opened:
+    """An evidence with its latest drafts, so that they leave memory together."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self._drafts, self._lock = evidence, dict[Hashable, Draft](), threading.Lock()
+
+    def kept(self, key: Hashable, make: Callable[[], Draft]) -> Draft:
+        with self._lock:  # the parts of a page ask at the same time
+            self._drafts[key] = self._drafts.pop(key, None) or make()
+            if len(self._drafts) > KEPT_DRAFTS:
+                del self._drafts[next(iter(self._drafts))]
+            return self._drafts[key]
+
+
+def _open(workspace: Workspace, files: Mapping[str, str]) -> _Opened:
+    """Reading a mapped file that has been cut would end the process, so each use first looks at those."""
+    mapped = (workspace.storage.fetch(files[name], name) for name in files if name.endswith((".npy", ".arrow")))
+    return _opened(workspace, tuple(files.items()), tuple(file.stat().st_ino for file in mapped))
+
+
+@lru_cache(maxsize=OPEN_EVIDENCES)
+def _opened(workspace: Workspace, files: tuple[tuple[str, str], ...], _inodes: object) -> _Opened:
+    return _Opened(Evidence(lambda name: workspace.storage.fetch(dict(files)[name], name)))

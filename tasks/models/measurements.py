@@ -1,0 +1,70 @@
+"""What a target's answers say of its versions today. The versions themselves stay as they are."""
+
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel
+
+from acclimate.core.learning import assessing
+from acclimate.core.learning.draft import Draft
+from acclimate.tasks.errors import Conflict, Damaged, NotFound
+from acclimate.tasks.jobs.jobs import JobView
+from acclimate.tasks.models import answers, drafts
+from acclimate.tasks.store.workspace import Workspace
+
+
+class Contrast(BaseModel):
+    """Two versions, on the test images that they label differently."""
+
+    better_id: str | None
+    """It is None while the answers cannot tell."""
+    chance: float
+    """The confidence that they are not equally good. It holds however often it is looked at."""
+    reason: str
+    won: int
+    lost: int
+    """The images on which only the first is right, and those on which only the second is."""
+    answered: int
+    differing: int
+
+
+def with_measurement(workspace: Workspace, job: JobView) -> JobView:
+    """Attach what the answers say of it now. A version with a damaged file is still listed, without that."""
+    if job.version:
+        with workspace.transaction() as session:
+            state = answers.state_of(session, job.target_id)
+        with suppress(Damaged, NotFound):
+            return job.model_copy(update=_today(workspace, job.id, state)) if state[1] or job.rule else job  # its count
+    return job
+
+
+@lru_cache(maxsize=1024)
+def _today(workspace: Workspace, version_id: str, _state: object) -> dict[str, Any]:
+    _, saved, today, _ = drafts.of_version(workspace, version_id)
+    return {
+        "measurement": assessing.measurement(today),
+        "contradicted": len(assessing.contradicting(saved, today)),
+        "guarantee_holds": assessing.guarantee_holds(saved, today),
+    }
+
+
+def contrast(workspace: Workspace, version_id: str, other_id: str) -> Contrast:
+    against, contest, answered, differing = assessing.contrast(*rivals(workspace, version_id, other_id))
+    return Contrast(
+        better_id={"improved": version_id, "worse": other_id}.get(against.verdict),
+        chance=contest.confidence,
+        reason=against.verdict_reason,
+        won=contest.won,
+        lost=contest.lost,
+        answered=answered,
+        differing=differing,
+    )
+
+
+def rivals(workspace: Workspace, version_id: str, other_id: str) -> tuple[Draft, Draft]:
+    """Return two versions of one model or one target, under today's answers."""
+    ours, theirs = (drafts.of_version(workspace, each) for each in (version_id, other_id))
+    if ours.row.model_id != theirs.row.model_id and ours.row.evidence.target_id != theirs.row.evidence.target_id:
+        raise Conflict("other_target", "The two jobs have different targets, so no answers hold for both.")
+    return ours.today, theirs.today

@@ -1,1 +1,0 @@
-"""A finished job's predictions and files."""
