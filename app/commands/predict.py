@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from acclimate.app.local import models
 from acclimate.app.local.terminal import list_skipped, progress_bar, say
@@ -15,9 +16,13 @@ from acclimate.core.inference.predicting import Predicting
 def run(model_file: Path, place: Path, out: Path, encoding: str | None, *, as_json: bool) -> None:
     if out.resolve() in (model_file.resolve(), place.resolve()):
         raise AcclimateError("out_taken", f"--out would overwrite {out}, which is an input.")
-    with Engine(model_file) as engine, progress_bar("Labelling") as on_progress:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    # The rows wait in a file with no name, so a run that is killed leaves nothing.
+    with Engine(model_file) as engine, progress_bar("Labelling") as on_progress, TemporaryFile(dir=out.parent) as rows:
         predicting = Predicting(engine, place, encoding, on_progress)
-        write_table(out, predicting.columns, (list(row.values()) for row in predicting))
+        rows.writelines(f"{json.dumps(list(row.values()))}\n".encode() for row in predicting)
+        rows.seek(0)
+        write_table(out, predicting.columns, map(json.loads, rows))
     list_skipped(predicting.skipped)
     if predicting.warning:
         say(f"Warning: {predicting.warning}", "yellow")

@@ -70,7 +70,7 @@ def layout(
 
 
 def _as_checkpoint(weights: Path, architecture: str) -> Path:
-    """A folder in the home, where child jobs find it too."""
+    """Return a folder in the home, where a later job of the same model finds it too."""
     name, config = state_dict_files(weights.name, architecture)
     with weights.open("rb") as content:
         key = hashlib.file_digest(content, lambda: hashlib.sha256(config)).hexdigest()[:32]

@@ -100,9 +100,8 @@ def write_old_network(
 
     plain = neck(of_target)
     lesson = replace(lesson, looks=[plain[:, :-2]])
-    network = fit_network(
-        *(neck(each, opine(each)) for each in (of_target, of_source)), labels, lesson, has_opinion=True
-    )
+    opined = [neck(each, opine(each)) for each in (of_target, of_source)]
+    network = fit_network(opined[0], opined[1], labels, lesson, has_opinion=True)
     # The old head was fitted to the test images too, so it is surer of them than of later ones. A head that repeats it
     # shows by how much, when it is fitted with and without each image.
     everything = replace(lesson, aside=lesson.aside._replace(is_test=np.zeros(len(own), bool)))

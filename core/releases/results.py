@@ -85,7 +85,7 @@ class OldVersion(Draft):
     def scores(self, rows: Integers | slice) -> Floats:
         """They are scaled so that `probabilities` gives back the stored ones."""
         chances = _chances(self._stored["top"][rows], self._stored["chances"][rows], len(self.classes))
-        return np.c_[2 + np.log(chances) / SHARPNESS, 3 * self._stored["unknown"][rows]]
+        return np.column_stack([2 + np.log(chances) / SHARPNESS, 3 * self._stored["unknown"][rows]])
 
     def checked(self, goal: Goal) -> Draft:
         """Return a version of today's kind with the same labels. Its files need evidence `with_features`."""
@@ -113,7 +113,7 @@ def old_version(evidence: Evidence, answers: Sequence[Answer]) -> Draft:
     """`evidence` is what `upgrade` wrote. The version's goal is that of its rule, if it had one."""
     classes = source_classes(each.name for each in evidence.facts.report.classes)
     rule = Report.model_validate_json(evidence.file(REPORT_FILE).read_bytes()).rule
-    goal = rule and Goal(error=rule.error, class_id=rule.class_name)
+    goal = Goal(error=rule.error, class_id=rule.class_name) if rule else None
     return OldVersion(evidence, classes, learn(evidence, classes, []).head, standing(answers, classes), goal)
 
 
