@@ -40,8 +40,6 @@ FORMS: dict[str, Callable[[Classes], Classes]] = {
     "dominant": _dominant,
     "seen": lambda classes: [[image for image in images if image.sha256 < "8"] for images in classes],
     "later": lambda classes: [[image for image in images if image.sha256 >= "8"] for images in classes],
-    "5 a class": lambda classes: [images[:5] for images in classes],
-    "5 a class, 100 in one": lambda classes: [classes[0][:100], *(images[:5] for images in classes[1:])],
 }
 
 
@@ -107,6 +105,10 @@ FIELD = [
     )
     for case in (Case(name, a, b), Case(name, b, a), Case(name, a, b, "long tail"), Case(name, b, a, "dominant"))
 ]
+WHOLE_FIELD = [
+    *(case for case in FIELD if case.form == "whole"),
+    *(Case("surface_cracks", *pair) for pair in permutations(("commutator", "magnetic_tile"))),
+]
 REVERSE = _in_three_forms(
     ("pacs", "sketch", "photo"),
     ("pacs", "cartoon", "photo"),
@@ -115,10 +117,3 @@ REVERSE = _in_three_forms(
     ("blood", "jtsc", "cellavision"),
 )
 OFFICE = [Case("office31", source, target) for source, target in permutations(("amazon", "dslr", "webcam"), 2)]
-WITHHELD = [
-    Case("pacs", "photo", target, withheld=pair)
-    for target in ("sketch", "cartoon")
-    for pair in (("dog", "elephant"), ("giraffe", "guitar"), ("horse", "house"), ("dog", "person"))
-]
-FEW_SHOT = Case("pacs", "photo", "cartoon", source_form="5 a class")
-LOPSIDED = Case("pacs", "photo", "cartoon", source_form="5 a class, 100 in one")

@@ -1,150 +1,96 @@
-"""How accurate `auto` is, and how honest its reliability, estimate and verdict are. Prints Markdown.
+"""How accurate `auto` is with no answers, and how honest its reliability, estimate and verdict are. Prints Markdown.
 
 python -m benchmarks.trust DATA WORK
 """
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.arrays import Flags, Floats
-from acclimate.core.trust.calibration import Calibration
-from acclimate.core.trust.judging import Trust
-from benchmarks.cases import FEW_SHOT, FIELD, LOPSIDED, OFFICE, REVERSE, SUITE, WITHHELD, Case
-from benchmarks.trust_runs import Outcome, Runs
+from acclimate.core.contract.goals import Accuracy
+from acclimate.core.contract.methods import SOURCE_ONLY
+from benchmarks.cases import FIELD, OFFICE, REVERSE, SUITE
+from benchmarks.runs import Outcome, Runs, auroc, calibration_error, mean, print_table
 
-Judged = tuple[Outcome, Trust]
-Row = Sequence[str]
-TUNED = [*FIELD, *SUITE]
+GROUPS = {"field": FIELD, "suite": SUITE, "office": OFFICE, "reverse": REVERSE}
 
 
-class NothingToFit(Exception):
-    """Every case's evidence is in doubt."""
+class Judged(NamedTuple):
+    source_only: float
+    accuracy: float
+    after_ten: float
+    after_twenty: float
+    verdict: str
+    estimate: Accuracy
+    reliability: float
+    auroc: float
+    calibration_error: float
 
-
-def calibrate(outcomes: Iterable[Outcome]) -> Calibration:
-    """Fit the slope and the intercept on the cases whose evidence is not in doubt, each counting the same."""
-    sound = [outcome for outcome in outcomes if not outcome.judge.doubts]
-    if not sound:
-        raise NothingToFit
-    evidence = np.concatenate([outcome.judge.evidence for outcome in sound])
-    right = np.concatenate([outcome.teacher_labels == outcome.truth for outcome in sound])
-    weights = np.concatenate([np.full(len(outcome.truth), 1000 / len(outcome.truth)) for outcome in sound])
-    fit = LogisticRegression(C=100).fit(evidence[:, None], right, weights)
-    return Calibration(round(float(fit.coef_[0, 0]), 2), round(float(fit.intercept_[0]), 2))
-
-
-def judge_apart(case: Case, outcome: Outcome, tuned: Mapping[Case, Outcome]) -> Judged:
-    """With a calibration that has not seen the case's own data set."""
-    return outcome, outcome.trust(calibrate(other for known, other in tuned.items() if known.data_set != case.data_set))
-
-
-def calibration_error(reliability: Floats, right: Flags) -> float:
-    """ECE over ten equal bins."""
-    bins = np.minimum((reliability * 10).astype(int), 9)
-    return float(np.abs(np.bincount(bins, reliability - right)).sum() / len(right))
-
-
-def _mean(values: Iterable[float], scale: float = 100, digits: int = 1) -> str:
-    listed = list(values)
-    return f"{scale * np.mean(listed):.{digits}f}" if listed else ""
-
-
-def _gain(outcome: Outcome) -> float:
-    return outcome.accuracy() - outcome.source_only
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Judged":
+        """With answers, it is scored on the images that have none."""
+        report, (labels, right) = outcome.evidence.facts.report, outcome.served(outcome.draft, later=False)
+        ten, twenty = (
+            outcome.served(d, later=False)[1][~d.labels.answered].mean() for d in map(outcome.teach, (10, 20))
+        )
+        source_only = np.mean(outcome.evidence.votes[SOURCE_ONLY] == outcome.truths())
+        scores = (
+            labels.reliability.mean(),
+            auroc(labels.reliability, right),
+            calibration_error(labels.reliability, right),
+        )
+        return cls(source_only, right.mean(), ten, twenty, report.verdict, report.estimated_accuracy, *scores)
 
 
 def trust_rows(judged: Sequence[Judged]) -> dict[str, str]:
     def count(flags: Iterable[bool]) -> str:
         return f"{sum(flags)} of {len(judged)}"
 
-    sure = [(o, t) for o, t in judged if t.verdict != "uncertain"]
-    scored = [(t.reliability, o.labels == o.truth) for o, t in sure]
-    aurocs = (roc_auc_score(right, r) for r, right in scored if min(right.sum(), (~right).sum()) >= 5)
+    sure, unsure = ([each for each in judged if (each.verdict == "uncertain") == side] for side in (False, True))
     return {
-        "Mean accuracy, %": _mean(o.accuracy() for o, _ in judged),
-        "The same for source only": _mean(o.source_only for o, _ in judged),
-        "Over 5 points below source only": count(_gain(o) < -0.05 for o, _ in judged),
-        "`improved`, and over 2 points lost": count(t.verdict == "improved" and _gain(o) < -0.02 for o, t in judged),
-        "Not `uncertain`, and estimated over 15 points too high": count(
-            t.estimate.value - o.accuracy() > 0.15 for o, t in sure
+        "Mean accuracy, %": mean(j.accuracy for j in judged),
+        "The same for source only": mean(j.source_only for j in judged),
+        "Over 5 points below source only": count(j.accuracy < j.source_only - 0.05 for j in judged),
+        "The same after ten answers": count(j.after_ten < j.source_only - 0.05 for j in judged),
+        "`improved`, and over 2 points lost": count(
+            j.verdict == "improved" and j.accuracy < j.source_only - 0.02 for j in judged
         ),
-        "The truth is in the range": count(t.estimate.low <= o.accuracy() <= t.estimate.high for o, t in judged),
-        "Not `uncertain`": count(t.verdict != "uncertain" for _, t in judged),
-        "On those: the estimate's error, points": _mean(abs(o.accuracy() - t.estimate.value) for o, t in sure),
-        "On those: the range's width, points": _mean(t.estimate.high - t.estimate.low for _, t in sure),
-        "On those: AUROC of reliability": _mean(aurocs, 1, 3),
-        "On those: ECE of reliability": _mean((calibration_error(*pair) for pair in scored), 1, 3),
+        "Not `uncertain`": count(j.verdict != "uncertain" for j in judged),
+        "On those: the truth is outside the range": count(
+            not j.estimate.low <= j.accuracy <= j.estimate.high for j in sure
+        ),
+        "On those: the estimate's error, points": mean(abs(j.accuracy - j.estimate.value) for j in sure),
+        "On those: AUROC of reliability": mean((j.auroc for j in sure), 1, 2),
+        "On those: ECE of reliability": mean((j.calibration_error for j in sure), 1, 3),
+        "On the others: mean reliability": mean(j.reliability for j in unsure),
+        "On the others: mean accuracy": mean(j.accuracy for j in unsure),
     }
-
-
-def _case_row(case: Case, judged: Sequence[Judged]) -> Row:
-    """Means over the seeds."""
-    accuracies = [(o.source_only, o.accuracy()) for o, _ in judged]
-    value, low, high = 100 * np.mean([(t.estimate.value, t.estimate.low, t.estimate.high) for _, t in judged], axis=0)
-    verdicts = ", ".join(verdict for verdict, _ in Counter(t.verdict for _, t in judged).most_common())
-    return [str(case), *map(_mean, zip(*accuracies, strict=True)), f"{value:.0f} ({low:.0f}–{high:.0f})", verdicts]
-
-
-def unknown_row(judged: Sequence[Judged]) -> Row:
-    auroc = _mean((roc_auc_score(o.truth >= 0, o.judge.familiarity) for o, _ in judged), 1, 2)
-    found = _mean(t.unknown[o.truth < 0].mean() for o, t in judged)
-    false = _mean(t.unknown[o.truth >= 0].mean() for o, t in judged)
-    return ["Two classes withheld: AUROC; their images flagged; the others flagged", f"{auroc}; {found}%; {false}%"]
-
-
-def print_table(header: Row, rows: Iterable[Row]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(cells)} |")
-    print(flush=True)
-
-
-def print_further(runs: Runs, tuned: Mapping[Case, Outcome]) -> None:
-    unknown = unknown_row([judge_apart(case, runs.outcome(case), tuned) for case in WITHHELD])
-    few, lopsided = (runs.outcome(case).accuracy() for case in (FEW_SHOT, LOPSIDED))
-    rows = [
-        unknown,
-        ["5 source images a class; the same with 100 in one class", f"{few:.1%}; {lopsided:.1%}"],
-    ]
-    print_table(["Measure", "Figure"], rows)
 
 
 def main(
     data: Annotated[Path, typer.Argument(help="Holds the sets that docs/benchmarks.md lists.")],
     work: Annotated[Path, typer.Argument(help="Finished runs are kept here. Empty it after changing a method.")],
     cache: Annotated[Path | None, typer.Option(help="The feature cache. Default: WORK/cache.")] = None,
-    seed: Annotated[list[int] | None, typer.Option(help="Repeatable. Default: 0, 1 and 2.")] = None,
-    quality: str = "standard",
-    only_field: bool = False,
+    group: Annotated[list[str] | None, typer.Option(help=f"Repeatable. Default: all of {', '.join(GROUPS)}.")] = None,
+    seeds: int = 3,
+    bfloat16: bool = False,
 ) -> None:
-    """All but the field shifts and the suite use the first seed alone."""
-    configs = [JobConfig.model_validate({"seed": each, "quality": quality}) for each in seed or range(3)]
-    seeded = [Runs(data, work, cache or work / "cache", config) for config in configs]
-    tuned = [{case: runs.outcome(case) for case in (FIELD if only_field else TUNED)} for runs in seeded]
-    groups = {"Field": FIELD, "Suite": SUITE, "Field and suite": TUNED, "Office-31": OFFICE, "Reverse": REVERSE}
-    groups = {"Field": FIELD} if only_field else groups
-    print(f"Fitted on all: {calibrate(outcome for each in tuned for outcome in each.values())}\n", flush=True)
-
-    judged = {
-        case: [
-            judge_apart(case, outcomes.get(case) or runs.outcome(case), outcomes)
-            for runs, outcomes in list(zip(seeded, tuned, strict=True))[: None if case in TUNED else 1]
-        ]
-        for case in dict.fromkeys(case for cases in groups.values() for case in cases)
-    }
+    seeded = [
+        Runs(data, work, cache or work / "cache", JobConfig(seed=s, mixed_precision=bfloat16)) for s in range(seeds)
+    ]
+    groups = {name: GROUPS[name] for name in group or GROUPS}
+    judged = {case: [Judged.of(runs.outcome(case)) for runs in seeded] for cases in groups.values() for case in cases}
     columns = [trust_rows([each for case in cases for each in judged[case]]) for cases in groups.values()]
     print_table(["Measure", *groups], ([measure, *(column[measure] for column in columns)] for measure in columns[0]))
-    header = ["Case", "Source only", "auto", "Estimate", "Verdict"]
-    print_table(header, (_case_row(case, each) for case, each in judged.items()))
-    if not only_field:
-        print_further(seeded[0], tuned[0])
+    rows = (
+        [str(case), *map(mean, zip(*(j[:4] for j in each), strict=True)), ", ".join(sorted({j.verdict for j in each}))]
+        for case, each in judged.items()
+    )
+    print_table(["Case", "Source only", "No answers", "10 answers", "20 answers", "Verdict"], rows)
 
 
 if __name__ == "__main__":

@@ -237,7 +237,7 @@ def learn(
         fits = [
             fit_head(each, each.prior @ mapping, rows, truths, members) for each in map(evidence.network, range(count))
         ]
-        best = int(np.argmin([each.error for each in fits]))
+        best = int(np.argmin([each.loss for each in fits]))
         head = Head(key, best, fits[best].weights, groups, class_means(fits[best].untaught, members, len(groups)))
     lapsed = list(dict.fromkeys(each.sha256 for each in answers if each.label is None and each.sha256 not in stood))
     return Draft(evidence, classes, head, stood, goal, tries, lapsed=lapsed)

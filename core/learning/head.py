@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from acclimate.core.arrays import Flags, Floats, Integers
+from acclimate.core.learning.neck import CONSTANT, STRANGE
 from acclimate.core.learning.network import Network
 
-NOISE = 0.1
+NOISE = 0.2  # 0.1 to 0.3 score alike on the whole field shifts
 """The variance of an answer around the head's scores."""
 TRUSTS = (1.0, 0.5, 0.0)
 """The rival weights on what the job found with no answers."""
-SHARPNESS = 8
-"""It turns scores, which are about 0 to 1, into the logits of the exported probabilities."""
+SHARPNESS = 5  # 3 to 8 choose alike among the rivals
+"""It turns scores, which are about 0 to 1, into logits."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class Fit(NamedTuple):
     weights: Floats
     untaught: Floats
     """`[n, C + 1]`: how each answered image's scores would differ without the answers of its group."""
-    error: float
-    """The mean squared error of those held-out scores."""
+    loss: float
+    """The mean cross-entropy of those held-out scores."""
 
 
 def fit_head(network: Network, prior: Floats, rows: Integers, truths: Integers, groups: Integers) -> Fit:
@@ -73,13 +74,18 @@ def fit_head(network: Network, prior: Floats, rows: Integers, truths: Integers, 
     features, wanted = network.features[rows], np.eye(prior.shape[1], dtype=np.float32)[truths]
     twins = [np.flatnonzero(groups == group) for group in np.flatnonzero(np.bincount(groups) > 1)]
     rivals = []
-    for root in network.kernels:
+    for whole in network.kernels:
+        # Few answers span few directions, and solving in those alone is quicker.
+        root = whole @ np.linalg.qr((features @ whole).T)[0] if 2 * len(rows) < len(whole) else whole
         seen = features @ root
-        factor = cho_factor(seen.T @ seen + NOISE * np.eye(len(root), dtype=np.float32), lower=True, check_finite=False)
+        factor = cho_factor(
+            seen.T @ seen + NOISE * np.eye(root.shape[1], dtype=np.float32), lower=True, check_finite=False
+        )
         whitened = solve_triangular(factor[0], seen.T, lower=True, check_finite=False).T
         for trust in TRUSTS:
             start = prior * trust
-            start[-1] = prior[-1]
+            start[STRANGE] = prior[STRANGE]
+            start[CONSTANT, :-1] += (1 - trust) / (prior.shape[1] - 1)
             weights = start + root @ cho_solve(factor, seen.T @ (wanted - features @ start), check_finite=False)
             residuals = wanted - features @ weights
             held_out = residuals / (1 - (whitened**2).sum(1, keepdims=True))
@@ -87,7 +93,10 @@ def fit_head(network: Network, prior: Floats, rows: Integers, truths: Integers, 
                 block = np.eye(len(members)) - whitened[members] @ whitened[members].T
                 held_out[members] = np.linalg.solve(block, residuals[members])
             rivals.append((weights, held_out, residuals))
-    errors = np.array([np.sum(held_out**2) for _, held_out, _ in rivals])
-    shares = softmax(-2 * errors).astype(np.float32)
+
+    def loss(held_out: Floats) -> float:
+        return float(-np.sum(wanted * log_softmax(SHARPNESS * (wanted - held_out), axis=1)))
+
+    shares = softmax([-loss(held_out) for _, held_out, _ in rivals]).astype(np.float32)
     weights, held_out, residuals = (np.tensordot(shares, np.array(each), 1) for each in zip(*rivals, strict=True))
-    return Fit(weights, residuals - held_out, float(np.mean(np.sum(held_out**2, axis=1))))
+    return Fit(weights, residuals - held_out, loss(held_out) / len(rows))

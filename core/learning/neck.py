@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from acclimate.core.arrays import Flags, Floats, Integers
-from acclimate.core.learning.neighbours import NEAR_DUPLICATE, directions, duplicate_groups
+from acclimate.core.learning.neighbours import NEAR_DUPLICATE, directions, duplicate_groups, normalize
 
 AXES = 384
 """The most principal directions that are kept."""
@@ -101,9 +101,25 @@ class Neck:
         values = (features - self.mean) * self.scale
         return np.asarray(values * (self.lengths / np.sqrt(values**2 @ self.membership + 1e-12))[:, self.parts])
 
+    def aspects(self, outputs: Floats) -> list[Floats]:
+        """Split the neck's `outputs` into how the images look to the last layer, the early ones and the late ones.
+
+        A backbone with no pooled layers has only the first.
+        """
+        middle = (self.parts[-1] + 1) // 2
+        chosen = self.parts == 0, (self.parts > 0) & (self.parts <= middle), self.parts > middle
+        roots = (square_root(self.axes[each].T @ self.axes[each]) for each in chosen if each.any())
+        return [normalize(outputs[:, : len(root)] @ root) for root in roots]
+
     def __call__(self, features: Floats, opinion: Floats | None = None) -> Floats:
         """`[N, width]`. `opinion` `[N, C]` is that of a head which the job trained, and which the file then holds."""
         tokens = directions(features[:, : len(self.target.centre)], self.target.centre)
         is_strange = (tokens @ self.target.directions.T).max(1) < self.target.least_cosine
         parts = [self.unit(features) @ self.axes, *([] if opinion is None else [opinion])]
         return np.column_stack([*parts, np.ones(len(features)), is_strange]).astype(np.float32)
+
+
+def square_root(covariance: Floats) -> Floats:
+    """Return a matrix whose product with its own transpose is `covariance`."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors * np.sqrt(values.clip(0)), np.float32)

@@ -6,21 +6,23 @@ covariance says which images tend to be wrong together. So one answer can rename
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 from scipy.linalg import solve
 
 from acclimate.core.arrays import Flags, Floats, Integers
-from acclimate.core.learning.neck import CONSTANT, STRANGE
+from acclimate.core.learning.neck import CONSTANT, STRANGE, square_root
 from acclimate.core.learning.neighbours import Neighbourhood, normalize
 from acclimate.core.measuring.sampling import Aside
 
-PENALTY = 0.3
+# These were chosen on the whole field shifts, where half or double of any moves the accuracy by under a point.
+PENALTY, KERNEL_PENALTY = 0.3, 0.03
 SHARPENING = 2
 """The power of the teacher's probabilities. A mean of candidates is too flat for a head to repeat its labels."""
-SOURCE_WEIGHT = 0.1
 OWN_SHARE_IN_CLUSTER = 0.2
-LABEL_WEIGHT, COMMON_WEIGHT = 0.5, 0.1
+CLUSTER_WEIGHT, LABEL_WEIGHT, COMMON_WEIGHT = 0.4, 0.5, 0.1
+"""Beside an image's own looks: its cluster's, its label, and an error that all images share."""
 STRANGE_SCORE = 3
 """It outweighs any class's score, so a strange image is unknown."""
 FOLDS = 10
@@ -48,7 +50,7 @@ class Lesson:
     aside: Aside
     neighbourhood: Neighbourhood
     looks: Sequence[Floats] = ()
-    """`[N, any]` of unit length from each backbone, so that one network can learn what another sees."""
+    """From `rival_looks`, so that one network can learn what another sees. Without, a network has only its own."""
 
 
 def fit_network(
@@ -62,9 +64,10 @@ def fit_network(
     groups = lesson.aside.groups
     rows, weights = target[fitted].astype(float), 1 / np.sqrt(np.bincount(groups)[groups[fitted]])
     taught = np.c_[normalize(lesson.teacher**SHARPENING, "l1"), 1.5 * lesson.unknown][fitted]
-    gram = (rows.T * weights) @ rows + PENALTY * np.eye(rows.shape[1])
-    both = gram + SOURCE_WEIGHT * source.T @ source
-    moments = (rows.T * weights) @ taught + SOURCE_WEIGHT * source.T @ np.eye(classes + 1)[source_labels]
+    gram = (rows.T * weights) @ rows
+    source_weight = min(1, max(weights.sum(), 1) / len(source))
+    both = gram + source_weight * source.T @ source + PENALTY * np.eye(len(gram))
+    moments = (rows.T * weights) @ taught + source_weight * source.T @ np.eye(classes + 1)[source_labels]
     prior, unseen = solve(both, moments, assume_a="pos"), np.zeros((len(target), classes + 1), np.float32)
     for fold in range(FOLDS):
         out = groups[fitted] % FOLDS == fold
@@ -75,18 +78,23 @@ def fit_network(
         prior[:, :classes], unseen[:, :classes] = np.eye(len(prior), classes, classes - len(prior) - CONSTANT), 0
     prior[STRANGE] = STRANGE_SCORE * np.eye(classes + 1)[classes]
 
+    regression = solve(gram + KERNEL_PENALTY * np.eye(len(gram)), rows.T * weights, assume_a="pos").astype(np.float32)
+
     def covariance(values: Floats) -> Floats:
-        """Of the weights that give the process with the features `values`, as far as this network can see them."""
-        mapping = solve(gram, (rows.T * weights) @ values[fitted], assume_a="pos")
-        return np.asarray(mapping @ mapping.T)
+        """Return that of the weights which best repeat a process with the features `values`."""
+        mapping = regression @ values[fitted]
+        return np.asarray(mapping @ mapping.T, float)
 
-    own = np.diag(np.r_[np.ones(len(prior) - 2), COMMON_WEIGHT, 0])
-    looks = normalize(np.hstack(lesson.looks))
-    cluster = covariance(normalize(lesson.neighbourhood.spread(looks, OWN_SHARE_IN_CLUSTER)))
-    kernels = [own + cluster + LABEL_WEIGHT * covariance(lesson.teacher)]
-    return Network(target, prior.astype(np.float32), np.array([_root(each) for each in kernels], np.float32), unseen)
+    shared = LABEL_WEIGHT * covariance(lesson.teacher)
+    shared[CONSTANT, CONSTANT] += COMMON_WEIGHT
+    kernels = []
+    for looks in lesson.looks or [normalize(target[:, :CONSTANT])]:
+        cluster = normalize(lesson.neighbourhood.spread(looks, OWN_SHARE_IN_CLUSTER))
+        kernels.append(square_root(shared + covariance(looks) + CLUSTER_WEIGHT * covariance(cluster)))
+    return Network(target, prior.astype(np.float32), np.array(kernels), unseen)
 
 
-def _root(covariance: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(covariance)
-    return np.asarray(vectors * np.sqrt(values.clip(0)))
+def rival_looks(aspects: Sequence[Sequence[Floats]]) -> list[Floats]:
+    """Join the backbones' `Neck.aspects`: first all of them, and then each aspect alone."""
+    alone = [normalize(np.hstack([each for each in same if each is not None])) for same in zip_longest(*aspects)]
+    return [normalize(np.hstack(alone)), *alone] if alone[1:] else alone

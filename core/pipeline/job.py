@@ -16,21 +16,24 @@ from acclimate.core.ensemble.candidates import Candidate, Trained, chosen_candid
 from acclimate.core.ensemble.class_names import add_class_names, captions
 from acclimate.core.ensemble.ensemble import Ensemble
 from acclimate.core.ensemble.rebias import add_rebias
+from acclimate.core.ensemble.refining import refined
 from acclimate.core.ensemble.shares import with_shares
 from acclimate.core.ensemble.teacher import Teacher, combine_sites
 from acclimate.core.features.rows import Rows, digest
 from acclimate.core.features.views import CachedViews
 from acclimate.core.learning.evidence import FACTS_FILE, Facts
 from acclimate.core.learning.head import Reading, fit_head
+from acclimate.core.learning.neck import CONSTANT
 from acclimate.core.learning.network import Lesson
 from acclimate.core.measuring.sampling import NONE, Aside, set_aside
 from acclimate.core.pipeline.describing import describe, write_figures
 from acclimate.core.pipeline.exporting import export_network
 from acclimate.core.pipeline.recording import record
 from acclimate.core.pipeline.run import COMBINING, EXPORTING, JUDGING, WRITING, Run, training_stage
-from acclimate.core.pipeline.students import Student, fit_students
+from acclimate.core.pipeline.students import Student, fit_backbones, fit_students
 from acclimate.core.training.checkpoints import Checkpoints
 from acclimate.core.trust.judging import Trust, label_free_against
+from acclimate.core.trust.shift import Shift
 from acclimate.core.trust.sites import judge_sites, unknown_by_site
 
 Features = dict[str, CachedViews]
@@ -51,10 +54,9 @@ def run_job(
     aside = set_test_images_aside(run, ensemble)
     candidates = [train(run, candidate, features, aside) for candidate in run.candidates]
     gather(run, ensemble, candidates)
-    teacher = teach(run, ensemble)
-    students = distil(run, ensemble, teacher, candidates, aside)
+    teacher, students = teach(run, ensemble, candidates, aside)
     trust = judge(run, students[0], ensemble)
-    source = record(run, ensemble, candidates, students, aside, out)
+    source = record(run, ensemble, teacher, candidates, students, aside, out)
     networks = []
     for number, student in enumerate(students):
         run.tracker.advance(EXPORTING, number / len(students))
@@ -99,34 +101,49 @@ def gather(run: Run, ensemble: Ensemble, candidates: list[Trained]) -> None:
             add_class_names(ensemble, name, texts)
 
 
-def teach(run: Run, ensemble: Ensemble) -> Teacher:
-    """A backbone that the user named has only its own candidates to learn from."""
-    backbone = run.job.config.backbone
-    return _combined(run, ensemble.only(backbone) if backbone in ensemble.embeddings else ensemble)
+def teach(run: Run, ensemble: Ensemble, candidates: list[Trained], aside: Aside) -> tuple[Teacher, list[Student]]:
+    """A method that the user chose keeps its own labels, and a backbone that they named learns only from its own.
 
-
-def distil(run: Run, ensemble: Ensemble, teacher: Teacher, candidates: list[Trained], aside: Aside) -> list[Student]:
-    """A method that the user chose keeps its own labels. A large target gets one network, since each costs a pass."""
-    config, unknown = run.job.config, unknown_by_site(ensemble, teacher, run.sites)
-    lesson = Lesson(teacher.probabilities, unknown, aside, ensemble.neighbourhood)
+    A large target gets one network, since each costs a pass over all of it.
+    """
+    config = run.job.config
+    teacher = combine_sites(ensemble.only(config.backbone) if config.backbone in run.encoders else ensemble, run.sites)
+    lesson = Lesson(teacher.probabilities, unknown_by_site(ensemble, teacher, run.sites), aside, ensemble.neighbourhood)
     if config.method != AUTO:
         trained = next(each for each in candidates if each.candidate == chosen_candidate(config))
-        return fit_students(run, run.exportable, replace(lesson, teacher=trained.probabilities()), trained)
-    if config.depth == "frozen":
-        return fit_students(run, run.exportable, lesson)[: 1 if run.rest else None]
-    best = fit_students(run, run.encoders, lesson)[0]
-    name = best.backbone.name if best.backbone.name in run.exportable else run.exportable[0]
-    given = {at: c for at, c in run.rows.given.items() if not aside.is_test[at]}
-    rows = replace(run.rows, given=given | dict.fromkeys(np.flatnonzero(aside.is_test).tolist()))
-    lesson = replace(lesson, teacher=_corrected(best, given) if given else lesson.teacher)
-    return fit_students(run, [name], lesson, _fitted(run, chosen_candidate(config, name), rows, None, lesson.teacher))
+        lesson = replace(lesson, teacher=trained.probabilities())
+        return teacher, fit_students(fit_backbones(run, run.exportable, aside, trained), lesson)
+    backbones = fit_backbones(run, [config.sole_encoder] if config.sole_encoder else run.encoders, aside)
+    layers = np.hstack([np.vstack([each.source, each.target])[:, :CONSTANT] for each in backbones])
+    is_in_doubt = Shift.of(ensemble, teacher.probabilities.argmax(1)).is_in_doubt
+    teacher = refined(teacher, ensemble, layers, backbones[0].labels, run.sites, is_in_doubt=is_in_doubt)
+    teacher = with_shares(teacher, run.shares)
+    lesson = replace(lesson, teacher=teacher.probabilities)
+    if config.depth != "frozen":
+        return teacher, distil(run, fit_students(backbones, lesson)[0], lesson)
+    backbones = backbones if config.student == AUTO else fit_backbones(run, run.exportable, aside)
+    return teacher, fit_students(backbones, lesson)[: 1 if run.rest else None]
+
+
+def distil(run: Run, frozen: Student, lesson: Lesson) -> list[Student]:
+    """Train a backbone on the teacher's labels, as the user's have corrected them. It sees no test image."""
+    name, is_test = (
+        frozen.backbone.name if frozen.backbone.name in run.exportable else run.exportable[0],
+        lesson.aside.is_test,
+    )
+    given = {at: label for at, label in run.rows.given.items() if not is_test[at]}
+    rows = replace(run.rows, given=given | dict.fromkeys(np.flatnonzero(is_test).tolist()))
+    lesson = replace(lesson, teacher=_corrected(frozen, given) if given else lesson.teacher)
+    trained = _fitted(run, chosen_candidate(run.job.config, name), rows, None, lesson.teacher)
+    return fit_students(fit_backbones(run, [name], lesson.aside, trained), lesson)
 
 
 def judge(run: Run, student: Student, ensemble: Ensemble) -> Trust:
     """All encoders judge, and no method votes on itself."""
     run.tracker.advance(JUDGING, 0)
     judges, labels = ensemble.without(run.job.config.method), Reading.of(student.scores).labels
-    compared_with = partial(judge_sites, labels, judges=judges, teacher=_combined(run, judges), sample=run.sample)
+    teacher = with_shares(combine_sites(judges, run.sites), run.shares)
+    compared_with = partial(judge_sites, labels, judges=judges, teacher=teacher, sample=run.sample)
     trust = compared_with(ensemble.unadapted)
     if run.baseline_labels is None:
         return trust
@@ -143,10 +160,6 @@ def _fitted(
         views or run.embedders[candidate.encoder].live_views(),
     )
     return fit(candidate, run.job.config, rows, own, on_step, run.checkpoints, teacher)
-
-
-def _combined(run: Run, ensemble: Ensemble) -> Teacher:
-    return with_shares(combine_sites(ensemble, run.sites), run.shares)
 
 
 def _corrected(student: Student, given: dict[int, int | None]) -> Floats:

@@ -9,6 +9,7 @@ from acclimate.core.contract.methods import AUTO
 from acclimate.core.contract.result import BASELINE, Column
 from acclimate.core.ensemble.candidates import Trained
 from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.ensemble.teacher import Teacher
 from acclimate.core.learning.evidence import ABSENT, Images, write_images, write_network
 from acclimate.core.learning.neighbours import directions, nearest
 from acclimate.core.measuring.sampling import Aside
@@ -24,7 +25,13 @@ def signals_of(ensemble: Ensemble, student: Student) -> dict[str, Column]:
 
 
 def record(
-    run: Run, ensemble: Ensemble, candidates: list[Trained], students: list[Student], aside: Aside, out: Path
+    run: Run,
+    ensemble: Ensemble,
+    teacher: Teacher,
+    candidates: list[Trained],
+    students: list[Student],
+    aside: Aside,
+    out: Path,
 ) -> list[tuple[str, str, str]]:
     """Write the images' table and each network. Return the source images that the table names."""
     sample, target = run.sample, run.sample.whole.target
@@ -50,7 +57,8 @@ def record(
     named, numbers = np.unique(in_source, return_inverse=True)
     in_target = ensemble.neighbourhood.nearest_images(SHOWN_NEIGHBOURS)
     of_rest = vote_on_rest(run, students[0].backbone, candidates) if run.rest else {}
-    votes = {name: whole(each.argmax(1), of_rest.get(name, ABSENT)) for name, each in ensemble.probabilities.items()}
+    opinions = ensemble.probabilities | {n: p for n, p in teacher.opinions.items() if n not in ensemble.probabilities}
+    votes = {name: whole(each.argmax(1), of_rest.get(name, ABSENT)) for name, each in opinions.items()}
     ranks = np.full(len(groups), ABSENT)
     ranks[aside.order] = np.arange(len(aside.order))
     trained = [at for at in run.rows.given if not aside.is_test[at]] if students[0].backbone.trained else []

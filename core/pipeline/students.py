@@ -1,13 +1,11 @@
 """The networks that a model can export. Each learns the teacher's labels, so that later images get the same gain."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from acclimate.core.arrays import Floats
-from acclimate.core.data.imageset import ImageRecord
+from acclimate.core.arrays import Floats, Integers
 from acclimate.core.encoders.encoder import Encoder
 from acclimate.core.ensemble.candidates import Trained
 from acclimate.core.features.cache import CLEAN, ROUGH, FeatureCache
@@ -16,7 +14,8 @@ from acclimate.core.features.rows import Rows
 from acclimate.core.features.views import LiveViews
 from acclimate.core.learning.head import Reading
 from acclimate.core.learning.neck import EXEMPLARS, Neck
-from acclimate.core.learning.network import Lesson, Network, fit_network
+from acclimate.core.learning.network import Lesson, Network, fit_network, rival_looks
+from acclimate.core.measuring.sampling import Aside
 from acclimate.core.pipeline.run import LOOKING_AGAIN, Run
 
 CHUNK = 2048
@@ -29,21 +28,20 @@ class Backbone:
     name: str
     encoder: Encoder
     cache: FeatureCache
-    view: str
-    """The view in which the cache has the target."""
     neck: Neck
     trained: Trained | None
     """A method that the user chose, or a student that the job trained. The model starts with its labels."""
+    target: Floats
+    source: Floats
+    """These two are the neck's outputs for the job's sample, and for some of the source."""
+    labels: Integers
+    """The classes of those source images."""
 
     def outputs(self, features: Floats) -> Floats:
         if self.trained is None:
             return self.neck(features)
         embeddings = torch.from_numpy(features[:, : self.encoder.width]).to(self.encoder.device)
         return self.neck(features, self.trained.probabilities(embeddings))
-
-    def outputs_for(self, images: Sequence[ImageRecord], view: str) -> Floats:
-        chunks = (images[first : first + CHUNK] for first in range(0, len(images), CHUNK))
-        return np.vstack([self.outputs(self.cache.read_with_layers(chunk, view)) for chunk in chunks])
 
 
 @dataclass(frozen=True)
@@ -57,36 +55,41 @@ class Student:
         return np.asarray(self.network.features @ self.network.prior)
 
 
-def fit_students(run: Run, names: list[str], lesson: Lesson, trained: Trained | None = None) -> list[Student]:
+def fit_backbones(run: Run, names: list[str], aside: Aside, trained: Trained | None = None) -> list[Backbone]:
+    chosen, target, backbones = _balanced(run.rows), run.rows.target, []
+    source, labels = [run.rows.source[at] for at in chosen], run.rows.source_labels[chosen]
+    for name in names:
+        embedder = run.embedders[name]
+        encoder, cache, view = embedder.encoder, embedder.cache, CLEAN if run.need(name).is_exact else ROUGH
+        if trained and isinstance(trained.views, LiveViews):
+            encoder, view = trained.views.encoder.eval(), CLEAN
+            cache = embedder.cache_for(encoder)
+            for share in cache.fill([*source, *target], [CLEAN]):
+                run.tracker.advance(LOOKING_AGAIN, share)
+        of_source, of_target = cache.read_with_layers(source, ROUGH), cache.read_with_layers(target[:EXEMPLARS], view)
+        widths = layer_widths(encoder), encoder.width // encoder.parts
+        neck = Neck.fit(of_source, of_target, *widths, aside.is_test[:EXEMPLARS])
+        backbone = Backbone(name, encoder, cache, neck, trained, np.empty(0), np.empty(0), labels)
+        chunks = (cache.read_with_layers(target[at : at + CHUNK], view) for at in range(0, len(target), CHUNK))
+        outputs = np.vstack([backbone.outputs(chunk) for chunk in chunks])
+        backbones.append(replace(backbone, source=backbone.outputs(of_source), target=outputs))
+        run.tracker.keep_alive()
+    return backbones
+
+
+def fit_students(backbones: list[Backbone], lesson: Lesson) -> list[Student]:
     """The first is the one that best repeats the teacher on images that it was not fitted to."""
-    source, target = _balanced(run.rows), run.rows.target
-    backbones = [_backbone(run, name, source, lesson, trained) for name in names]
-    outputs = [each.outputs_for(target, each.view) for each in backbones]
-    labels = np.array([run.rows.classes.index(str(image.label)) for image in source])
-    lesson, students = replace(lesson, looks=[*lesson.looks, *(each[:, :-2] for each in outputs)]), []
-    for backbone, own in zip(backbones, outputs, strict=True):
-        network = fit_network(own, backbone.outputs_for(source, ROUGH), labels, lesson, has_opinion=bool(trained))
-        students.append(Student(backbone, network))
+    lesson = replace(lesson, looks=rival_looks([each.neck.aspects(each.target) for each in backbones]))
+    students = [
+        Student(each, fit_network(each.target, each.source, each.labels, lesson, has_opinion=bool(each.trained)))
+        for each in backbones
+    ]
     taught = lesson.teacher.argmax(1)
     return sorted(students, key=lambda each: -np.sum(Reading.of(each.scores + each.network.unseen).labels == taught))
 
 
-def _backbone(run: Run, name: str, source: list[ImageRecord], lesson: Lesson, trained: Trained | None) -> Backbone:
-    embedder, target = run.embedders[name], run.rows.target
-    encoder, cache, view = embedder.encoder, embedder.cache, CLEAN if run.need(name).is_exact else ROUGH
-    if trained and isinstance(trained.views, LiveViews):
-        encoder, view = trained.views.encoder.eval(), CLEAN
-        cache = embedder.cache_for(encoder)
-        for share in cache.fill([*source, *target], [CLEAN]):
-            run.tracker.advance(LOOKING_AGAIN, share)
-    features = cache.read_with_layers(source, ROUGH), cache.read_with_layers(target[:EXEMPLARS], view)
-    neck = Neck.fit(*features, layer_widths(encoder), encoder.width // encoder.parts, lesson.aside.is_test[:EXEMPLARS])
-    run.tracker.keep_alive()
-    return Backbone(name, encoder, cache, view, neck, trained)
-
-
-def _balanced(rows: Rows) -> list[ImageRecord]:
+def _balanced(rows: Rows) -> Integers:
     """Take the source's images from each class in turn, up to `EXEMPLARS`."""
     order, places = np.argsort(rows.source_labels, kind="stable"), np.empty(len(rows.source), int)
     places[order] = np.arange(len(order)) - rows.source_labels[order].searchsorted(rows.source_labels[order])
-    return [rows.source[at] for at in np.argsort(places, kind="stable")[: max(EXEMPLARS, len(rows.classes))]]
+    return np.argsort(places, kind="stable")[: max(EXEMPLARS, len(rows.classes))]

@@ -20,7 +20,7 @@ class Calibration(NamedTuple):
 
 
 FITTED = Calibration(slope=1.84, intercept=-1.28)
-"""As `python -m benchmarks.trust` prints it, give or take 0.05 on another processor."""
+"""It is a logistic regression on the field shifts and the suite, where their evidence was not in doubt."""
 
 SMOOTHING = 0.01  # keeps logarithms finite; half and double score alike on the suite
 CLASS_WEIGHT = 0.5  # the best AUROC on the suite of 0.25, 0.5 and 1

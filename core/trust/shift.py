@@ -13,6 +13,7 @@ from acclimate.core.ensemble.probe import held_out_accuracy
 from acclimate.core.ensemble.teacher import weigh
 from acclimate.core.learning.neighbours import class_means
 
+LEAST_SECOND_OPINION = 0.75  # Fleiss's "excellent"; that it suits the field shifts was seen after the fact
 LEAST_ALIGNMENT = 0.5  # both were chosen on the field shifts and on jtsc→cellavision, where adapting fails
 LEAST_ALIGNMENT_PER_GAP = 0.2  # double either would take the verdict from sound cases of the suite
 
@@ -52,6 +53,14 @@ class Shift:
     def may_share_a_mistake(self) -> bool:
         """The shift drowns the differences between classes, so all candidates can be wrong in the same way."""
         return self.alignment < max(LEAST_ALIGNMENT, LEAST_ALIGNMENT_PER_GAP * self.gap)
+
+    @property
+    def backbones_disagree(self) -> bool:
+        return self.second_opinion is not None and self.second_opinion < LEAST_SECOND_OPINION
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self.may_share_a_mistake or self.backbones_disagree
 
 
 def _second_opinion(ensemble: Ensemble) -> float | None:

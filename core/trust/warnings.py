@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from acclimate.core.contract.result import JobWarning
 from acclimate.core.trust.shift import Shift
 
-LEAST_SECOND_OPINION = 0.75  # Fleiss's "excellent"; that it suits the field shifts was seen after the fact
-
 # These say what counts as too little or too much for a user. They are conventions, not fitted values.
 LEAST_SOURCE_ACCURACY = 0.75
 MOST_ERRORS_AGAINST_GUESSING = 0.3  # the stricter of the two with under six classes: 85% with two
@@ -27,7 +25,7 @@ def job_warnings(shift: Shift, distinct_images: int, classes: int) -> Iterator[J
             message="This job had one backbone, which cannot see its own mistakes. Check the model, or adapt with the "
             "quality standard, which has two.",
         )
-    elif shift.second_opinion < LEAST_SECOND_OPINION:
+    elif shift.backbones_disagree:
         yield JobWarning(
             code="backbones_disagree",
             message=f"The two backbones agree only {max(shift.second_opinion, 0):.0%} of the time beyond chance. "

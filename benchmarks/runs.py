@@ -1,0 +1,156 @@
+"""Runs the product's job on a case, without its export and plots, and keeps the evidence, so that a table resumes."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from acclimate.core.arrays import Flags, Floats, Integers
+from acclimate.core.contract.answers import Answer, Draw
+from acclimate.core.contract.classes import Class, source_classes
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.result import Diagnostics, Exported, Histograms, Parity
+from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.encoders.encoder import Encoder
+from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.features.cache import ROUGH
+from acclimate.core.learning.draft import Draft, Labels, learn
+from acclimate.core.learning.evidence import FACTS_FILE, Evidence, NetworkFacts
+from acclimate.core.learning.questions import ask
+from acclimate.core.pipeline import describing, embedding, job
+from acclimate.core.pipeline.run import Run
+from acclimate.core.pipeline.students import Student
+from acclimate.core.training.checkpoints import Checkpoints
+from benchmarks.cases import Case
+
+Row = Sequence[str]
+_NO_HISTOGRAMS = Histograms(edges=[], source=[], target=[])
+_NO_DIAGNOSTICS = Diagnostics(
+    **dict.fromkeys(("a_distance_before", "a_distance_after", "kept_patches")),
+    **dict.fromkeys(("free_energy", "uncertainty"), _NO_HISTOGRAMS),
+    map=[],
+)
+
+
+@cache
+def loaded_once(name: str, size: int) -> Encoder:
+    encoder = load_encoder(name, size)
+    vars(encoder)["fingerprint"] = cache(encoder.fingerprint)
+    return encoder
+
+
+@dataclass
+class Outcome:
+    """A job's evidence, with a person who knows every image's class and answers what the product asks."""
+
+    folder: Path
+    evidence: Evidence
+    truth: dict[str, str]
+    """The class of each path."""
+    later: Sequence[ImageRecord]
+    """The images that the job never had."""
+    classes: list[Class]
+    answers: list[Answer] = field(default_factory=list)
+
+    @property
+    def draft(self) -> Draft:
+        return learn(self.evidence, self.classes, self.answers)
+
+    def class_of(self, row: int) -> str:
+        return self.truth[self.evidence.paths[row].as_py()]
+
+    def answer(self, rows: Iterable[int], draw: Draw = "picked", label: str | None = None) -> None:
+        """An image of a class that the model lacks is "none of these". A `label` is given in place of the truth."""
+        for row in rows:
+            known = next((each.id for each in self.classes if each.name == (label or self.class_of(row))), None)
+            self.answers.append(Answer(self.evidence.sha256(row), known, draw, datetime.now(UTC)))
+
+    def teach(self, total: int) -> Draft:
+        """Answer one question at a time, until there are `total` answers or no question is left."""
+        while len(self.answers) < total and (rows := ask(self.draft)):
+            self.answer(rows)
+        return self.draft
+
+    def truths(self, *, later: bool = False) -> Integers:
+        """A class that the model lacks is −1."""
+        paths = [image.path for image in self.later] if later else self.evidence.paths.to_pylist()
+        numbers = {each.name: number for number, each in enumerate(self.classes)}
+        return np.array([numbers.get(self.truth[path], -1) for path in paths])
+
+    def served(self, draft: Draft, *, later: bool = True) -> tuple[Labels, Flags]:
+        """Return what the exported head says of the later images, or of the target, and where it is right."""
+        file = self.folder / f"later-{draft.head.network}.npy"
+        labels = draft.outputs(np.load(file) @ draft.head.weights if later else draft.scores(slice(None)))
+        return labels, labels.labels == self.truths(later=later)
+
+
+@dataclass(frozen=True)
+class Runs:
+    data: Path
+    work: Path
+    cache: Path
+    config: JobConfig
+
+    def outcome(self, case: Case, *, keeps_later: bool = False) -> Outcome:
+        """With `keeps_later`, a third of the target is kept from the job. The seed says which."""
+        whole, truth = case.job(self.data, self.config)
+        thirds = np.random.default_rng(self.config.seed // 3).permutation(len(whole.target.images)) % 3
+        is_later = (thirds == self.config.seed % 3) & keeps_later
+        later, seen = (
+            [i for i, flag in zip(whole.target.images, is_later, strict=True) if flag == side] for side in (1, 0)
+        )
+        precision = "mixed" if self.config.mixed_precision else "float32"
+        name = f"{self.config.quality}, {precision}, seed {self.config.seed}, {case}{', later' * keeps_later}"
+        if not (out := self.work / "evidence" / name).joinpath(FACTS_FILE).exists():
+            shutil.rmtree(out, ignore_errors=True)
+            out.mkdir(parents=True)
+            trained = self.work / "checkpoints" / name
+            with (
+                patch.object(embedding, "load_encoder", loaded_once),
+                patch.object(embedding.Embedder, "_time_forward_pass", lambda _: 1),
+                # Where bfloat16 is used, the target has it too, so that nothing is embedded twice.
+                patch.object(Run, "need", lambda run, name: embedding.Need(False, name == run.encoders[0])),
+                patch.object(job, "export_network", lambda _, *network: _keep_later(later, *network)),
+                patch.object(job, "write_figures"),
+                patch.object(describing, "diagnose", lambda *_: _NO_DIAGNOSTICS),
+            ):
+                reduced = replace(whole, target=ImageSet(tuple(seen)))
+                job.run_job(reduced, out, self.cache, lambda _: None, Checkpoints(trained, trained))
+        return Outcome(out, Evidence(out.joinpath), truth, later, source_classes(whole.source.classes))
+
+
+def _keep_later(later: list[ImageRecord], student: Student, number: int, out: Path) -> NetworkFacts:
+    backbone = student.backbone
+    if later:
+        list(backbone.cache.fill(later, [ROUGH]))
+        np.save(out / f"later-{number}.npy", backbone.outputs(backbone.cache.read_with_layers(later, ROUGH)))
+    exported = Exported(backbone=backbone.name, image_size=backbone.encoder.size)
+    return NetworkFacts(exported=exported, licence=None, parity=Parity(images=0, largest_difference=0), metadata={})
+
+
+def calibration_error(reliability: Floats, right: Flags) -> float:
+    """Return the ECE over ten equal bins."""
+    bins = np.minimum((reliability * 10).astype(int), 9)
+    return float(np.abs(np.bincount(bins, reliability - right)).sum() / len(right))
+
+
+def auroc(reliability: Floats, right: Flags) -> float:
+    """It is NaN with under five right or five wrong labels."""
+    return float(roc_auc_score(right, reliability)) if min(right.sum(), (~right).sum()) >= 5 else np.nan
+
+
+def mean(values: Iterable[float], scale: float = 100, digits: int = 1) -> str:
+    known = [each for each in values if not np.isnan(each)]
+    return f"{scale * np.mean(known):.{digits}f}" if known else ""
+
+
+def print_table(header: Row, rows: Iterable[Row]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)
