@@ -67,6 +67,8 @@ class SourceImage(BaseModel):
     path: str
     sha256: str
     label: str
+    position: int | None = None
+    """Its place among the source's images, which only a server knows."""
 
 
 class Explanation(BaseModel):
