@@ -11,7 +11,7 @@ from acclimate.app.pages.settings_form import flattened
 from acclimate.app.pages.templating import render
 from acclimate.app.pages.views import EVENT, PageId, PageNumber, View, imported, panel
 from acclimate.core.contract.methods import UNTRAINED, method_summaries
-from acclimate.tasks.downloads import conversions
+from acclimate.tasks.downloads import conversions, trying
 from acclimate.tasks.jobs import jobs
 from acclimate.tasks.labelling import answering as answers
 from acclimate.tasks.models import measurements
@@ -137,7 +137,7 @@ def smaller_files(workspace: Workspace, job_id: PageId) -> str:
     return render("smaller_files", job_id=job_id, made=made)
 
 
-def trial(_: Workspace, name: str = "", outcome: results.Trial | None = None) -> str:
+def trial(_: Workspace, name: str = "", outcome: trying.Trial | None = None) -> str:
     return render("trial", name=name, trial=outcome)
 
 

@@ -52,8 +52,10 @@ def _add_labels(prefix: str, opened: Callable[..., Shown]) -> None:
         return predictions.browse(shown, selection, offset=selection.offset, limit=selection.limit)
 
     @router.get(f"{prefix}/predictions/{{position}}")
-    def explain_prediction(shown: Annotated[Shown, Depends(opened)], position: Position) -> Explanation:
-        return predictions.explain(shown, position)
+    def explain_prediction(
+        workspace: Here, shown: Annotated[Shown, Depends(opened)], position: Position
+    ) -> Explanation:
+        return predictions.explain(workspace, shown, position)
 
     @router.get(f"{prefix}/figures")
     def list_figures(shown: Annotated[Shown, Depends(opened)]) -> list[Figure]:

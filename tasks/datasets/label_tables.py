@@ -10,7 +10,7 @@ from sqlalchemy import select, update
 
 from acclimate.core.data.names import clean_path, member_name
 from acclimate.core.errors import AcclimateError
-from acclimate.tasks.store import holdings
+from acclimate.tasks.store import holdings, viewers
 from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.queries import View, find
 from acclimate.tasks.store.records import DatasetRow, TableRow
@@ -50,7 +50,8 @@ def remove(workspace: Workspace, table_id: str) -> None:
     """The labels and answers that were read from it stay, and a job keeps its own hold on a baseline."""
     with workspace.transaction() as session:
         table = find(session, TableRow, table_id, "label table")
-        session.execute(update(DatasetRow).filter_by(table_id=table_id).values(table_id=None))
+        with viewers.unrestricted():  # a member of two projects may have used it in the other
+            session.execute(update(DatasetRow).filter_by(table_id=table_id).values(table_id=None))
         session.delete(table)
     holdings.release(workspace, table_id)
 

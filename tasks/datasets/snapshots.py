@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import islice
+from typing import Any
 
 from sqlalchemy import Select, insert, select
 from sqlalchemy.orm import Session
@@ -44,11 +45,10 @@ def save(session: Session, images: ImageSet) -> str:
     return snapshot.id
 
 
-def paths_of(session: Session, snapshot_id: str | None, hashes: Select[str]) -> dict[str, str]:
-    """Return the hash of each of a snapshot's paths that has one of `hashes`, in the order of the paths."""
-    # If the query named the snapshot, SQLite would walk all of its rows.
+def rows_with(session: Session, snapshot_id: str | None, hashes: Select[str] | list[str]) -> list[Any]:
+    """Return a snapshot's rows with those hashes. If the query named the snapshot, SQLite would walk all its rows."""
     rows = session.execute(select(ImageRow.__table__).where(ImageRow.sha256.in_(hashes)))
-    return dict(sorted((row.path, row.sha256) for row in rows if row.snapshot_id == snapshot_id))
+    return sorted((row for row in rows if row.snapshot_id == snapshot_id), key=lambda row: row.position)
 
 
 def traits(workspace: Workspace, snapshot_id: str) -> Traits:

@@ -15,9 +15,6 @@ from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.records import JobRow
 from acclimate.tasks.store.workspace import Workspace
 
-MODEL_PARTS = "parts"
-"""The folder in which the job finds the parts of `model.onnx`."""
-
 
 class ConversionView(BaseModel):
     precision: Precision
@@ -31,7 +28,7 @@ class ConversionView(BaseModel):
 def start(workspace: Workspace, version_id: str, precision: Precision) -> ConversionView:
     """Asking twice converts once. One that failed or was cancelled runs again."""
     parts = files.stored(workspace, version_id, files.MODEL).values()
-    inputs = {f"{MODEL_PARTS}/{number}": sha256 for number, sha256 in enumerate(parts)}
+    inputs = {f"{jobs.MODEL_PARTS}/{number}": sha256 for number, sha256 in enumerate(parts)}
     with workspace.transaction() as session:
         lock(session)
         version = jobs.version(session, version_id)

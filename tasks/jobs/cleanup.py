@@ -92,7 +92,8 @@ def delete_dataset(workspace: Workspace, dataset_id: str) -> None:
         session.execute(update(TableRow).filter_by(id=dataset.table_id).values(used_with=dataset_id))
         session.delete(dataset)
         is_needed = exists().where(DatasetRow.table_id == TableRow.id)
-        session.execute(delete(TableRow).filter_by(used_with=dataset_id).where(~is_needed))
+        with viewers.unrestricted():
+            session.execute(delete(TableRow).filter_by(used_with=dataset_id).where(~is_needed))
     uploads.clear(workspace, dataset_id)
     collect(workspace)
 

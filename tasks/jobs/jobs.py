@@ -26,6 +26,8 @@ from acclimate.tasks.store.queries import PAGE_SIZE, Page, View, find, lock_row,
 from acclimate.tasks.store.records import DatasetRow, EpochRow, JobRow, JobStatus, ModelRow, SnapshotRow, VersionRow
 from acclimate.tasks.store.workspace import Workspace
 
+MODEL_PARTS = "parts"
+"""The folder in which a job that converts finds the parts of `model.onnx`."""
 _ENOUGH_TO_EXTRAPOLATE = 0.03
 
 

@@ -60,12 +60,12 @@ def as_csv(workspace: Workspace, target_id: str, purpose: Purpose | None = None)
     snapshot_id = datasets.ready_snapshot_id(workspace, target_id, "target")
     given, rows = answering.of_target(workspace, target_id), []
     with workspace.transaction() as session:
-        paths = snapshots.paths_of(session, snapshot_id, select(AnswerRow.sha256).filter_by(target_id=target_id))
-    for path, sha256 in paths.items():
-        if (each := given.get(sha256)) and purpose in (None, each.purpose):
+        images = snapshots.rows_with(session, snapshot_id, select(AnswerRow.sha256).filter_by(target_id=target_id))
+    for image in images:
+        if (each := given.get(image.sha256)) and purpose in (None, each.purpose):
             vote = next(vote for vote in reversed(each.votes) if vote.label == each.label)
             label = NO_CLASS if each.label is None else each.label
-            rows.append([path, label, each.purpose, vote.draw, vote.author, vote.created_at.isoformat()])
+            rows.append([image.path, label, each.purpose, vote.draw, vote.author, vote.created_at.isoformat()])
     with workspace.scratch_folder() as folder:
         write_table(folder / "table", ["path", "label", "purpose", "draw", "author", "time"], rows)
         return (folder / "table").read_bytes()

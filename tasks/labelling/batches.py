@@ -18,6 +18,7 @@ from acclimate.core.learning import questions, teaching
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.predictions import Prediction, predictions_at
 from acclimate.tasks.errors import Conflict, NotFound
+from acclimate.tasks.jobs import jobs
 from acclimate.tasks.labelling import answering
 from acclimate.tasks.models import drafts, measurements, models, predictions, versions
 from acclimate.tasks.models.answers import Person
@@ -123,7 +124,8 @@ def deal(
     model, draft, _ = living = drafts.of_model(workspace, model_id)
     if purpose == "check":
         job_id = job_id or model.checked_version
-    elif purpose == "compare":
+    elif other_id:
+        jobs.model_of(workspace, other_id)  # a refusal saves nothing
         job_id = job_id or versions.save(workspace, model_id)
     with workspace.transaction() as session:
         own = _own(session, model_id, person)

@@ -83,8 +83,8 @@ def _teaching(workspace: Workspace, session: Session, target_id: str, classes: C
     """Return the target's answers that teach, by path."""
     stood = standing(answers.given(workspace, session, target_id).answers, classes)
     answered = select(AnswerRow.sha256).filter_by(target_id=target_id)
-    paths = snapshots.paths_of(session, session.get_one(DatasetRow, target_id).snapshot_id, answered)
-    return {path: stood[key].label for path, key in paths.items() if key in stood and stood[key].teaches}
+    rows = snapshots.rows_with(session, session.get_one(DatasetRow, target_id).snapshot_id, answered)
+    return {row.path: each.label for row in rows if (each := stood.get(row.sha256)) and each.teaches}
 
 
 def _baseline(workspace: Workspace, table_id: str, snapshot_id: str, classes: list[str]) -> dict[str, str]:

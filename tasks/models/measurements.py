@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from acclimate.core.errors import AcclimateError
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import Draft
-from acclimate.tasks.errors import Conflict, Damaged, NotFound
+from acclimate.tasks.errors import Conflict
 from acclimate.tasks.jobs.jobs import JobView
 from acclimate.tasks.models import answers, drafts
 from acclimate.tasks.store.workspace import Workspace
@@ -30,11 +31,11 @@ class Contrast(BaseModel):
 
 
 def with_measurement(workspace: Workspace, job: JobView) -> JobView:
-    """Attach what the answers say of it now. A version with a damaged file is still listed, without that."""
+    """Attach what the answers say of it now. A version whose files cannot be read is still listed, without that."""
     if job.version:
         with workspace.transaction() as session:
             state = answers.state_of(session, job.target_id)
-        with suppress(Damaged, NotFound):
+        with suppress(AcclimateError):
             return job.model_copy(update=_today(workspace, job.id, state)) if state[1] or job.rule else job  # its count
     return job
 

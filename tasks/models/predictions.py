@@ -7,9 +7,11 @@ import numpy as np
 from acclimate.core.learning import assessing, predictions
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.predictions import Explanation, Prediction, Selection
+from acclimate.tasks.datasets import snapshots
 from acclimate.tasks.errors import NotFound
 from acclimate.tasks.models import drafts
-from acclimate.tasks.store.queries import PAGE_SIZE, Page
+from acclimate.tasks.store.queries import PAGE_SIZE, Page, find
+from acclimate.tasks.store.records import EvidenceRow
 from acclimate.tasks.store.workspace import Workspace
 
 
@@ -18,6 +20,7 @@ class Shown(NamedTuple):
     """Its labels are the ones that are shown."""
     today: Draft
     """The same head under today's answers. For a model, it is the draft itself."""
+    evidence_id: str | None
 
 
 class Disagreements(Page[tuple[Prediction, Prediction]]):
@@ -26,12 +29,13 @@ class Disagreements(Page[tuple[Prediction, Prediction]]):
 
 
 def of_model(workspace: Workspace, model_id: str) -> Shown:
-    return Shown(draft := drafts.of_model(workspace, model_id).draft, draft)
+    model, draft, _ = drafts.of_model(workspace, model_id)
+    return Shown(draft, draft, model.evidence_id)
 
 
 def of_version(workspace: Workspace, version_id: str) -> Shown:
     frozen = drafts.of_version(workspace, version_id)
-    return Shown(frozen.saved, frozen.today)
+    return Shown(frozen.saved, frozen.today, frozen.row.evidence_id)
 
 
 def browse(
@@ -50,9 +54,15 @@ def adjacent(shown: Shown, selection: Selection, position: int) -> tuple[int, in
     return int(ring[at - 1]), int(ring[(at + 1) % len(ring)])
 
 
-def explain(shown: Shown, position: int) -> Explanation:
+def explain(workspace: Workspace, shown: Shown, position: int) -> Explanation:
     why = predictions.explain(shown.draft, existing(shown.draft, position))
     _corrected(shown, [why.prediction, *why.target_neighbours])
+    with workspace.transaction() as session:
+        snapshot_id = find(session, EvidenceRow, shown.evidence_id, "model").source_snapshot_id
+        rows = snapshots.rows_with(session, snapshot_id, [each.sha256 for each in why.source_neighbours])
+    positions = {row.path: row.position for row in rows}
+    for each in why.source_neighbours:
+        each.position = positions.get(each.path)
     return why
 
 
@@ -66,7 +76,7 @@ def disagreements(ours: Shown, theirs: Shown, *, offset: int = 0, limit: int = P
 
 def contradictions(shown: Shown, *, offset: int = 0, limit: int = PAGE_SIZE) -> Page[Prediction]:
     """List the labels that a version accepts, and that an answer has since changed."""
-    rows = sorted(assessing.contradicting(*shown))
+    rows = sorted(assessing.contradicting(shown.draft, shown.today))
     return Page(items=predictions.predictions_at(shown.draft, rows[offset : offset + limit]), total=len(rows))
 
 

@@ -24,8 +24,8 @@ from acclimate.core.contract.shards import Handout, Order
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.learning.evidence import Evidence
 from acclimate.core.learning.versions import VERSION_FILE, load_version
-from acclimate.tasks.downloads.conversions import MODEL_PARTS
 from acclimate.tasks.errors import explain
+from acclimate.tasks.jobs.jobs import MODEL_PARTS
 from acclimate.tasks.worker.job_folder import OUT_FOLDER, RESTORED_FOLDER, SAVED_FOLDER
 from acclimate.tasks.worker.logs import start_logging
 

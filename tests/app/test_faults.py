@@ -1,4 +1,4 @@
-"""The short form of `tests/faults.py`. `test_worker.py` kills a whole server on SQLite, and `test_models.py` a web process."""
+"""The short form of `tests/faults.py`. `test_worker.py` kills a whole server, and `test_models.py` a web process."""
 
 from tests import faults
 

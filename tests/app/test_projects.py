@@ -187,7 +187,7 @@ def test_no_rest_route_reaches_or_changes_another_project(team):
                 operation.send(eve, swapped(team.eves, name, ids), name) for ids in (team.adas, team.missing)
             )
             assert (real.status_code, real.text) == (missing.status_code, missing.text), (operation, name)
-            is_filter = operation.path == f"{API}/jobs" and real.json().get("total") == 0
+            is_filter = (name, "query") in operation.fields and real.json().get("total") == 0
             assert real.status_code in (403, 404) or is_filter, (operation, name, real.text)
         if operation.ids:
             assert not team.leaks(operation.send(eve, team.adas)), operation

@@ -51,7 +51,7 @@ def stop_half_way(server, request):
 
 
 def fill(server, folder):
-    """Make a job on an uploaded backbone, with answers, some of which no version has learnt, and a version with a rule."""
+    """Make a job on an uploaded backbone, with answers that no version has learnt, and a version with a rule."""
     write_transformer(folder / "weights")
     files = [("files", (file.name, file.read_bytes())) for file in (folder / "weights").iterdir()]
     config = QUICK | {"backbone": server.post("/backbones", files=files)["backbone"]}

@@ -52,10 +52,15 @@ def test_filters_combine_and_the_neighbours_of_an_image_lie_in_a_ring(workspace,
 
 def test_an_image_is_explained_by_its_neighbours(workspace, done):
     shown = predictions.of_version(workspace, done)
-    explanation = predictions.explain(shown, 7)
-    assert [image.label for image in explanation.source_neighbours] == ["blue"] and explanation.target_neighbours
+    explanation = predictions.explain(workspace, shown, 7)
+    assert [(each.label, each.position) for each in explanation.source_neighbours] == [
+        ("blue", 0)
+    ] and explanation.target_neighbours
     assert Image.open(thumbnails.thumbnail(workspace, explanation.prediction.sha256)).format == "JPEG"
-    for missing in (lambda: predictions.explain(shown, 36), lambda: thumbnails.thumbnail(workspace, "../records.db")):
+    for missing in (
+        lambda: predictions.explain(workspace, shown, 36),
+        lambda: thumbnails.thumbnail(workspace, "../records.db"),
+    ):
         with pytest.raises(NotFound):
             missing()
 
