@@ -87,7 +87,7 @@ def write_evidence(
     )
     evidence.write_images(out, columns)
     report = _report(classes, labels, teacher.argmax(1))
-    metadata = {"preprocessing": {}, "provenance": {"target": {}}}
+    metadata: dict[str, object] = {"preprocessing": {}, "provenance": {"target": {}}}
     exported = NetworkFacts(exported=report.student, licence=None, parity=report.parity, metadata=metadata)
     identity = hashlib.sha256(repr((hashes, width, noise, swapped)).encode()).hexdigest()[:32]
     named = [(each.path, each.sha256, str(each.label)) for each in source.images]

@@ -36,8 +36,8 @@ from acclimate.core.learning.draft import learn
 from acclimate.core.learning.evidence import Evidence
 from acclimate.core.pipeline.job import run_job
 from acclimate.core.pipeline.run import Run
+from benchmarks.runs import print_table
 from benchmarks.shortcuts import cells, scores
-from benchmarks.trust import print_table
 
 SOURCE, CLASSES, KINDS, LATENT = 3000, 30, 8, 48
 """Each class has several kinds of image, which are clusters in a space of `LATENT` dimensions."""

@@ -124,7 +124,7 @@ def _add_tables() -> None:
         required("line", sa.Text()),
         sa.PrimaryKeyConstraint("evidence_id", "position", name="pk_old_predictions"),
     )
-    for table, column in (
+    added: tuple[tuple[str, sa.Column[Any]], ...] = (
         *(("jobs", sa.Column(name, _ID)) for name in ("model_id", "version_id")),
         ("jobs", sa.Column("earlier", sa.JSON())),
         ("jobs", sa.Column("use_answers", sa.Boolean(), nullable=False, server_default=sa.false())),
@@ -133,7 +133,8 @@ def _add_tables() -> None:
         ("target_answers", sa.Column("table_id", _ID)),
         ("label_tables", sa.Column("used_with", _ID)),
         ("holdings", sa.Column("size", sa.BigInteger())),
-    ):
+    )
+    for table, column in added:
         op.add_column(table, column)
 
 
@@ -147,13 +148,14 @@ def _make_models(tables: Any) -> None:
         while root.parent_id:
             root = rows[root.parent_id]
         families.setdefault(root.id, []).append(job)
-    names = dict(connection.execute(sa.select(tables["datasets"].c.id, tables["datasets"].c.name)).all())
+    names = {row.id: row.name for row in connection.execute(sa.select(tables["datasets"]))}
     taken = Counter[tuple[str, str]]()
     for root_id, family in families.items():
         root, model_id = rows[root_id], _derived("model", root_id)
         name = root.name or f"{names[root.source_id]} → {names[root.target_id]}"
         taken[root.project_id, name] += 1
-        classes = connection.scalar(sa.select(tables["snapshots"].c.classes).filter_by(id=root.source_snapshot_id))
+        source = sa.select(tables["snapshots"].c.classes).filter_by(id=root.source_snapshot_id)
+        classes = connection.execute(source).one().classes
         results = [job for job in family if job.status == "succeeded" and job.kind != "convert"]
         model = {key: getattr(root, key) for key in ("created_at", "project_id", "owner", "source_id", "target_id")}
         model |= {"id": model_id, "classes": [{"id": each, "name": each} for each in classes], "tries": []}

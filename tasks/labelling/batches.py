@@ -143,7 +143,7 @@ def deal(
 def current(workspace: Workspace, model_id: str, person: Person) -> BatchView | None:
     with workspace.transaction() as session:
         own = _own(session, find(session, ModelRow, model_id, "model").id, person)
-    return own and _view(workspace, own)
+    return _view(workspace, own) if own else None
 
 
 def answer(workspace: Workspace, batch_id: str, labels: Labels, person: Person) -> BatchView:

@@ -84,7 +84,7 @@ class _Opened:
 
     def kept(self, key: Hashable, make: Callable[[], Draft]) -> Draft:
         with self._lock:  # the parts of a page ask at the same time
-            self._drafts[key] = self._drafts.pop(key, None) or make()
+            self._drafts[key] = self._drafts.pop(key) if key in self._drafts else make()
             if len(self._drafts) > KEPT_DRAFTS:
                 del self._drafts[next(iter(self._drafts))]
             return self._drafts[key]

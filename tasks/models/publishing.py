@@ -58,7 +58,7 @@ def _result(attempt: Attempt, evidence: Evidence) -> Draft:
     with attempt.transaction() as session:
         job = session.get_one(JobRow, attempt.job_id)
         _carry(session, job, evidence)
-        model, tables = job.model, dict[Draw, Labels](scoring=job.eval_labels, table=job.target_labels)
+        model, tables = job.model, dict[Draw, Labels]({"scoring": job.eval_labels, "table": job.target_labels})
         given = answers.given(attempt.workspace, session, job.target_id).answers
     if not job.use_answers:
         hashes = dict(zip(evidence.paths.to_pylist(), map(bytes.decode, evidence.hashes), strict=True))

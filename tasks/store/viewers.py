@@ -128,7 +128,7 @@ def _criteria(projects: tuple[str, ...]) -> list[ORMOption]:
         *(visible(DatasetRow, column) for column in ("scanned_id", "snapshot_id")),
         *(visible(table, f"{kind}_snapshot_id") for table in (JobRow, EvidenceRow) for kind in ("source", "target")),
     )
-    rules = [
+    rules: list[tuple[Any, Any]] = [
         *((table, table.project_id.in_(projects)) for table in Owned.__subclasses__()),
         (BatchRow, BatchRow.model_id.in_(visible(ModelRow, "id"))),
         (ImageRow, ImageRow.snapshot_id.in_(snapshots)),

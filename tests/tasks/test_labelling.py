@@ -309,7 +309,9 @@ def test_a_check_proves_a_frozen_version_and_later_answers_show_on_it(workspace,
     models.set_goal(workspace, desk.id, (0.1, None, None))
     assert desk.model().rule.state == "unchecked"
     frozen = desk.version(versions.start_check(workspace, desk.id))
-    assert (frozen.rule.state, frozen.rule.error) == ("checking", 0.1) and not any(e.accept for e in desk.images())
+    assert (frozen.rule.state, frozen.rule.error) == ("checking", 0.1) and all(
+        e.accept == e.answered for e in desk.images()
+    )
     desk.teach(1, BOB)
     tested = desk.answer_batch("check", size=80)
     model = desk.model()

@@ -24,7 +24,7 @@ class Embedding:
         shutil.rmtree(workspace.cache / "features", ignore_errors=True)
         self.attempt, self.embedded = lifecycle.claim(workspace, job_id, "owner"), 0
         with workspace.scratch_folder() as folder:
-            job = job_folder.prepare(self.attempt, folder, lambda _: None)
+            job, _ = job_folder.prepare(self.attempt, folder, lambda _: None)
         self.images, self.encoder = job.target.images, load_encoder(TINY_VIT, 32)
         peers = Sharing(self.attempt, job, "owner")
         self.cache = FeatureCache(workspace.cache, self.encoder, peers=peers, name=TINY_VIT)
