@@ -61,7 +61,7 @@ class Member(TestClient):
         job = self.json("PATCH", f"/jobs/{job_id}", json={"name": name})
         self.json("PATCH", f"/datasets/{job['target_id']}", json={"name": name})
         model = f"/models/{self.json('PATCH', '/models/' + job['model_id'], json={'name': name})['id']}"
-        image = self.json("GET", f"/jobs/{job_id}/predictions/0")["prediction"]
+        image = self.json("GET", f"/jobs/{job_id}/predictions/1")["prediction"]
         self.json("PUT", f"/jobs/{job_id}/predictions/0/answer", json={"label": "red"})
         table = {"file": (f"{name}.csv", f"path,label\n{image['path']},red\n".encode())}
         upload_id = self.json("POST", "/uploads", json={"name": name, "kind": "source"})["id"]
