@@ -10,8 +10,12 @@ from acclimate.core.ensemble.teacher import Teacher
 from acclimate.core.features.embeddings import Embeddings
 
 ON_LAYERS = f"{REBIAS}, all layers"
-CAUTION = 2 / 3  # on the field shifts, none harms one more case, and double costs half a point
-"""Source only's further weight where the evidence is in doubt. The teacher and the layers have 1 each."""
+LAYERS_WEIGHT = 1 / 3  # beside the teacher's 1; on the field shifts, 1 scores 0.3 lower
+CAUTION = 10  # on the field shifts, half scores 0.4 lower and double 0.3 higher
+"""Where the evidence is in doubt, source only gets this further weight, divided by (classes − 1)².
+
+With few classes, clusters that have each other's names fit as well as the right ones, so adapting is a gamble.
+"""
 
 
 def refined(
@@ -21,13 +25,17 @@ def refined(
     own = Ensemble({ON_LAYERS: Embeddings(layers)}, source_labels)
     add_rebias(own, sites)
     opinion = ensemble.neighbourhood.spread(np.mean(list(own.probabilities.values()), axis=0))
-    caution, reasons = CAUTION * is_in_doubt, teacher.reasons | {ON_LAYERS: "It reads the middle layers too."}
-    weights = teacher.weights | {ON_LAYERS: 1, SOURCE_ONLY: teacher.weights[SOURCE_ONLY] + caution}
+    caution, reasons = (
+        CAUTION * is_in_doubt / (ensemble.classes - 1) ** 2,
+        teacher.reasons | {ON_LAYERS: "It reads the middle layers too."},
+    )
+    weights = teacher.weights | {ON_LAYERS: LAYERS_WEIGHT, SOURCE_ONLY: teacher.weights[SOURCE_ONLY] + caution}
     if is_in_doubt:
         reasons[SOURCE_ONLY] += " It counts extra because adapting may do harm here."
+    total, unadapted = 1 + LAYERS_WEIGHT + caution, ensemble.probabilities[SOURCE_ONLY]
     return Teacher(
         teacher.opinions | {ON_LAYERS: opinion},
-        {name: weight / (2 + caution) for name, weight in weights.items()},
+        {name: weight / total for name, weight in weights.items()},
         reasons,
-        (teacher.probabilities + opinion + caution * ensemble.probabilities[SOURCE_ONLY]) / (2 + caution),
+        (teacher.probabilities + LAYERS_WEIGHT * opinion + caution * unadapted) / total,
     )
