@@ -74,7 +74,12 @@ def standing(answers: Iterable[Answer], classes: Classes) -> dict[str, Standing]
             )
     # Models on one target share its answers. If most name other classes, those were given for another source.
     foreign = {sha256 for sha256, each in found.items() if each.label is not None and each.label not in ids}
-    return found if 2 * len(foreign) <= len(found) else {key: found[key] for key in found if key not in foreign}
+    if 2 * len(foreign) > len(found):
+        found = {key: each for key, each in found.items() if key not in foreign}
+    # Those that lapsed or were left out may be the model's errors. Without them, a random sample is no longer random.
+    if any(each.draw in AT_RANDOM and not each.released for key in histories.keys() - found for each in histories[key]):
+        return {key: each._replace(is_random=False) for key, each in found.items()}
+    return found
 
 
 def votes(history: Iterable[Answer]) -> list[Answer]:

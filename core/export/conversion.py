@@ -92,7 +92,7 @@ def _label(
 def _scores(outputs: Scores) -> Floats:
     """They are measured from the top class's. "None of these" gets 1 for an unknown image, and −1 for any other."""
     logits = np.log(outputs["probabilities"].clip(1e-30))
-    return np.r_[(logits - logits.max()) / SHARPNESS, 2 * outputs.get("unknown", 0) - 1]
+    return np.append((logits - logits.max()) / SHARPNESS, 2 * outputs.get("unknown", 0) - 1)
 
 
 def _test_images(version: Draft | None, target: ImageSet) -> list[ImageRecord]:

@@ -60,7 +60,7 @@ def head_graph(
     classes, threshold = head.shape[1] - 1, threshold_of(rule)
     weights = {
         **{"second": [1], "flat": [-1], "zero": 0, "one": 1, "huge": 1e12, "never": _NEVER, "sharpness": SHARPNESS},
-        **{"classes": head[:, :-1], "none": head[:, -1:], "largest_lead": LARGEST_LEAD},
+        **{"classes": head[:, :-1], "none": head[:, -1:], "largest_lead": LARGEST_LEAD, "two": 2},
         **{"slope": calibration.slope, "intercept": calibration.intercept, "threshold": threshold},
     }
     margin = "_margin = Identity (_lead)"
@@ -84,7 +84,11 @@ def head_graph(
         _lowering = Mul (_is_top, never)
         _others = Sub (_scores, _lowering)
         _runner_up = ReduceMax (_others, second)
-        _lead = Sub (_top, _runner_up)
+        _gap = Sub (_top, _runner_up)
+        _tops = ReduceSum (_is_top, second)
+        _places_left = Sub (two, _tops)
+        _is_alone = Relu (_places_left)
+        _lead = Mul (_gap, _is_alone)
 
         _bounded = Clip (_lead, zero, largest_lead)
         _scaled = Mul (_bounded, slope)

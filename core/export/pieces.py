@@ -41,7 +41,7 @@ def joined(pieces: Sequence[Path | bytes], metadata: Mapping[str, object]) -> tu
 
 def parts_of(pieces: Sequence[Path | bytes], metadata: Mapping[str, object]) -> list[Path | bytes]:
     """Return the parts that make the one file when they follow each other."""
-    versions = {"ir_version": IR_VERSION, "opset_import": [onnx.helper.make_opsetid("", OPSET)]}
+    versions: dict[str, Any] = {"ir_version": IR_VERSION, "opset_import": [onnx.helper.make_opsetid("", OPSET)]}
     model = onnx.ModelProto(producer_name="acclimate", **versions)
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     size = streamed(pieces)[0]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from acclimate.core.arrays import Integers
+from acclimate.core.contract.answers import Standing
 from acclimate.core.contract.classes import numbers_of
 from acclimate.core.contract.methods import SOURCE_ONLY
 from acclimate.core.contract.result import (
@@ -95,11 +96,11 @@ def contrast(draft: Draft, other: Draft) -> Contrast:
 
 def contradicting(version: Draft, now: Draft) -> list[int]:
     """Return the rows that a saved version accepts, and to which an answer has since given another label."""
-    numbers, labels = numbers_of(version.classes), version.labels
+    numbers, labels, answers = numbers_of(version.classes), version.labels, _as_before_merging(version, now)
     return [
         int(rows[0])
-        for sha256, rows in version.evidence.rows(now.answers).items()
-        if labels.accept[rows[0]] and labels.labels[rows[0]] != numbers.get(now.answers[sha256].label or "")
+        for sha256, rows in version.evidence.rows(answers).items()
+        if labels.accept[rows[0]] and labels.labels[rows[0]] != numbers.get(answers[sha256].label or "")
     ]
 
 
@@ -107,7 +108,7 @@ def guarantee_holds(version: Draft, now: Draft) -> bool | None:
     """Say whether the answers of `now` still prove all that a saved version accepts. It is None with no guarantee."""
     if not (version.rule and version.rule.state == "proved" and version.rule.threshold is not None):
         return None
-    rule = replace(version, answers=now.answers, saved=None).rule
+    rule = replace(version, answers=_as_before_merging(version, now), saved=None).rule
     return bool(rule and rule.threshold is not None and rule.threshold <= version.rule.threshold)
 
 
@@ -149,6 +150,16 @@ def report(draft: Draft) -> Report:
     return first.model_copy(update=changes)
 
 
+def _as_before_merging(version: Draft, now: Draft) -> dict[str, Standing]:
+    """Return the answers of `now`. One that only a later merge has changed keeps the label that `version` knew."""
+    ids = {key: each.id for each in now.classes for key in each.ids}
+    known = {sha256: each.label for sha256, each in version.answers.items() if each.label in ids}
+    return {
+        sha256: each._replace(label=label) if (label := known.get(sha256)) and ids[label] == each.label else each
+        for sha256, each in now.answers.items()
+    }
+
+
 def _evaluation(draft: Draft, measured: Measurement) -> Evaluation:
     rows, labels, truths = Tested.of(draft)
     chosen = selected(draft, draft.outputs(draft.untaught_scores(rows)), rows)
@@ -177,11 +188,11 @@ def _unjudged(first: Report) -> AgainstBaseline | None:
 
 def _is_as_judged(draft: Draft) -> bool:
     evidence, rows = draft.evidence, draft.evidence.sample[:POOL]
-    if len(draft.classes) != len(evidence.facts.report.classes):
+    if np.any((mapping := class_map(evidence, draft.classes)).sum(0) != 1):  # a class was added or merged
         return False
     if not len(draft.head.taught_groups):
         return True
-    first = evidence.network(0).features[rows] @ evidence.network(0).prior
+    first = evidence.network(0).features[rows] @ evidence.network(0).prior @ mapping
     is_near = np.mean(Reading.of(first).labels != Reading.of(draft.scores(rows)).labels) <= SAME
     return bool(is_near) and evidence.facts.report.verdict != "uncertain"
 

@@ -125,9 +125,8 @@ class Draft:
         drawn = drawn[~evidence.is_trained[drawn]]
         drawn = drawn[np.sort(np.unique(evidence.groups[drawn], return_index=True)[1])]
         by_group = dict(zip(evidence.groups[drawn].tolist(), drawn.tolist(), strict=True))
-        tests = evidence.tests[
-            ~np.isin(evidence.groups[evidence.tests], evidence.groups[answered.rows[answered.released]])
-        ]
+        is_released = np.isin(evidence.groups[evidence.tests], evidence.groups[answered.rows[answered.released]])
+        tests = evidence.tests[~is_released & ~evidence.is_trained[evidence.tests]]
         rows = [
             by_group.pop(group, row) for row, group in zip(tests.tolist(), evidence.groups[tests].tolist(), strict=True)
         ]

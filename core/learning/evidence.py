@@ -61,7 +61,7 @@ class Images(NamedTuple):
     """Near-duplicates share a number."""
     is_test: Flags
     is_trained: Flags
-    """Whether the job itself trained on a label for it or for a near-duplicate, so that it can measure nothing."""
+    """Whether it can measure nothing: the job trained on its label or a near-duplicate's, or it is an earlier image."""
     test_ranks: Integers
     """From 0, the order in which one image of each test group is asked. All others have `ABSENT`."""
     source_neighbours: Integers
@@ -153,7 +153,7 @@ class Evidence:
     @cached_property
     def sample(self) -> Integers:
         """The images that the job learnt from, in an order that is as good as random."""
-        return self._by_hash[self.places[self._by_hash] != ABSENT]
+        return np.asarray(self._by_hash[self.places[self._by_hash] != ABSENT])
 
     def rows(self, hashes: Collection[str]) -> dict[str, Integers]:
         """Find each hash that occurs. Files with the same bytes have several rows."""

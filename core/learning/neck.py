@@ -76,6 +76,8 @@ class Neck:
         from sklearn.utils.extmath import randomized_svd  # slow to import, and only a job needs it
 
         taught = target[~is_test] if (~is_test).sum() > 1 else target
+        if (taught == taught[0]).all():  # one image has no spread, and rounding errors would fill the output
+            taught = np.vstack([target, source])
         spread, parts = taught.std(0), np.repeat(np.arange(len(widths)), widths)
         scale = 1 / (spread + 0.1 * spread.mean() + 1e-6)
         tokens = np.vstack([source[:, :token_width], target[:, :token_width]])

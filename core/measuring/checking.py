@@ -5,12 +5,13 @@ a chance of at most the risk (Waudby-Smith and Ramdas 2024). The thresholds of a
 one risk among them, so a user may also look after every answer, move the goal, teach, and try again.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp, xlogy
+from scipy.special import xlogy
 
 from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.contract.goals import Goal, Rule, Try
@@ -62,7 +63,7 @@ def proves(answers: ArrayLike, errors: ArrayLike, allowed: ArrayLike, risk: floa
     """Say whether so few errors among so many answers prove a rate of at most `allowed`. The arguments broadcast."""
     n, k, limit = (np.asarray(each, float)[..., None] for each in (answers, errors, allowed))
     logs = xlogy(k, RATES) + (n - k) * np.log((1 - RATES * limit) / (1 - limit))
-    return np.asarray(logsumexp(logs, b=RATE_WEIGHTS, axis=-1) >= -np.log(risk))
+    return np.asarray(np.exp(np.minimum(logs, 100)) @ RATE_WEIGHTS >= 1 / risk)
 
 
 def check_error(trial: Trial, error: float, risk: float) -> Outcome:
@@ -171,5 +172,5 @@ def _threshold(trial: Trial, share: float) -> float:
 
 def _lacking(answers: int, error: float, risk: float) -> int:
     """Return how many answers are missing from the fewest that can prove `error`."""
-    counts = np.arange(1, 2 + int(np.log(risk * RATE_WEIGHTS[0]) / np.log1p(-error)))
-    return max(1, int(counts[proves(counts, 0, error, risk)][0] - answers))
+    enough = int(min(np.log(risk * RATE_WEIGHTS[0]) / np.log1p(-error), 1e12)) + 1
+    return max(1, bisect_left(range(enough), True, key=lambda n: bool(proves(n, 0, error, risk))) - int(answers))

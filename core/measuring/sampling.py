@@ -40,7 +40,8 @@ def set_aside(hashes: list[str], groups: Integers, images: int, may_test: Flags)
     by_hash = by_hash[may_test[by_hash]]
     firsts = by_hash[np.unique(groups[by_hash], return_index=True)[1]]
     drawn = lots(hashes[at] for at in firsts)
-    order = firsts[np.argsort(drawn)][: np.count_nonzero(drawn < share_set_aside(images))]
+    share = share_set_aside(max(1, images * len(firsts) // len(hashes)))  # near-duplicates count once here too
+    order = firsts[np.argsort(drawn)][: np.count_nonzero(drawn < share)]
     return Aside(groups, np.isin(groups, groups[order]) & may_test, order)
 
 
@@ -63,4 +64,4 @@ class Queue(NamedTuple):
 
     def waiting(self, bears: Flags | None = None) -> Integers:
         """Return the rows that bear on a question and have no answer, in the order of asking."""
-        return self.rows[(self.truths == UNANSWERED) & (True if bears is None else bears)]
+        return np.asarray(self.rows[(self.truths == UNANSWERED) & (True if bears is None else bears)])

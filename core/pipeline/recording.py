@@ -1,8 +1,10 @@
 """Writing what a job has found about each target image into the files of its evidence."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acclimate.core.arrays import Integers
 from acclimate.core.contract.methods import AUTO
@@ -45,7 +47,7 @@ def record(
         if run.rest:
             placed = place_rest(run, student.backbone, outputs, others)
 
-    def whole(of_sample: Integers, of_rest: Integers | int) -> Integers:
+    def whole(of_sample: NDArray[Any], of_rest: NDArray[Any] | int) -> NDArray[Any]:
         values = np.empty((len(target), *of_sample.shape[1:]), of_sample.dtype)
         values[own], values[others] = of_sample, of_rest
         return values
@@ -62,14 +64,14 @@ def record(
     ranks = np.full(len(groups), ABSENT)
     ranks[aside.order] = np.arange(len(aside.order))
     trained = [at for at in run.rows.given if not aside.is_test[at]] if students[0].backbone.trained else []
-    is_trained = np.isin(groups, groups[trained])
+    is_trained, earlier = np.isin(groups, groups[trained]), set(run.job.earlier)
     images = Images(
         paths=[target[at].path for at in by_path],
         hashes=[target[at].sha256 for at in by_path],
         places=places,
         groups=whole(groups, np.where(is_twin, groups[twins], len(groups) + _first_with_its_bytes(run))),
         is_test=whole(aside.is_test, is_twin & aside.is_test[twins]),
-        is_trained=whole(is_trained, is_twin & is_trained[twins]),
+        is_trained=whole(is_trained, is_twin & is_trained[twins]) | [target[at].path in earlier for at in by_path],
         test_ranks=whole(ranks, ABSENT),
         source_neighbours=whole(numbers, numbers[twins]),
         target_neighbours=own[whole(in_target, placed.nearest[:, : in_target.shape[1]])],
