@@ -13,14 +13,14 @@ from acclimate.core.data.scan import scan
 
 def main() -> None:
     start = time.perf_counter()
-    from acclimate.core.pipeline.job import run_job  # a worker's fresh process imports torch too
+    from benchmarks.whole_job import first_version  # a worker's fresh process imports torch too
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         source, target = (scan([domain], folder) for domain in write_example(folder))
         truth = {image.path: Path(image.path).stem.split("-")[1] for image in target.images}
         job = Job(label_source(source)[0], target, eval_labels=truth)
-        run_job(job, folder, folder / "cache", lambda _: None)
+        first_version(job, folder, folder / "cache")
         report = read_report(folder)
     scores, estimate = report.evaluation, report.label_free_accuracy
     assert scores and estimate

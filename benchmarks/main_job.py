@@ -19,9 +19,9 @@ from acclimate.core.contract.job import Job
 from acclimate.core.contract.methods import SOURCE_ONLY
 from acclimate.core.ensemble.candidates import Candidate, fit
 from acclimate.core.features.rows import Rows
-from acclimate.core.pipeline.job import run_job
 from benchmarks.cases import Case
 from benchmarks.training import views_of
+from benchmarks.whole_job import first_version
 
 WEBCAM, SKETCH = Case("office31", "amazon", "webcam"), Case("pacs", "photo", "sketch")
 
@@ -29,7 +29,7 @@ WEBCAM, SKETCH = Case("office31", "amazon", "webcam"), Case("pacs", "photo", "sk
 def file_agreement(job: Job, cache: Path) -> float:
     """The share of the original target images on which plain onnxruntime gives the table's label."""
     with tempfile.TemporaryDirectory() as out:
-        run_job(job, Path(out), cache, lambda _: None)
+        first_version(job, Path(out), cache)
         session = onnxruntime.InferenceSession(Path(out) / "model.onnx", providers=["CPUExecutionProvider"])
         with (Path(out) / "predictions.csv").open(encoding="utf-8-sig") as table:
             labels = {row["path"]: row["label"] for row in csv.DictReader(table)}

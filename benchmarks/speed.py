@@ -44,22 +44,6 @@ def plain_loop(images: ImageSet, name: str) -> float:
     return (time.perf_counter() - starts[1]) / (len(sample) - 8)  # the first batch warms up
 
 
-def learning(result: Path, home: Path) -> float:
-    """The seconds from the answer for a batch's last picked image to the new model, on a server."""
-    seconds_for(ACCLIMATE, "import", result, home=home)
-    with serving("serve", home=home) as (url, _), httpx.Client(base_url=f"{url}/api/v1", trust_env=False) as api:
-        [job] = api.get("/jobs").json()["items"]
-        for _ in range(2):  # the first warms the worker, as the first job would have
-            batch = api.post(f"/jobs/{job['id']}/batches", json={"purpose": "improve"}).json()
-            for image in (each["image"] for each in batch["images"]):
-                answer, start = {"images": [image["sha256"]], "label": image["path"].split("/")[0]}, time.perf_counter()
-                api.post(f"/batches/{batch['id']}/answers", json=answer).raise_for_status()
-            while not (job := api.get("/jobs").json()["items"][0])["finished_at"]:
-                time.sleep(0.25)
-            assert job["status"] == "succeeded" and job["origin"], job
-        return time.perf_counter() - start
-
-
 def served(model: Path, images: ImageSet) -> float:
     """The seconds in which `CLIENTS` clients get every file labelled, one in each request."""
     with serving("serve-model", model) as (url, _), httpx.Client(timeout=60, trust_env=False) as client:
@@ -83,7 +67,6 @@ def jobs(source: Path, target: Path, work: Path) -> Iterator[Row]:
     yield "The default job with an empty cache; the plain loop", "s", first, plain
     yield "The same with cached features; the plain loop", "s", again, plain
     print(f"The jobs' peak memory: {getrusage(RUSAGE_CHILDREN).ru_maxrss / 1e6:.1f} GB", file=sys.stderr)
-    yield "From the last answer to the new model; the first job", "s", learning(work / "0", work), first
 
 
 def others(source: Path, target: Path, work: Path) -> Iterator[Row]:

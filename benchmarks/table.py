@@ -30,11 +30,11 @@ from acclimate.core.features.modes import evaluating
 from acclimate.core.features.rows import Rows
 from acclimate.core.features.views import LiveViews, Views
 from acclimate.core.files import written_aside
-from acclimate.core.pipeline.job import run_job
 from benchmarks.table_data import BENCHMARKS, Setting, benchmark_for, pose, read_domain
 from benchmarks.table_results import CLASS_MEAN, OVERALL, Run, write_tables
 from benchmarks.table_variants import NAMES, variant_config
 from benchmarks.training import views_of
+from benchmarks.whole_job import first_version
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -90,7 +90,7 @@ def run_table(options: argparse.Namespace) -> None:
             print(f"{task} {name} seed {seed}: {run.overall:.1f}% in {run.seconds:.0f} s", flush=True)
         if options.export and not (folder := file.with_suffix("")).exists():
             (scratch := folder.with_name(f".{folder.name}")).mkdir(exist_ok=True)
-            run_job(job, scratch, store, lambda _: None)
+            first_version(job, scratch, store)
             scratch.rename(folder)
 
 
