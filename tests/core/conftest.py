@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from functools import cache
 from unittest.mock import patch
 
 import pytest
@@ -9,7 +10,10 @@ from acclimate.core.contract.job import Job
 from acclimate.core.data.layout import label_source
 from acclimate.core.data.scan import scan
 from acclimate.core.features.rows import Rows
-from tests.samples import QUICK, TINY_CONVNET, TINY_SIGLIP, TINY_VIT, share_traces, write_transformer
+from acclimate.core.pipeline.job import run_job
+from benchmarks.simulation import Domain, Target
+from tests.core.jobs import untaught
+from tests.samples import QUICK, TINY_CONVNET, TINY_SIGLIP, TINY_VIT, share_traces, write_domain, write_transformer
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -38,6 +42,48 @@ def tiny_stock(hub):
 @pytest.fixture(scope="session")
 def feature_cache(tmp_path_factory):
     return share_traces(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def adapted(tmp_path_factory, feature_cache):
+    """Run a job, and return its draft with no answers."""
+
+    def adapted(job, listener=lambda _: None):
+        out = tmp_path_factory.mktemp("evidence")
+        run_job(job, out, feature_cache, listener)
+        return untaught(out)
+
+    return adapted
+
+
+@pytest.fixture(scope="session")
+def varied_job(hub, tmp_path_factory):
+    """Its images are no near-duplicates of each other, so it has test images enough to prove a goal."""
+    folder = tmp_path_factory.mktemp("varied")
+    source = scan([write_domain(folder / "source", 14, seed=1, noise=1.5)], folder)
+    target = scan([write_domain(folder / "target", 70, seed=2, haze=25, noise=1.5)], folder)
+    return Job(label_source(source)[0], target, JobConfig(**QUICK | {"steps": 10}))
+
+
+@pytest.fixture(scope="session")
+def varied(adapted, varied_job):
+    with patch("matplotlib.figure.Figure.savefig"):
+        return adapted(varied_job)
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """Return a new person for a made-up target. Each such target is written once."""
+
+    @cache
+    def target(scenes, named, frames, copies, seed, domain):
+        folder = tmp_path_factory.mktemp("simulated")
+        return Target.write(folder, domain, scenes, seed=seed, frames=frames, copies=copies, named=named)
+
+    def simulated(scenes=350, *, named=(), frames=1, copies=False, seed=0, **domain):
+        return target(scenes, named, frames, copies, seed, Domain(**domain)).person()
+
+    return simulated
 
 
 @pytest.fixture(scope="session")

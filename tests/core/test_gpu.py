@@ -9,7 +9,6 @@ import torch
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Job
 from acclimate.core.contract.methods import METHODS
-from acclimate.core.contract.result import read_predictions, read_report
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.encoders.devices import device_for
 from acclimate.core.ensemble.candidates import chosen_candidate, fit
@@ -18,6 +17,7 @@ from acclimate.core.features.rows import Rows
 from acclimate.core.pipeline.job import run_job
 from acclimate.core.training.checkpoints import Checkpoints
 from benchmarks.training import views_of
+from tests.core.jobs import accuracy, untaught
 from tests.core.pretend_gpu import DeviceError, pretend_gpu
 from tests.samples import QUICK, TINY_CONVNET
 
@@ -96,20 +96,16 @@ def test_training_goes_on_from_a_checkpoint(quick_job, rows, feature_cache, tmp_
 def run(job, out, cache):
     out.mkdir()
     run_job(job, out, cache, lambda _: None)
-    assert read_report(out).device == "cuda (Pretend)"
-    return np.mean([prediction.path.startswith(prediction.label) for prediction in read_predictions(out)])
+    assert untaught(out).evidence.facts.report.device == "cuda (Pretend)"
+    return accuracy(untaught(out))
 
 
-def test_the_default_job_and_its_settling_run_from_start_to_end(
-    quick_job, tiny_stock, feature_cache, tmp_path, gpu, monkeypatch
-):
+def test_the_default_job_runs_from_start_to_end(quick_job, tiny_stock, feature_cache, tmp_path, gpu, monkeypatch):
     monkeypatch.setattr("acclimate.core.features.sample.SAMPLE", 18)  # so that half of the target is labelled in chunks
     config = JobConfig(image_size=32, steps=40)
     job = replace(quick_job, config=config, target_labels={"red/0.png": "red"}, eval_labels={"red/1.png": "red"})
     assert run(job, tmp_path / "job", feature_cache) == 1
     assert torch.are_deterministic_algorithms_enabled()
-    child = replace(job, kind="settle", parent=tmp_path / "job", answers={"blue/0.png": "blue"})
-    assert run(child, tmp_path / "child", feature_cache) == 1
 
 
 def test_auto_trains_a_convnet_and_exports_it_without_tf32(quick_job, tmp_path, gpu, monkeypatch):
@@ -133,6 +129,6 @@ def test_a_gpu_that_is_too_old_gets_the_cpu_and_a_message(quick_job, feature_cac
         run_job(replace(quick_job, config=JobConfig(**SHORT | {"device": "auto"})), tmp_path, feature_cache, [].append)
         with pytest.raises(AcclimateError, match=cause):
             device_for(JobConfig(device="cuda"))
-    report = read_report(tmp_path)
+    report = untaught(tmp_path).evidence.facts.report
     assert (report.device, report.warnings[-1].code) == ("cpu", "gpu_too_old")
     assert cause in report.warnings[-1].message and cause in caplog.text

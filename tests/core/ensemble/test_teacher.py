@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from acclimate.core.ensemble.class_names import add_class_names
-from acclimate.core.ensemble.stored import load_ensemble, save_ensemble
-from acclimate.core.ensemble.student import best_learner
+from acclimate.core.ensemble.refining import refined
 from acclimate.core.ensemble.teacher import combine, combine_sites
 from acclimate.core.learning.neighbours import class_means
 from tests.core.blobs import ensemble_of, shifted_blobs
@@ -79,17 +78,13 @@ def test_each_site_is_corrected_for_its_own_shift():
     assert np.mean(pooled.probabilities.argmax(1) == truth) < 0.9 < np.mean(apart.probabilities.argmax(1) == truth)
 
 
-def test_the_student_is_the_encoder_that_can_repeat_the_teacher():
-    source, labels, target, truth = shifted_blobs([60] * 5)
-    blurred = target + np.random.default_rng(0).normal(0, 5, target.shape)
-    for first, second, expected in ((target, blurred, "one"), (blurred, target, "other")):
-        assert best_learner(ensemble_of(source, labels, first, second=second), ["one", "other"], truth) == expected
-
-
-def test_an_ensemble_comes_back_whole_from_its_file(tmp_path):
-    ensemble = ensemble_of(*shifted_blobs([10] * 5)[:3])
-    ensemble.heads["utep/classifier.bias"] = np.arange(5.0)
-    save_ensemble(ensemble, tmp_path / "ensemble.npz")
-    loaded = load_ensemble(tmp_path / "ensemble.npz", "one")
-    assert combine(loaded).weights == combine(ensemble).weights
-    assert loaded.heads["utep/classifier.bias"].tolist() == [0, 1, 2, 3, 4]
+def test_in_doubt_the_teacher_stays_nearer_to_source_only():
+    source, labels, target, _ = shifted_blobs([60] * 5, bias=1.1)
+    ensemble, layers = ensemble_of(source, labels, target), np.vstack([source, target]).astype(np.float32)
+    sure, wary = (
+        refined(combine(ensemble), ensemble, layers, labels, np.zeros(300, int), is_in_doubt=each)
+        for each in (False, True)
+    )
+    gaps = [np.abs(each.probabilities - ensemble.probabilities["source-only"]).mean() for each in (sure, wary)]
+    assert gaps[1] < gaps[0]
+    assert sum(wary.weights.values()) == pytest.approx(1) and np.allclose(wary.probabilities.sum(1), 1)

@@ -6,8 +6,8 @@ from PIL import Image
 
 from acclimate.core.data.decode import resize
 from acclimate.core.encoders.loading import load_encoder
-from acclimate.core.export import graph
-from acclimate.core.export.graph import resize_graph
+from acclimate.core.export import tracing
+from acclimate.core.export.tracing import resize_graph
 from tests.samples import TINY_VIT
 
 SESSION = onnxruntime.InferenceSession(resize_graph(32).SerializeToString(), providers=["CPUExecutionProvider"])
@@ -32,9 +32,10 @@ def test_an_image_of_the_models_own_size_is_untouched():
 
 def test_a_cut_graph_in_the_cache_is_made_again(hub, tmp_path, monkeypatch):
     encoder, traces = load_encoder(TINY_VIT, 32), []
-    monkeypatch.setattr(graph, "_trace_encoder", lambda _: traces.append(1) or resize_graph(32))
+    piece = resize_graph(32).graph.SerializeToString()
+    monkeypatch.setattr(tracing, "_trace", lambda _: traces.append(1) or piece)
     for _ in range(2):
-        assert graph.encoder_graph(encoder, tmp_path) == resize_graph(32)
+        assert tracing.backbone_piece(encoder, tmp_path) == piece
     [file] = (tmp_path / "graphs").iterdir()
     file.write_bytes(file.read_bytes()[:100])
-    assert (graph.encoder_graph(encoder, tmp_path), len(traces)) == (resize_graph(32), 2)
+    assert (tracing.backbone_piece(encoder, tmp_path), len(traces)) == (piece, 2)

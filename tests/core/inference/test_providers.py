@@ -7,7 +7,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from acclimate.core.export import ENCODER, conversion
+from acclimate.core.export import conversion
+from acclimate.core.export.pieces import ENCODER
 from acclimate.core.inference import engine, model
 from acclimate.core.inference.model import CPU, CUDA
 

@@ -26,7 +26,7 @@ assert "onnxruntime" in sys.modules
     [
         "import acclimate.core.inference.model",
         "import acclimate.app, onnxruntime",
-        "runpy.run_path('tasks/downloads/bundle/predict.py')",
+        "runpy.run_path('core/report/bundle/predict.py')",
     ],
 )
 def test_onnxruntime_loads_with_no_telemetry_and_stores_no_id(start, tmp_path):

@@ -8,6 +8,8 @@ import torch
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Job
 from acclimate.core.data.imageset import ImageRecord, ImageSet
+from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.ensemble.teacher import combine
 from acclimate.core.features.views import CachedViews
 from acclimate.core.pipeline import job as steps
 from acclimate.core.pipeline.run import Run
@@ -27,11 +29,11 @@ def accuracies(seed, cache):
     config = JobConfig(**QUICK | {"steps": 150, "seed": seed})
     run = Run(Job(records(map(str, labels)), records([None] * len(target)), config), cache, lambda _: None)
 
-    candidates = [steps.train(run, candidate, features) for candidate in run.candidates]
-    ensemble = steps.gather(run, candidates, features)
-    student = steps.distil(run, steps.teach(run, ensemble), ensemble, candidates, features)
+    ensemble = Ensemble({TINY_VIT: run.embedders[TINY_VIT].described(features[TINY_VIT])}, run.rows.source_labels)
+    aside = steps.set_test_images_aside(run, ensemble)
+    steps.gather(run, ensemble, [steps.train(run, candidate, features, aside) for candidate in run.candidates])
     accuracy = {name: np.mean(p.argmax(1) == truth) for name, p in ensemble.probabilities.items()}
-    return accuracy | {"auto": np.mean(student.labels == truth)}
+    return accuracy | {"auto": np.mean(combine(ensemble).probabilities.argmax(1) == truth)}
 
 
 def test_both_papers_methods_and_auto_beat_source_only(hub, tmp_path):

@@ -22,7 +22,7 @@ def test_a_job_that_trains_its_backbone_is_never_silent_for_two_batches(quick_jo
     monkeypatch.setattr(progress, "LONGEST_SILENCE", -1)
     monkeypatch.setattr(AttentionEncoder, "forward", lambda *arguments: events.append("batch") or forward(*arguments))
 
-    trained = steps.train(run, chosen_candidate(config), {})
+    trained = steps.train(run, chosen_candidate(config), {}, None)
     assert len(trained.probabilities()) == len(trained.signals["selected"].values) == 36
     silences = [len(list(batches)) for event, batches in groupby(events) if event == "batch"]
     assert len(silences) > 40 and max(silences) == 1

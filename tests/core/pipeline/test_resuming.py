@@ -42,28 +42,29 @@ class Failing(checkpoints.Checkpoints):
 def adapt(job, cache, saves):
     events = []
     run = Run(job, cache, events.append, saves)
-    features = steps.embed(run)
+    features, ensemble = steps.embed(run)
+    aside = steps.set_test_images_aside(run, ensemble)
     if job.config.method != "auto":  # the candidates beside it are those that auto has
-        trained = steps.train(run, chosen_candidate(job.config), features)
+        trained = steps.train(run, chosen_candidate(job.config), features, aside)
         return trained.probabilities(), trained.signals, [event for event in events if isinstance(event, Epoch)]
-    candidates = [steps.train(run, candidate, features) for candidate in run.candidates]
-    ensemble = steps.gather(run, candidates, features)
-    student = steps.distil(run, steps.teach(run, ensemble), ensemble, candidates, features)
-    signals = ensemble.signals, student.trained.signals
-    return student.probabilities, signals, [event for event in events if not isinstance(event, Progress)]
+    candidates = [steps.train(run, candidate, features, aside) for candidate in run.candidates]
+    steps.gather(run, ensemble, candidates)
+    _, [student] = steps.teach(run, ensemble, candidates, aside)
+    return student.scores, ensemble.signals, [event for event in events if not isinstance(event, Progress)]
 
 
 @pytest.mark.parametrize(
     "settings",
     [
-        *({"method": name} for name in ("auto", "transpar+utep", "cdan", "cada", "mdd", "dann+ups", "sentry")),
-        {"method": "utep", "depth": "full"},
-        {"method": "seebs+", "depth": "top"},
+        {"method": "auto", "depth": "top", "batch_size": 4, "steps": 8},
+        *({"method": name} for name in ("transpar+utep", "cdan", "cada", "mdd", "dann+ups", "sentry")),
+        {"method": "utep", "depth": "full", "batch_size": 8},
+        {"method": "seebs+", "depth": "top", "batch_size": 8},
     ],
     ids=str,
 )
 def test_resuming_changes_nothing(quick_job, tmp_path, settings):
-    job = replace(quick_job, config=JobConfig(**QUICK | settings | {"steps": 20}))
+    job = replace(quick_job, config=JobConfig(**QUICK | {"steps": 20} | settings))
     expected = adapt(job, tmp_path / "cache", None)
 
     for cuts in range(30):  # a job that started over would never end
@@ -102,7 +103,7 @@ def test_a_job_with_no_server_goes_on_where_it_stopped(quick_job, tmp_path, monk
             run_or_resume(changed, tmp_path, tmp_path / "cache", stop_in_mcc)
         assert len(taken) == trained
     run_or_resume(job, tmp_path, tmp_path / "cache", lambda _: None)
-    assert set(taken) == {"mcc", "seebs+", "auto"}
+    assert set(taken) == {"mcc", "seebs+"}
     assert len(list((tmp_path / "cache" / "checkpoints").iterdir())) == 1, "only the other job's are left"
 
 

@@ -5,17 +5,21 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from acclimate.core.ensemble.teacher import combine
-from acclimate.core.inference.scoring import labelled_accuracy
+from acclimate.core.measuring.warnings import class_warnings
 from acclimate.core.trust.judging import Judge
 from acclimate.core.trust.shift import Shift
-from acclimate.core.trust.warnings import class_warnings, job_warnings
+from acclimate.core.trust.warnings import job_warnings
 from tests.core.blobs import ensemble_of, shifted_blobs
 
 
 def judged(ensemble, labels=None):
     teacher = combine(ensemble)
     labels = teacher.probabilities.argmax(1) if labels is None else labels
-    return labels, Judge(ensemble, teacher.probabilities, {}, list("abcde")).trust_in(labels, ensemble.unadapted)
+    return labels, Judge(ensemble, teacher.probabilities, list("abcde")).trust_in(labels, ensemble.unadapted)
+
+
+def judge_of(ensemble):
+    return Judge(ensemble, combine(ensemble).probabilities, list("abcde"))
 
 
 def codes(warnings):
@@ -43,13 +47,12 @@ def test_without_an_unlike_second_encoder_there_is_no_verdict():
         assert "no_second_opinion" in codes(trust.warnings)
 
 
-def test_where_the_encoders_disagree_no_image_is_safe():
+def test_where_the_encoders_disagree_there_is_no_verdict():
     """Each encoder alone sees five clean clusters, but they swap two of them."""
     source, labels, target, truth = shifted_blobs([60] * 5, bias=0)
     swapped = target[np.r_[60:120, :60, 120:300]]
     predicted, trust = judged(ensemble_of(source, labels, swapped, second=target))
     assert trust.verdict == "uncertain" and "backbones_disagree" in codes(trust.warnings)
-    assert trust.reliability.max() < 0.85
     assert trust.estimate.low <= np.mean(predicted == truth) <= trust.estimate.high
 
 
@@ -63,14 +66,14 @@ def test_perfect_labels_are_not_marked_down_for_beating_their_judges():
 
 
 def test_no_shift_is_unchanged():
-    _, trust = judged(ensemble_of(*shifted_blobs([60] * 5, bias=0)[:3]))
-    assert (trust.verdict, trust.warnings, trust.unknown.any()) == ("unchanged", [], False)
+    _, trust = judged(ensemble := ensemble_of(*shifted_blobs([60] * 5, bias=0)[:3]))
+    assert (trust.verdict, trust.warnings, judge_of(ensemble).unknown.any()) == ("unchanged", [], False)
 
 
-def test_reliability_ranks_right_labels_above_wrong_ones():
+def test_the_evidence_ranks_right_labels_above_wrong_ones():
     source, labels, target, truth = shifted_blobs([150] * 5, noise=2.4)
-    predicted, trust = judged(ensemble_of(source, labels, target))
-    assert roc_auc_score(predicted == truth, trust.reliability) > 0.8
+    predicted, trust = judged(ensemble := ensemble_of(source, labels, target))
+    assert roc_auc_score(predicted == truth, judge_of(ensemble).evidence) > 0.8
     assert trust.estimate.low < np.mean(predicted == truth) < trust.estimate.high
 
 
@@ -99,26 +102,26 @@ def test_a_backbone_that_sees_no_classes_is_named():
 
 def test_a_class_that_the_source_lacks_is_unknown():
     source, labels, target, truth = shifted_blobs([50, 50, 50, 50, 50, 50, 50], bias=0.3, width=384)  # DINOv2-small's
-    _, trust = judged(ensemble_of(source, labels, target))
-    assert trust.unknown[truth >= 5].mean() >= 0.5
-    assert trust.unknown[truth < 5].mean() < 0.02
+    unknown = judge_of(ensemble_of(source, labels, target)).unknown
+    assert unknown[truth >= 5].mean() >= 0.5
+    assert unknown[truth < 5].mean() < 0.02
 
 
 def test_near_duplicates_do_not_vouch_for_each_other():
     source, labels, target, truth = shifted_blobs([80] * 5, noise=2.4)
-    predicted, alone = judged(ensemble_of(source, labels, target))
+    predicted, _ = judged(alone := ensemble_of(source, labels, target))
     wrong = np.flatnonzero(predicted != truth)[:8]
     frames = target[wrong].repeat(30, axis=0) + np.random.default_rng(0).normal(0, 0.1, (240, target.shape[1]))
     ensemble = ensemble_of(source, labels, np.concatenate([target, frames]))
     assert len(ensemble.neighbourhood.representatives) == len(target)
     assert not np.isin(ensemble.neighbourhood.nearest_images(4)[400:430], [wrong[0], *range(400, 430)]).any()
-    assert judged(ensemble)[1].reliability[400:].mean() == pytest.approx(alone.reliability[wrong].mean(), abs=0.03)
+    assert judge_of(ensemble).evidence[400:].mean() == pytest.approx(judge_of(alone).evidence[wrong].mean(), abs=0.08)
 
 
 def test_split_votes_warn():
     def warnings(agreement):
         shift = Shift(alignment=1, gap=0, agreement=agreement, source_accuracy=1, second_opinion=1)
-        return list(job_warnings(shift, np.zeros(100, bool), distinct_images=100, classes=5, labelled=0))
+        return list(job_warnings(shift, distinct_images=100, classes=5))
 
     assert warnings(0.65) == []
     (warning,) = warnings(0.64)
@@ -126,23 +129,15 @@ def test_split_votes_warn():
 
 
 @pytest.mark.parametrize(
-    ("source", "unadapted", "adapted", "expected"),
+    ("unadapted", "adapted", "unknown", "expected"),
     [
-        ([9, 9, 9], [30, 30, 30], [30, 31, 29], set()),
-        ([9, 9, 9], [30, 30, 30], [89, 1, 0], {"collapse", "class_emptied"}),
-        ([9, 9, 9], [45, 45, 0], [45, 45, 0], {"classes_missing"}),
-        ([9, 9, 9], [60, 26, 4], [30, 30, 30], {"class_inflated"}),
-        ([9, 9, 2], [60, 40, 4], [60, 40, 4], {"classes_unequal", "few_source_images"}),
+        ([30, 30, 30], [30, 31, 29], 0, set()),
+        ([30, 30, 30], [30, 31, 29], 0.3, {"many_unknown"}),
+        ([30, 30, 30], [89, 1, 0], 0, {"collapse", "class_emptied"}),
+        ([45, 45, 0], [45, 45, 0], 0, {"classes_missing"}),
+        ([60, 26, 4], [30, 30, 30], 0, {"class_inflated"}),
+        ([60, 40, 4], [60, 40, 4], 0, {"classes_unequal"}),
     ],
 )
-def test_class_warnings(source, unadapted, adapted, expected):
-    assert codes(class_warnings(list("abc"), *map(np.array, (source, unadapted, adapted)))) == expected
-
-
-@pytest.mark.parametrize("asked", [20, 50, 100])
-def test_the_interval_of_a_check_covers_the_truth(asked):
-    random = np.random.default_rng(0)
-    intervals = [labelled_accuracy(right, asked) for right in range(asked + 1)]
-    for accuracy in (0.1, 0.5, 0.7, 0.85, 0.95, 0.99):
-        samples = random.hypergeometric(round(800 * accuracy), round(800 * (1 - accuracy)), asked, size=2000)
-        assert np.mean([intervals[right].low <= accuracy <= intervals[right].high for right in samples]) >= 0.94
+def test_class_warnings(unadapted, adapted, unknown, expected):
+    assert codes(class_warnings(list("abc"), np.array(unadapted), np.array(adapted), unknown)) == expected

@@ -3,7 +3,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from acclimate.core.features import neighbours
+from acclimate.core.learning import neighbours
 from acclimate.core.learning.neighbours import directions, duplicate_groups, nearest
 from tests.core.blobs import shifted_blobs
 
@@ -19,7 +19,7 @@ def points():
 def test_approximate_search_finds_nearly_the_exact_neighbours_and_repeats(points, asked):
     queries = directions(points[:asked] + 0.1, np.zeros(1)) if asked else None
     cosines, positions = nearest(points, 10, queries)
-    with approximately, patch.object(neighbours, "NearestNeighbors", side_effect=AssertionError):
+    with approximately, patch("sklearn.neighbors.NearestNeighbors", side_effect=AssertionError):
         found, again = nearest(points, 10, queries), nearest(points, 10, queries)
     assert (found[1][:, :, None] == positions[:, None]).any(2).mean() > 0.98
     np.testing.assert_allclose(np.median(found[0] - cosines), 0, atol=1e-3)
