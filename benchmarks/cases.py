@@ -107,7 +107,7 @@ FIELD = [
 ]
 WHOLE_FIELD = [
     *(case for case in FIELD if case.form == "whole"),
-    *(Case("surface_cracks", *pair) for pair in permutations(("commutator", "magnetic_tile"))),
+    *(Case("surface_cracks", a, b) for a, b in permutations(("commutator", "magnetic_tile"))),
 ]
 REVERSE = _in_three_forms(
     ("pacs", "sketch", "photo"),

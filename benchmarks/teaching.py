@@ -47,6 +47,7 @@ def taught(outcome: Outcome) -> Figures:
     yield "After 40: marked unknown", labels.unknown.mean()
     yield "After 40: the exported network is the small one", "small" in str(assessing.report(draft).exported)
     yield from proved(outcome, draft)
+    outcome = replace(outcome, answers=[*outcome.answers])
     outcome.answer(ask_to_measure(draft, len(outcome.evidence)), "random")
     if measured := assessing.measurement(outcome.draft):
         yield "The measurement, less the accuracy on later images", measured.accuracy.value - right.mean()
@@ -81,9 +82,19 @@ def recalled(outcome: Outcome, number: int) -> Figures:
         yield "Cracks, recall of 80%: false alarms where proved", flagged[~is_crack].mean()
 
 
-def misled(fresh: Outcome) -> Figures:
+def one_sided(outcome: Outcome) -> Figures:
+    """The user chooses the images."""
+    before, sample = replace(outcome, answers=[]).draft, outcome.evidence.sample
+    sample, truths = sample[~outcome.evidence.is_test[sample]], outcome.truths()
+    choices = {"30 answers of one class": (truths == 0, 30), "10 corrections": (before.labels.labels != truths, 10)}
+    for name, (is_chosen, count) in choices.items():
+        (chooser := replace(outcome, answers=[])).answer(sample[is_chosen[sample]][:count].tolist(), "chosen")
+        yield name, outcome.served(chooser.draft)[1].mean()
+
+
+def misled(careful: Outcome) -> Figures:
     """Every tenth of 50 answers is wrong."""
-    careful, wrong = replace(fresh, answers=[]), []
+    fresh, wrong = replace(careful, answers=[]), []
     for count in range(5, 50, 10):
         wrong += ask(fresh.teach(count))
         names = fresh.draft.names
@@ -117,13 +128,9 @@ def without_a_class(runs: Runs, case: Case, whole: Outcome) -> Figures:
     yield "A withheld class: its recall with the whole source", whole.served(whole.teach(40))[1][is_its].mean()
     refusing = replace(outcome, answers=[])
     refusing.teach(20)
-    members = [row for row in np.flatnonzero(~outcome.evidence.is_test) if outcome.class_of(row) == name]
-    refusing.answer(
-        [row for row in members if row not in refusing.draft.answered.rows][
-            : 5 - sum(a.label is None for a in refusing.answers)
-        ],
-        "chosen",
-    )
+    is_open = ~outcome.evidence.is_test & ~refusing.draft.labels.answered & (outcome.truths() < 0)
+    lacking = max(0, 5 - sum(each.label is None for each in refusing.answers))
+    refusing.answer(np.flatnonzero(is_open)[:lacking].tolist(), "chosen")
     unknown = refusing.served(refusing.draft)[0].unknown
     yield 'A withheld class: flagged after five "none of these"', unknown[is_its].mean()
     yield "A withheld class: the others flagged then", unknown[~is_its].mean()
@@ -143,12 +150,9 @@ def main(data: Path, work: Path, cache: Path | None = None, seeds: int = 3, only
         runs = Runs(data, work, cache or work / "cache", JobConfig(seed=seed, mixed_precision=False))
         for case in cases:
             outcome = runs.outcome(case, keeps_later=True)
-            found = [
-                *taught(replace(outcome, answers=[])),
-                *misled(replace(outcome, answers=[])),
-                *script(runs, case, outcome),
-            ]
-            for measure, value in found + ([*without_a_class(runs, case, outcome)] if len(outcome.classes) > 3 else []):
+            found = [*taught(outcome), *one_sided(outcome), *script(runs, case, outcome)]
+            found += without_a_class(runs, case, outcome) if len(outcome.classes) > 3 else []
+            for measure, value in [*found, *misled(outcome)]:
                 figures[measure][case].append(value)
     columns = [
         *(f"{count} answers" for count in COUNTS),

@@ -15,6 +15,7 @@ from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.contract.answers import Answer, Standing, standing
 from acclimate.core.contract.classes import Classes, names_of, numbers_of
 from acclimate.core.contract.goals import Goal, Rule, Try
+from acclimate.core.learning.anchors import anchored
 from acclimate.core.learning.evidence import ABSENT, Evidence
 from acclimate.core.learning.head import Head, Reading, fit_head, margins, probabilities
 from acclimate.core.learning.neighbours import class_means
@@ -163,7 +164,7 @@ class Draft:
         elif len(self.head.taught_groups) >= reliability.LEAST_ANSWERS:
             prior = reliability.USUAL
         else:
-            prior = reliability.IN_DOUBT
+            prior = reliability.UNTAUGHT if len(rows) >= reliability.LEAST_ANSWERS else reliability.IN_DOUBT
         if len(rows) < reliability.LEAST_ANSWERS:
             return prior
         reading = Reading.of(self.untaught_scores(rows))
@@ -233,11 +234,13 @@ def learn(
         head = Head(key, 0, weights, groups, weights[:0])
     else:
         count = len(evidence.facts.networks) if len(groups) >= reliability.LEAST_ANSWERS else 1
-        fits = [
-            fit_head(each, each.prior @ mapping, rows, truths, members) for each in map(evidence.network, range(count))
-        ]
+        networks, pool = list(map(evidence.network, range(count))), evidence.sample[:POOL]
+        pool = pool[~evidence.is_test[pool] & ~np.isin(evidence.groups[pool], groups)]
+        lessons = anchored(networks[0].features, networks[0].prior @ mapping, pool, rows, truths, members)
+        fits = [fit_head(each, each.prior @ mapping, *lessons) for each in networks]
         best = int(np.argmin([each.loss for each in fits]))
-        head = Head(key, best, fits[best].weights, groups, class_means(fits[best].untaught, members, len(groups)))
+        untaught = class_means(fits[best].untaught[: len(rows)], members, len(groups))
+        head = Head(key, best, fits[best].weights, groups, untaught)
     lapsed = list(dict.fromkeys(each.sha256 for each in answers if each.label is None and each.sha256 not in stood))
     return Draft(evidence, classes, head, stood, goal, tries, lapsed=lapsed)
 

@@ -15,8 +15,6 @@ NOISE = 0.2  # 0.1 to 0.3 score alike on the whole field shifts
 """The variance of an answer around the head's scores."""
 TRUSTS = (1.0, 0.5, 0.0)
 """The rival weights on what the job found with no answers."""
-LOPSIDED = 4  # a convention
-"""Answers are lopsided if those that confirm one class are over so many times as many as all others."""
 SHARPNESS = 5  # 3 to 8 choose alike among the rivals
 """It turns scores, which are about 0 to 1, into logits."""
 
@@ -99,10 +97,6 @@ def fit_head(network: Network, prior: Floats, rows: Integers, truths: Integers, 
     def loss(held_out: Floats) -> float:
         return float(-np.sum(wanted * log_softmax(SHARPNESS * (wanted - held_out), axis=1)))
 
-    # A head that gives every image one class predicts answers of that one class best, so those must not favour doubt.
-    commonest = wanted[Reading.of(features @ prior).labels == truths].sum(0).max()
-    lopsided = max(0, commonest - 1 - LOPSIDED * (len(rows) - commonest))
-    handicaps = lopsided * np.tile(1 - np.array(TRUSTS), len(network.kernels))
-    shares = softmax(-handicaps - [loss(held_out) for _, held_out, _ in rivals]).astype(np.float32)
+    shares = softmax([-loss(held_out) for _, held_out, _ in rivals]).astype(np.float32)
     weights, held_out, residuals = (np.tensordot(shares, np.array(each), 1) for each in zip(*rivals, strict=True))
     return Fit(weights, residuals - held_out, loss(held_out) / len(rows))

@@ -22,7 +22,7 @@ RISK, FIRST_RISK = 0.1, 0.07
 """The chance that any guarantee of a model is false, and the part of it that its first try gets."""
 RATES, RATE_WEIGHTS = np.array([0, 0.2, 0.45, 0.7]), np.array([0.45, 0.3, 0.2, 0.05])
 """The true errors that the ratio bets on, as fractions of the allowed one."""
-SHARES = {1.0: 0.4, 0.85: 0.3, 0.65: 0.2, 0.4: 0.1}
+SHARES = {1.0: 0.4, 0.85: 0.35, 0.55: 0.25}  # on the whole field shifts, two or five of them prove less
 """The shares of the images that a model may accept, each with its part of the risk."""
 PRIOR_ANSWERS = 20
 """In guessing how a check will go, the reliabilities count as much as so many answers."""

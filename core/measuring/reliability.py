@@ -24,11 +24,13 @@ class Calibration(NamedTuple):
         return np.asarray(expit(self.slope * np.minimum(leads, LARGEST_LEAD) + self.intercept))
 
 
-IN_DOUBT = Calibration(0.8, -0.8)
-"""What the benchmarks' `uncertain` jobs earn with no answers."""
-USUAL = Calibration(6.0, -0.2)
-"""What the benchmarks' models earn after 10 to 100 answers."""
-SLOPE_SPREAD, INTERCEPT_SPREAD = 0.5, 0.7
+IN_DOUBT = Calibration(0.3, -0.4)
+"""It gives 40% to 48%. With no answers, the field shifts' `uncertain` jobs earn about half, whatever the lead."""
+UNTAUGHT = Calibration(1.5, -0.3)
+"""Where test images start to calibrate such a job from. It lies between that and the next."""
+USUAL = Calibration(6.5, -0.5)
+"""What the whole field shifts' models earn after 10 to 40 answers."""
+SLOPE_SPREAD, INTERCEPT_SPREAD = 0.8, 0.7
 """How far a model may be expected to lie from that: in the logarithm of the slope, and in logits."""
 
 

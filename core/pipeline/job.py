@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from acclimate.core.arrays import Floats
+from acclimate.core.arrays import Flags, Floats
 from acclimate.core.contract.job import Job, Listener
 from acclimate.core.contract.methods import AUTO
 from acclimate.core.contract.shards import Peers
@@ -21,6 +21,7 @@ from acclimate.core.ensemble.shares import with_shares
 from acclimate.core.ensemble.teacher import Teacher, combine_sites
 from acclimate.core.features.rows import Rows, digest
 from acclimate.core.features.views import CachedViews
+from acclimate.core.learning.anchors import anchored
 from acclimate.core.learning.evidence import FACTS_FILE, Facts
 from acclimate.core.learning.head import Reading, fit_head
 from acclimate.core.learning.neck import CONSTANT
@@ -133,7 +134,7 @@ def distil(run: Run, frozen: Student, lesson: Lesson) -> list[Student]:
     )
     given = {at: label for at, label in run.rows.given.items() if not is_test[at]}
     rows = replace(run.rows, given=given | dict.fromkeys(np.flatnonzero(is_test).tolist()))
-    lesson = replace(lesson, teacher=_corrected(frozen, given) if given else lesson.teacher)
+    lesson = replace(lesson, teacher=_corrected(frozen, given, is_test) if given else lesson.teacher)
     trained = _fitted(run, chosen_candidate(run.job.config, name), rows, None, lesson.teacher)
     return fit_students(fit_backbones(run, [name], lesson.aside, trained), lesson)
 
@@ -162,11 +163,13 @@ def _fitted(
     return fit(candidate, run.job.config, rows, own, on_step, run.checkpoints, teacher)
 
 
-def _corrected(student: Student, given: dict[int, int | None]) -> Floats:
+def _corrected(student: Student, given: dict[int, int | None], is_test: Flags) -> Floats:
     """Return a frozen student's probabilities once it has learnt the user's labels, as a draft would."""
     network, rows = student.network, np.array(list(given))
     truths = np.array([NONE if label is None else label for label in given.values()])
-    scores = network.features @ fit_head(network, network.prior, rows, truths, np.arange(len(rows))).weights
+    pool = np.setdiff1d(np.flatnonzero(~is_test), rows)
+    lessons = anchored(network.features, network.prior, pool, rows, truths, np.arange(len(rows)))
+    scores = network.features @ fit_head(network, network.prior, *lessons).weights
     scores[rows] = np.eye(scores.shape[1])[truths]
     return np.asarray(normalize(scores[:, :-1].clip(1e-6), "l1"))
 

@@ -30,6 +30,14 @@ def test_answers_of_one_class_that_agree_with_the_teacher_do_no_harm(simulated):
         assert accuracy(person.draft(), person) > 0.9
 
 
+def test_correcting_only_mistakes_does_no_harm(simulated):
+    person = simulated(distance=2.5)
+    before = person.draft()
+    mistakes = np.flatnonzero((before.labels.labels != person.truths) & ~person.evidence.is_test)[:10]
+    person.answer(mistakes, "chosen")
+    assert len(mistakes) == 10 and accuracy(person.draft(), person) > accuracy(before, person) - 0.08
+
+
 def test_a_few_wrong_answers_cost_little_and_are_listed(simulated):
     person = simulated(distance=6)
     before, rows = accuracy(person.draft(), person), np.flatnonzero(~person.evidence.is_test)[:50]
