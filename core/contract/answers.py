@@ -40,6 +40,8 @@ class Standing(NamedTuple):
     is_random: bool
     """Whether the image was drawn at random, so that it measures wherever it lies in the target."""
     released: bool
+    is_picked: bool
+    """Whether the model asked for the image to teach it, so that no user chose it for its label."""
     first_at: datetime
     last_at: datetime
 
@@ -69,6 +71,7 @@ def standing(answers: Iterable[Answer], classes: Classes) -> dict[str, Standing]
                 teaches=released or history[0].draw not in MEASURING or "table" in draws,
                 is_random=not released and not draws.isdisjoint(AT_RANDOM),
                 released=released,
+                is_picked="picked" in draws,
                 first_at=history[0].created_at,
                 last_at=valid[-1].created_at,
             )

@@ -17,7 +17,7 @@ from acclimate.core.contract.classes import Classes, names_of, numbers_of
 from acclimate.core.contract.goals import Goal, Rule, Try
 from acclimate.core.learning.anchors import anchored
 from acclimate.core.learning.evidence import ABSENT, Evidence
-from acclimate.core.learning.head import Head, Reading, fit_head, margins, probabilities
+from acclimate.core.learning.head import Examples, Head, Reading, fit_head, margins, probabilities
 from acclimate.core.learning.neighbours import class_means
 from acclimate.core.measuring import reliability
 from acclimate.core.measuring.checking import Outcome, Trial, accepts, check_error, check_recall, risk_of
@@ -38,6 +38,7 @@ class Answered(NamedTuple):
     teaches: Flags
     is_random: Flags
     released: Flags
+    is_picked: Flags
     times: Floats
     """Of each image's first answer."""
 
@@ -52,6 +53,7 @@ class Answered(NamedTuple):
             np.array([each.teaches and (each.label is None or each.label in numbers) for _, each in found], bool),
             np.array([each.is_random for _, each in found], bool),
             np.array([each.released for _, each in found], bool),
+            np.array([each.is_picked for _, each in found], bool),
             np.array([each.first_at.timestamp() for _, each in found]),
         )
 
@@ -225,8 +227,8 @@ def learn(
     """`answers` come in the order in which they were given. Only those that teach change a weight."""
     stood = standing(answers, classes)
     answered, mapping = Answered.of(evidence, classes, stood), class_map(evidence, classes)
-    rows, truths = answered.rows[answered.teaches], answered.truths[answered.teaches]
-    inputs = evidence.facts.id, [each.ids for each in classes], rows.tolist(), truths.tolist()
+    rows, truths, is_picked = (each[answered.teaches] for each in (answered.rows, answered.truths, answered.is_picked))
+    inputs = evidence.facts.id, [each.ids for each in classes], rows.tolist(), truths.tolist(), is_picked.tolist()
     key = hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
     groups, members = np.unique(evidence.groups[rows], return_inverse=True)
     if not len(rows):
@@ -236,8 +238,10 @@ def learn(
         count = len(evidence.facts.networks) if len(groups) >= reliability.LEAST_ANSWERS else 1
         networks, pool = list(map(evidence.network, range(count))), evidence.sample[:POOL]
         pool = pool[~evidence.is_test[pool] & ~np.isin(evidence.groups[pool], groups)]
-        lessons = anchored(networks[0].features, networks[0].prior @ mapping, pool, rows, truths, members)
-        fits = [fit_head(each, each.prior @ mapping, *lessons) for each in networks]
+        examples = anchored(
+            Examples(rows, truths, members), is_picked, networks[0].features, networks[0].prior @ mapping, pool
+        )
+        fits = [fit_head(each, each.prior @ mapping, examples) for each in networks]
         best = int(np.argmin([each.loss for each in fits]))
         untaught = class_means(fits[best].untaught[: len(rows)], members, len(groups))
         head = Head(key, best, fits[best].weights, groups, untaught)

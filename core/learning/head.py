@@ -13,6 +13,8 @@ from acclimate.core.learning.network import Network
 
 NOISE = 0.2  # 0.1 to 0.3 score alike on the whole field shifts
 """The variance of an answer around the head's scores."""
+MUCH_NOISE = 2.0
+"""That of one more rival, for classes that overlap. Without it, answers near their border lead the head astray."""
 TRUSTS = (1.0, 0.5, 0.0)
 """The rival weights on what the job found with no answers."""
 SHARPNESS = 5  # 3 to 8 choose alike among the rivals
@@ -57,6 +59,13 @@ def margins(scores: Floats, number: int | None) -> Floats:
     return np.where(reading.unknown, -1, leads)
 
 
+class Examples(NamedTuple):
+    rows: Integers
+    truths: Integers
+    groups: Integers
+    """Near-duplicates share a number."""
+
+
 class Fit(NamedTuple):
     weights: Floats
     untaught: Floats
@@ -65,21 +74,23 @@ class Fit(NamedTuple):
     """The mean cross-entropy of those held-out scores."""
 
 
-def fit_head(network: Network, prior: Floats, rows: Integers, truths: Integers, groups: Integers) -> Fit:
-    """Correct `prior` by the answers `truths` for `rows`.
+def fit_head(network: Network, prior: Floats, examples: Examples) -> Fit:
+    """Correct `prior` by the examples.
 
     Each kernel, with each trust in the prior, is a rival Gaussian process. They are averaged by how well they predict
     each answer without it, which has a closed form.
     """
+    rows, truths, groups = examples
     features, wanted = network.features[rows], np.eye(prior.shape[1], dtype=np.float32)[truths]
     twins = [np.flatnonzero(groups == group) for group in np.flatnonzero(np.bincount(groups) > 1)]
     rivals = []
-    for whole in network.kernels:
+    kernels = network.kernels[: 1 if len(rows) > len(prior) else None]  # so many answers outweigh any kernel
+    for whole, noise in [*((kernel, NOISE) for kernel in kernels), (kernels[0], MUCH_NOISE)]:
         # Few answers span few directions, and solving in those alone is quicker.
         root = whole @ np.linalg.qr((features @ whole).T)[0] if 2 * len(rows) < len(whole) else whole
         seen = features @ root
         factor = cho_factor(
-            seen.T @ seen + NOISE * np.eye(root.shape[1], dtype=np.float32), lower=True, check_finite=False
+            seen.T @ seen + noise * np.eye(root.shape[1], dtype=np.float32), lower=True, check_finite=False
         )
         whitened = solve_triangular(factor[0], seen.T, lower=True, check_finite=False).T
         for trust in TRUSTS:
@@ -95,7 +106,9 @@ def fit_head(network: Network, prior: Floats, rows: Integers, truths: Integers, 
             rivals.append((weights, held_out, residuals))
 
     def loss(held_out: Floats) -> float:
-        return float(-np.sum(wanted * log_softmax(SHARPNESS * (wanted - held_out), axis=1)))
+        """Each rival is judged at the sharpness that suits it, or the least sure one would win on doubtful images."""
+        logits = np.multiply.outer(SHARPNESS * np.array([0.2, 0.5, 1], np.float32), wanted - held_out)
+        return float(-np.sum(wanted * log_softmax(logits, axis=2), axis=(1, 2)).max())
 
     shares = softmax([-loss(held_out) for _, held_out, _ in rivals]).astype(np.float32)
     weights, held_out, residuals = (np.tensordot(shares, np.array(each), 1) for each in zip(*rivals, strict=True))

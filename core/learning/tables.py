@@ -15,10 +15,12 @@ ByHash = Mapping[str, str | None]
 
 
 def teaching_answers(draft: Draft, labels: ByHash, now: datetime) -> list[Answer]:
-    """The images that `draft` would have asked about are picked ones, so they show how teaching is going."""
+    """If `draft` would have asked about most of the images, those are picked ones. Otherwise the user chose them."""
     rows = ask(draft, min(max(len(labels), USUAL_COUNT), MOST_PICKED))
     said = {draft.evidence.sha256(row): draft.classes[draft.labels.labels[row]].id for row in rows}
     picked = [Answer(key, labels[key], "picked", now, predicted=said[key]) for key in said if key in labels]
+    if 2 * len(picked) <= min(len(labels), MOST_PICKED):
+        picked, said = [], {}
     return picked + [Answer(key, label, "table", now) for key, label in labels.items() if key not in said]
 
 

@@ -23,7 +23,7 @@ from acclimate.core.features.rows import Rows, digest
 from acclimate.core.features.views import CachedViews
 from acclimate.core.learning.anchors import anchored
 from acclimate.core.learning.evidence import FACTS_FILE, Facts
-from acclimate.core.learning.head import Reading, fit_head
+from acclimate.core.learning.head import Examples, Reading, fit_head
 from acclimate.core.learning.neck import CONSTANT
 from acclimate.core.learning.network import Lesson
 from acclimate.core.measuring.sampling import NONE, Aside, set_aside
@@ -168,8 +168,9 @@ def _corrected(student: Student, given: dict[int, int | None], is_test: Flags) -
     network, rows = student.network, np.array(list(given))
     truths = np.array([NONE if label is None else label for label in given.values()])
     pool = np.setdiff1d(np.flatnonzero(~is_test), rows)
-    lessons = anchored(network.features, network.prior, pool, rows, truths, np.arange(len(rows)))
-    scores = network.features @ fit_head(network, network.prior, *lessons).weights
+    examples = Examples(rows, truths, np.arange(len(rows)))
+    examples = anchored(examples, np.zeros(len(rows), bool), network.features, network.prior, pool)
+    scores = network.features @ fit_head(network, network.prior, examples).weights
     scores[rows] = np.eye(scores.shape[1])[truths]
     return np.asarray(normalize(scores[:, :-1].clip(1e-6), "l1"))
 

@@ -39,15 +39,17 @@ def test_picking_the_hardest_images_takes_none_from_the_measurement(simulated):
 
 def test_a_test_image_that_teaches_is_still_measured_as_if_it_had_not(simulated):
     """The classes have nothing to do with the looks, so whatever is right beyond chance was learnt by heart."""
-    person = simulated(120, flipped=2 / 3, frames=3)
-    person.answer(np.flatnonzero(person.evidence.is_test), "table")
-    draft, tests = person.draft(), person.evidence.tests
-    by_heart, measured = (
-        np.mean(draft.outputs(draft.scores(tests)).labels == person.truths[tests]),
-        assessing.measurement(draft),
-    )
-    assert measured.images == len(tests)
-    assert measured.accuracy.low < 1 / 3 < measured.accuracy.high < by_heart
+    found = []
+    for seed in range(10):
+        person = simulated(120, flipped=2 / 3, frames=3, seed=seed)
+        person.answer(np.flatnonzero(person.evidence.is_test), "table")
+        draft, tests = person.draft(), person.evidence.tests
+        assert (measured := assessing.measurement(draft)).images == len(tests)
+        found.append(
+            [measured.accuracy.value, np.mean(draft.outputs(draft.scores(tests)).labels == person.truths[tests])]
+        )
+    measured, by_heart = np.mean(found, axis=0)
+    assert measured == pytest.approx(1 / 3, abs=0.08) and by_heart > 0.7
 
 
 def test_test_images_that_were_chosen_for_being_right_measure_nothing(simulated):

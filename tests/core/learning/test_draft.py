@@ -59,9 +59,10 @@ def test_an_answer_that_measures_changes_no_weight(simulated, rows, draw):
 def test_held_out_scores_are_those_of_a_real_refit_without_that_scene(simulated, monkeypatch, frames, answers):
     """With one rival that is exact. With more, the scene also has a small say in their shares."""
     person = simulated(100, frames=frames, copies=True, distance=2.2)
-    person.answer(range(answers), "chosen")
-    for trusts, tolerance in ((head.TRUSTS, 0.15), ((0.5,), 1e-4)):
+    person.answer(range(answers))
+    for trusts, noise, tolerance in ((head.TRUSTS, head.MUCH_NOISE, 0.15), ((0.5,), head.NOISE, 1e-4)):
         monkeypatch.setattr(head, "TRUSTS", trusts)
+        monkeypatch.setattr(head, "MUCH_NOISE", noise)
         held_out = person.draft().untaught_scores(np.arange(5))
         for row in range(5):
             refit = learn(person.evidence, person.classes, person.answers[:row] + person.answers[row + 1 :])
