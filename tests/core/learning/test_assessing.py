@@ -44,7 +44,8 @@ def test_a_test_image_that_teaches_is_still_measured_as_if_it_had_not(simulated)
         person = simulated(120, flipped=2 / 3, frames=3, seed=seed)
         person.answer(np.flatnonzero(person.evidence.is_test), "table")
         draft, tests = person.draft(), person.evidence.tests
-        assert (measured := assessing.measurement(draft)).images == len(tests)
+        measured = assessing.measurement(draft)
+        assert measured.images == len(tests)
         found.append(
             [measured.accuracy.value, np.mean(draft.outputs(draft.scores(tests)).labels == person.truths[tests])]
         )
