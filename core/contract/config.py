@@ -16,7 +16,7 @@ Selection = Literal["joint", "conditional", "marginal", "high", "joint-high", "n
 
 SELF_TRAINING_STEPS = 700
 RECIPE_DEFAULTS: dict[RecipeName, dict[str, str]] = {
-    "utep-paper": {"method": "utep", "backbone": "resnet50.a1_in1k", "depth": "full"},
+    "utep-paper": {"method": "utep", "backbone": "resnet50.tv_in1k", "depth": "full"},
     "seebs-paper": {"method": "seebs+", "backbone": "facebook/vit-mae-base", "depth": "full"},
 }
 """What a paper's recipe fills in for keys that are left out."""

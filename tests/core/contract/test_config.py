@@ -21,7 +21,7 @@ def test_the_method_names():
         ({"quality": "thorough"}, ("auto", "auto", "full")),
         ({"quality": "thorough", "depth": "frozen"}, ("auto", "auto", "frozen")),
         ({"student": "resnet18"}, ("auto", "auto", "full")),
-        ({"recipe": "utep-paper", "depth": None}, ("utep", "resnet50.a1_in1k", "full")),
+        ({"recipe": "utep-paper", "depth": None}, ("utep", "resnet50.tv_in1k", "full")),
         ({"recipe": "seebs-paper"}, ("seebs+", "facebook/vit-mae-base", "full")),
         ({"recipe": "utep-paper", "method": "mdd", "backbone": "x", "depth": "frozen"}, ("mdd", "x", "frozen")),
     ],
