@@ -1,0 +1,27 @@
+import json
+
+import pytest
+
+from benchmarks import recipes
+from tests.samples import TINY_CONVNET, write_domain
+
+pytestmark = pytest.mark.usefixtures("hub")
+
+
+def trained(folder, points, monkeypatch):
+    monkeypatch.setattr(recipes, "POINTS", points)
+    config = {"backbone": TINY_CONVNET, "image_size": 32, "steps": 16, "batch_size": 4}
+    recipes.train(folder, folder / "out", "utep-paper", "sentry", json.dumps(config))
+    return recipes.Curve.model_validate_json((folder / "out" / "utep-paper-sentry.json").read_bytes()).points
+
+
+def test_a_curve_ends_each_stage_and_scoring_does_not_change_the_training(tmp_path, monkeypatch):
+    for seed, domain in enumerate(("amazon", "webcam")):
+        write_domain(tmp_path / "office31" / domain, per_class=4, seed=seed)
+    many, few = (trained(tmp_path, points, monkeypatch) for points in (4, 1))
+    assert [point.step for point in many] == [1, 2, 6, 10, 14, 18]
+    assert [(point.stage, point.step) for point in few] == [("source", 2), ("adaptation", 18)]
+    assert (few[-1].accuracy, few[-1].terms) == (many[-1].accuracy, many[-1].terms)
+
+    recipes.draw(tmp_path / "out", tmp_path / "curves.svg")
+    assert f"sentry: {100 * few[-1].accuracy:.1f}" in (tmp_path / "curves.svg").read_text()
