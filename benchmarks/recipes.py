@@ -54,7 +54,7 @@ class Curve(BaseModel):
 def _accuracy(step: Step, truth: torch.Tensor) -> float:
     with evaluating(step.method):
         labels = step.method.head(step.views.embed(step.method.task.target)).argmax(1)
-    return (labels.cpu() == truth).float().mean().item()
+    return int((labels.cpu() == truth).sum()) / len(truth)
 
 
 def _is_scored(step: Step) -> bool:
