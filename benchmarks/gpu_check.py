@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 import httpx
 import numpy as np
+from PIL import Image
 
 from acclimate.core.contract.config import Depth, JobConfig, RecipeName
 from acclimate.core.contract.job import Job
@@ -24,15 +25,18 @@ from acclimate.core.encoders.devices import device_for, device_name
 from acclimate.core.ensemble.candidates import chosen_candidate, fit
 from acclimate.core.export.conversion import convert
 from acclimate.core.features.rows import Rows
-from acclimate.core.inference.model import CPU, CUDA
+from acclimate.core.inference.model import CPU, CUDA, Model
 from acclimate.core.pipeline.job import run_job
 from benchmarks.running import serving
 from benchmarks.step_speed import ENDLESS, recipe_against_plain, utep_against_dann
 from benchmarks.training import views_of
 
 SMALL_IMAGES = {"image_size": 112}
-CONVNET = {"quality": "quick", "backbone": "resnet50.a1_in1k"} | SMALL_IMAGES
+CONVNET = {"quality": "quick", "backbone": "resnet50.tv_in1k"} | SMALL_IMAGES
 SPEED_STEPS = 10
+PHOTO = (6000, 4000)
+"""A 24-megapixel camera's width and height."""
+RESIZE_TOLERANCE = 0.001  # on a CPU, the right resize differs by 0.00004, and another cubic filter by 0.004
 
 
 class Checks:
@@ -78,6 +82,18 @@ class Checks:
         same = sum(answer["label"] == labels[image.path] for answer, image in zip(answers, images, strict=True))
         return provider == CUDA and same == len(images), f"{same} of {len(images)} labels as in the job, on {provider}"
 
+    def large_image(self) -> tuple[bool, str]:
+        """The file's own resize on the GPU against Pillow's. The noise would survive a resize that skipped pixels."""
+        model = Model(self._folder / "default" / "model.onnx", cuda=True)
+        with Image.open(self._job.target.images[0].file) as small:
+            pixels = np.asarray(small.convert("RGB").resize(PHOTO))
+        noise = np.random.default_rng(0).integers(-100, 101, pixels.shape, np.int16)
+        pixels = (pixels + noise).clip(0, 255).astype(np.uint8)
+        found, expected = model.run(pixels[None]), model.classify([Image.fromarray(pixels)])
+        difference = max(float(np.abs(found[name] - expected[name]).max()) for name in ("probabilities", "novelty"))
+        passed = model.provider == CUDA and difference < RESIZE_TOLERANCE
+        return passed, f"it differs by {difference:.0e}, on {model.provider}"
+
     def converted(self, precision: Precision) -> tuple[bool, str]:
         out = self._folder / "default"
         made = convert(out / "model.onnx", precision, ImageSet(self._job.target.images[::4]), out, lambda _: None)
@@ -115,6 +131,7 @@ def run_checks(folder: Path) -> list[str]:
         "Every method at every depth": checks.every_method,
         "A trained ConvNet and its export": checks.trained_convnet,
         "serve-model": checks.served,
+        "A large image, resized in the file": checks.large_image,
         "The fp16 file": lambda: checks.converted("fp16"),
         "The int8 file": lambda: checks.converted("int8"),
         "A UTEP step against a DANN step": checks.utep_speed,
