@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from acclimate.core.data.decoding import USUAL, Decoding, Remark
+from acclimate.core.data.images.decoding import USUAL, Decoding, Remark
 from acclimate.core.data.imageset import ImageRecord, ImageSet, Skipped, Traits
-from acclimate.core.data.levels import odd_classes
+from acclimate.core.data.layouts.levels import odd_classes
+from acclimate.core.data.layouts.reading import Reading
 from acclimate.core.data.names import counted, quoted
-from acclimate.core.data.reading import Reading
 from acclimate.core.errors import AcclimateError
 
 FEW_IMAGES = 10

@@ -10,6 +10,11 @@ from functools import lru_cache
 
 from acclimate.core.errors import AcclimateError
 
+SPLIT = re.compile(
+    r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval|holdout|pred|unlabell?ed)([ _-]?(set|data|images|\d+))?"
+)
+UNLABELLED = re.compile(r"no[ _-]label|unlabell?ed")
+
 # A dot before a digit begins a name such as ".22 calibre", which is not meant to be hidden.
 _JUNK = re.compile(
     r"/(\.(?!\d)|(__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|System Volume Information|Thumbs\.db|desktop\.ini"

@@ -14,16 +14,16 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from acclimate.core.data.decode import FORMAT_NAMES, THREADS, verify
-from acclimate.core.data.decoding import Facts
-from acclimate.core.data.examining import CAMERA_RAW, examine_file
-from acclimate.core.data.finding_tables import find_tables
-from acclimate.core.data.gathering import Gatherer
+from acclimate.core.data.archives.gathering import Gatherer
+from acclimate.core.data.archives.listing import Listing, Tally, disk_name
+from acclimate.core.data.images.decode import FORMAT_NAMES, THREADS, verify
+from acclimate.core.data.images.decoding import Facts
+from acclimate.core.data.images.examining import CAMERA_RAW, examine_file
+from acclimate.core.data.images.masks import find_masks
 from acclimate.core.data.imageset import ImageRecord, ImageSet, NamedFile, Skipped, Traits
 from acclimate.core.data.limits import DEFAULT_LIMITS, Limits
-from acclimate.core.data.listing import Listing, Tally, disk_name
-from acclimate.core.data.masks import find_masks
 from acclimate.core.data.names import clean_path, counted, quoted, suffix, without_suffix
+from acclimate.core.data.tables.finding import find_tables
 from acclimate.core.errors import AcclimateError
 
 OnProgress = Callable[[int, int], None]

@@ -14,13 +14,13 @@ from typing import IO, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from acclimate.core.data import archives, parquet
-from acclimate.core.data.decode import THREADS, decode_to_size
-from acclimate.core.data.decoding import Decoding
-from acclimate.core.data.examining import examine, examine_file
+from acclimate.core.data.archives import parquet, unpacking
+from acclimate.core.data.archives.listing import Tally, disk_name, list_folder
+from acclimate.core.data.images.decode import THREADS, decode_to_size
+from acclimate.core.data.images.decoding import Decoding
+from acclimate.core.data.images.examining import examine, examine_file
 from acclimate.core.data.imageset import NamedFile, Skipped
 from acclimate.core.data.limits import Limits
-from acclimate.core.data.listing import Tally, disk_name, list_folder
 from acclimate.core.errors import AcclimateError
 
 _NO_LIMITS = Limits(files=sys.maxsize, unpacked_bytes=sys.maxsize, nesting=sys.maxsize)
@@ -52,8 +52,8 @@ def stream_images(
             held = ((name, io.BytesIO(content)) for name, content, _ in parquet.images(given))
             work = (pool.submit(examine, name, file, partial(_picture, name, pixels)) for name, file in held)
             yield parquet.count_rows(given)[0], ahead(work, 2 * THREADS)
-        elif place.is_file() and archives.is_archive(given):
-            with archives.opened(given, tally, encoding) as members:
+        elif place.is_file() and unpacking.is_archive(given):
+            with unpacking.opened(given, tally, encoding) as members:
                 work = (pool.submit(_taken_out(path, member, pixels)) for path, member in members)
                 yield len(members), ahead(work, 2 * THREADS)
         else:
@@ -79,10 +79,10 @@ def _from_disk(entry: NamedFile | Skipped, pixels: _Decode) -> Outcome:
     return entry if isinstance(entry, Skipped) else examine_file(entry, partial(_picture, entry.path, pixels))
 
 
-def _taken_out(path: str, member: archives.Member, pixels: _Decode) -> Callable[[], Outcome]:
+def _taken_out(path: str, member: unpacking.Member, pixels: _Decode) -> Callable[[], Outcome]:
     """An archive is read by one thread. Only the decoding, which this returns, is for others."""
     copy = SpooledTemporaryFile(_LARGEST_IN_MEMORY)  # noqa: SIM115
-    skipped = archives.copy_member(path, member, copy)
+    skipped = unpacking.copy_member(path, member, copy)
 
     def decode() -> Outcome:
         with copy:

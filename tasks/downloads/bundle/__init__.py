@@ -23,8 +23,8 @@ _TEMPLATES = Environment(loader=PackageLoader(__name__, ""), undefined=StrictUnd
 _TEMPLATES.filters["percent"] = "{:.1%}".format
 # Users' names stay text in Markdown.
 _TEMPLATES.filters["text"] = lambda value: re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(value.split()))
-_DATA = ("__init__", "bit_depth", "decode", "decoding", "dicom", "limits", "photos", "pixel_budget", "profiles", "tiff")
-_READER = ("__init__.py", "errors.py", *(f"data/{name}.py" for name in _DATA))
+_DATA = ("__init__", "bit_depth", "decode", "decoding", "dicom", "photos", "pixel_budget", "profiles", "tiff")
+_READER = ("__init__.py", "errors.py", "data/__init__.py", "data/limits.py", *(f"data/images/{n}.py" for n in _DATA))
 """The files of `core` with which the script reads images, as the product does."""
 _REQUIREMENTS = ("imagecodecs", "numpy", "onnxruntime", "pi-heif", "pillow", "pydantic", "pydicom", "tifffile")
 

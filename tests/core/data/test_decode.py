@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
-from acclimate.core.data.decode import decode, pixel_batches, resize
-from acclimate.core.data.pixel_budget import PixelBudget
+from acclimate.core.data.images.decode import decode, pixel_batches, resize
+from acclimate.core.data.images.pixel_budget import PixelBudget
 from acclimate.core.errors import AcclimateError
 
 RAMP = np.linspace(0, 255, 48 * 64).reshape(48, 64).round().astype(np.uint8)

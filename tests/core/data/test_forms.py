@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from acclimate.core.data.imageset import NamedFile
-from acclimate.core.data.layout import label_source
-from acclimate.core.data.reading import Layout, Unclear
+from acclimate.core.data.layouts.layout import label_source
+from acclimate.core.data.layouts.reading import Layout, Unclear
 from acclimate.core.data.scan import scan, scan_files
 from acclimate.core.errors import AcclimateError
 from tests.core.data import storing
@@ -241,7 +241,7 @@ def test_xml_entities_are_refused(files):
 
 @pytest.mark.parametrize("name", TABLES)
 def test_a_table_past_the_limit_is_refused(files, monkeypatch, name):
-    monkeypatch.setattr("acclimate.core.data.sheets.MOST_CELLS", 10)
+    monkeypatch.setattr("acclimate.core.data.tables.sheets.MOST_CELLS", 10)
     images, rows = stored("{n}.png")
     with pytest.raises(AcclimateError, match="limit of 10 cells"):
         read(files, images | {name: TABLES[name](rows)})

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms
 from pydicom import uid
 
-from acclimate.core.data.decode import decode, verify
-from acclimate.core.data.decoding import FORMAT_1, USUAL, Decoding
+from acclimate.core.data.images.decode import decode, verify
+from acclimate.core.data.images.decoding import FORMAT_1, USUAL, Decoding
 from acclimate.core.data.limits import MOST_PAGES, MOST_PIXELS
 from acclimate.core.errors import AcclimateError
 

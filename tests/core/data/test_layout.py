@@ -1,9 +1,9 @@
 import pytest
 
 from acclimate.core.data.imageset import NamedFile, Skipped
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
+from acclimate.core.data.layouts.reading import Layout
 from acclimate.core.data.limits import Limits
-from acclimate.core.data.reading import Layout
 from acclimate.core.errors import AcclimateError
 
 SPLIT = [f"set/{split}/{name}/1" for split in ("test", "train", "val") for name in ("cat", "dog")]

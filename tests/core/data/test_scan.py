@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.limits import Limits
 from acclimate.core.data.scan import scan, scan_files
 from acclimate.core.errors import AcclimateError

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from acclimate.core.data.imageset import Skipped
 from acclimate.core.data.names import clean_path
-from acclimate.core.data.tables import read_labels
-from acclimate.core.data.writing import write_table
+from acclimate.core.data.tables.labels import read_labels
+from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
 
 LABELS = {"a/1.jpg": "007", "b/1.jpg": "NA", "b/café, 2.png": "big; cat", "c/x.tif": "猫"}

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from acclimate.core.data.columns import UnclearColumn, Wanted
 from acclimate.core.data.imageset import ImageSet, NamedFile
+from acclimate.core.data.layouts.reading import MOST_OFFERS, Alternative, Layout, Option, Unclear
 from acclimate.core.data.names import counted, name_key, quoted
-from acclimate.core.data.reading import MOST_OFFERS, Alternative, Layout, Option, Unclear
-from acclimate.core.data.tables import Table, TableReader
+from acclimate.core.data.tables.columns import UnclearColumn, Wanted
+from acclimate.core.data.tables.labels import Table, TableReader
 from acclimate.core.errors import AcclimateError
 
 _DUMMY = re.compile(r"submi|dummy|template|sample.?(solution|output|result|pred|answer)", re.IGNORECASE)

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from acclimate.core.data import exports, parquet
-from acclimate.core.data.examining import IMAGES, head_of, pointer_cause
+from acclimate.core.data.archives import parquet
+from acclimate.core.data.images.examining import IMAGES, head_of, pointer_cause
 from acclimate.core.data.imageset import NamedFile
 from acclimate.core.data.limits import MOST_CELLS, MOST_ROWS, MOST_TABLE_BYTES, MOST_WORKBOOK_BYTES
+from acclimate.core.data.tables import records as exports
 from acclimate.core.errors import AcclimateError
 
 Row = tuple[int, list[str]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from acclimate.core.data.examining import head_of
+from acclimate.core.data.images.examining import head_of
 from acclimate.core.data.imageset import NamedFile
 from acclimate.core.data.names import clean_path, suffix
 from acclimate.core.errors import AcclimateError

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 
 from acclimate.core.data.imageset import ImageSet
-from acclimate.core.data.levels import UNLABELLED, FolderTree, labelled_splits, odd_classes
-from acclimate.core.data.names import name_key, quoted, stem
-from acclimate.core.data.reading import MOST_OFFERS, Layout, Option
+from acclimate.core.data.layouts.levels import FolderTree, labelled_splits, odd_classes
+from acclimate.core.data.layouts.reading import MOST_OFFERS, Layout, Option
+from acclimate.core.data.names import UNLABELLED, name_key, quoted, stem
 from acclimate.core.errors import AcclimateError
 
 _NUMBERED = re.compile(r"^[\W\d_]+|(?<![\W\d_])[\W\d_]+$")

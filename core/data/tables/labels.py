@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from acclimate.core.data.columns import Columns, UnclearColumn, Wanted, has_headers, is_header_word
-from acclimate.core.data.exports import SEVERAL
 from acclimate.core.data.imageset import ImageSet, NamedFile
-from acclimate.core.data.levels import UNLABELLED
-from acclimate.core.data.matching import ClassIndex, PathIndex
-from acclimate.core.data.names import counted, merge_spellings, name_key, quoted
-from acclimate.core.data.sheets import bad_table, read_sheets
-from acclimate.core.data.writing import as_read
+from acclimate.core.data.names import UNLABELLED, counted, merge_spellings, name_key, quoted
+from acclimate.core.data.tables.columns import Columns, UnclearColumn, Wanted, has_headers, is_header_word
+from acclimate.core.data.tables.matching import ClassIndex, PathIndex
+from acclimate.core.data.tables.records import SEVERAL
+from acclimate.core.data.tables.sheets import bad_table, read_sheets
+from acclimate.core.data.tables.writing import as_read
 from acclimate.core.errors import AcclimateError
 
 NO_CLASS = "(none of these)"

@@ -4,12 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
-from acclimate.core.data.names import name_key
+from acclimate.core.data.names import SPLIT, name_key
 
-SPLIT = re.compile(
-    r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval|holdout|pred|unlabell?ed)([ _-]?(set|data|images|\d+))?"
-)
-UNLABELLED = re.compile(r"no[ _-]label|unlabell?ed")
 _CONTAINER = re.compile(
     rf"{SPLIT.pattern}|(part|batch|fold|split|shard|chunk)[ _-]?\d+|.*-\d+-of-\d+(-\w+)?"
     r"|data|dataset|images|imgs?|photos|pictures"

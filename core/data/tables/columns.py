@@ -7,13 +7,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from acclimate.core.data.examining import IMAGES
-from acclimate.core.data.exports import SEVERAL
+from acclimate.core.data.images.examining import IMAGES
 from acclimate.core.data.imageset import NamedFile
-from acclimate.core.data.levels import SPLIT
-from acclimate.core.data.matching import ClassIndex, PathIndex
-from acclimate.core.data.names import name_key, quoted, suffix
-from acclimate.core.data.sheets import Sheet, bad_table
+from acclimate.core.data.names import SPLIT, name_key, quoted, suffix
+from acclimate.core.data.tables.matching import ClassIndex, PathIndex
+from acclimate.core.data.tables.records import SEVERAL
+from acclimate.core.data.tables.sheets import Sheet, bad_table
 from acclimate.core.errors import AcclimateError
 
 # In order of preference, without case, spaces or punctuation.

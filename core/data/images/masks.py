@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from acclimate.core.data.decode import decode
+from acclimate.core.data.images.decode import decode
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.names import stem, without_suffix
 

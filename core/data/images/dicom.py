@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import pixels, uid
 
-from acclimate.core.data.bit_depth import to_eight_bits
-from acclimate.core.data.decoding import Decoded
-from acclimate.core.data.pixel_budget import Reserve
+from acclimate.core.data.images.bit_depth import to_eight_bits
+from acclimate.core.data.images.decoding import Decoded
+from acclimate.core.data.images.pixel_budget import Reserve
 from acclimate.core.errors import AcclimateError
 
 _JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)

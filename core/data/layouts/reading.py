@@ -5,8 +5,8 @@ from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from acclimate.core.data.columns import one_to_one
 from acclimate.core.data.names import counted, merge_spellings, name_key, quoted
+from acclimate.core.data.tables.columns import one_to_one
 from acclimate.core.errors import AcclimateError
 
 MOST_OFFERS = 8

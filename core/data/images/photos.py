@@ -10,10 +10,10 @@ import numpy as np
 import pi_heif
 from PIL import Image, ImageFile, ImageOps
 
-from acclimate.core.data.bit_depth import to_eight_bits
-from acclimate.core.data.decoding import Decoded
+from acclimate.core.data.images.bit_depth import to_eight_bits
+from acclimate.core.data.images.decoding import Decoded
+from acclimate.core.data.images.pixel_budget import Reserve
 from acclimate.core.data.limits import MOST_PIXELS
-from acclimate.core.data.pixel_budget import Reserve
 
 # Pillow knows more, such as EPS, which it hands to another program.
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "HEIF", "PPM")

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 from urllib.parse import unquote
 
-from acclimate.core.data.examining import IMAGES
+from acclimate.core.data.images.examining import IMAGES
 from acclimate.core.data.names import clean_path, name_key, stem, suffix
 
 _PathsByParts = dict[tuple[str, ...], list[str]]

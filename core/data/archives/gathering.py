@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from acclimate.core.data import parquet
-from acclimate.core.data.archives import is_archive, unpack
-from acclimate.core.data.examining import ARCHIVE_ENDING, IMAGES
+from acclimate.core.data.archives import parquet
+from acclimate.core.data.archives.listing import Listing, Tally, list_folder
+from acclimate.core.data.archives.unpacking import is_archive, unpack
+from acclimate.core.data.images.examining import ARCHIVE_ENDING, IMAGES
 from acclimate.core.data.imageset import NamedFile, Skipped
-from acclimate.core.data.listing import Listing, Tally, list_folder
 from acclimate.core.data.names import clean_path, suffix
 
 

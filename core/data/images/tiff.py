@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile
 
-from acclimate.core.data.bit_depth import to_eight_bits
-from acclimate.core.data.decoding import Decoded, Decoding, Remark
+from acclimate.core.data.images.bit_depth import to_eight_bits
+from acclimate.core.data.images.decoding import Decoded, Decoding, Remark
+from acclimate.core.data.images.photos import read_photo, upright
+from acclimate.core.data.images.pixel_budget import Reserve
 from acclimate.core.data.limits import MOST_PAGES, MOST_PIXELS, MOST_SLICES
-from acclimate.core.data.photos import read_photo, upright
-from acclimate.core.data.pixel_budget import Reserve
 from acclimate.core.errors import AcclimateError
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)

@@ -17,9 +17,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from acclimate.core.data.examining import ARCHIVE_ENDING, head_of, pointer_cause
+from acclimate.core.data.archives.listing import Listing, Tally, disk_name
+from acclimate.core.data.images.examining import ARCHIVE_ENDING, head_of, pointer_cause
 from acclimate.core.data.imageset import NamedFile, Skipped
-from acclimate.core.data.listing import Listing, Tally, disk_name
 from acclimate.core.data.names import clean_path, decode_name, suffix
 from acclimate.core.errors import AcclimateError
 from acclimate.core.files import unwritable

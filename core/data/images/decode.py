@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
-from acclimate.core.data.decoding import USUAL, Decoded, Decoding, Facts
+from acclimate.core.data.images.decoding import USUAL, Decoded, Decoding, Facts
+from acclimate.core.data.images.photos import read_photo
+from acclimate.core.data.images.pixel_budget import PixelBudget, Reserve
+from acclimate.core.data.images.profiles import to_srgb
 from acclimate.core.data.limits import MOST_PIXELS
-from acclimate.core.data.photos import read_photo
-from acclimate.core.data.pixel_budget import PixelBudget, Reserve
-from acclimate.core.data.profiles import to_srgb
 from acclimate.core.errors import AcclimateError
 
 DECODER_VERSION = 2
@@ -107,11 +107,11 @@ def _read(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decoded:
     head = stream.read(132)
     stream.seek(0)
     if head[128:] == b"DICM":
-        from acclimate.core.data.dicom import read_dicom
+        from acclimate.core.data.images.dicom import read_dicom
 
         return read_dicom(stream, reserve)
     if head.startswith(_TIFF):
-        from acclimate.core.data.tiff import read_tiff
+        from acclimate.core.data.images.tiff import read_tiff
 
         return read_tiff(stream, reserve, decoding)
     return read_photo(stream, reserve)

@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from acclimate.core.data.by_paths import by_file_names, by_folders, folder_options, looks_like_classes
-from acclimate.core.data.by_tables import FoundTables
 from acclimate.core.data.imageset import ImageSet, NamedFile
-from acclimate.core.data.levels import FolderTree, look_like_batches
+from acclimate.core.data.layouts.by_paths import by_file_names, by_folders, folder_options, looks_like_classes
+from acclimate.core.data.layouts.by_tables import FoundTables
+from acclimate.core.data.layouts.levels import FolderTree, look_like_batches
+from acclimate.core.data.layouts.reading import MOST_OFFERS, Layout, Option, Reading, Unclear
 from acclimate.core.data.limits import DEFAULT_LIMITS, Limits
 from acclimate.core.data.names import counted, merge_spellings, name_key, quoted
-from acclimate.core.data.reading import MOST_OFFERS, Layout, Option, Reading, Unclear
 from acclimate.core.errors import AcclimateError
 
 _CHOOSE = Layout()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from acclimate.core.data.gathering import written_table
+from acclimate.core.data.archives.gathering import written_table
 from acclimate.core.data.imageset import ImageRecord, NamedFile
 from acclimate.core.data.limits import MOST_TABLES
 from acclimate.core.data.names import stem, suffix, without_suffix

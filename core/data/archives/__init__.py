@@ -1,0 +1,1 @@
+"""Folders, archives and shards become one listing of files here."""

@@ -1,0 +1,1 @@
+"""A source's folders, tables or file names give each image its class here."""

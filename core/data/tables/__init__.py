@@ -1,0 +1,1 @@
+"""Label tables are read and written here."""
