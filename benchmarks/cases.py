@@ -10,7 +10,7 @@ from pathlib import Path
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Job
 from acclimate.core.data.imageset import ImageRecord, ImageSet
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.scan import scan
 
 Classes = list[list[ImageRecord]]

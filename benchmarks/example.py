@@ -7,7 +7,7 @@ from pathlib import Path
 from acclimate.core.contract.job import Job
 from acclimate.core.contract.result import read_report
 from acclimate.core.data.example import write_example
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.scan import scan
 
 

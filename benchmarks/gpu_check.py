@@ -18,7 +18,7 @@ from acclimate.core.contract.methods import METHODS
 from acclimate.core.contract.result import Precision, read_predictions, read_report
 from acclimate.core.data.example import write_example
 from acclimate.core.data.imageset import ImageSet
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.scan import scan
 from acclimate.core.encoders.devices import device_for, device_name
 from acclimate.core.ensemble.candidates import chosen_candidate, fit

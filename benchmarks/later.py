@@ -19,7 +19,7 @@ from PIL import Image, ImageFilter
 from sklearn.metrics import roc_auc_score
 
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.data.decode import decode_to_size
+from acclimate.core.data.images.decode import decode_to_size
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.scan import scan
 from acclimate.core.encoders.arithmetic import has_bfloat16

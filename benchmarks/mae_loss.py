@@ -13,7 +13,7 @@ import typer
 
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Job
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.scan import scan
 from acclimate.core.ensemble.candidates import build_method, chosen_candidate
 from acclimate.core.features.modes import evaluating

@@ -13,7 +13,7 @@ import numpy as np
 import typer
 
 from acclimate.core.contract.result import PORTABLE_FILE
-from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.data.scan import scan
 from acclimate.core.inference.model import Model
 

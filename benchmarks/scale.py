@@ -35,7 +35,7 @@ from acclimate.core.contract.job import Job
 from acclimate.core.contract.result import PREDICTIONS_FILE, Prediction, read_predictions
 from acclimate.core.data.example import write_example
 from acclimate.core.data.imageset import ImageRecord, ImageSet
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.scan import scan
 from acclimate.core.files import written_aside
 from acclimate.tasks.datasets import datasets, thumbnails

@@ -21,7 +21,7 @@ from torchvision.transforms import v2
 from acclimate.core.contract.config import RECIPE_DEFAULTS, JobConfig
 from acclimate.core.contract.job import Job
 from acclimate.core.data.imageset import ImageSet
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.scan import scan
 from acclimate.core.encoders.devices import device_for, device_name
 from acclimate.core.encoders.loading import load_encoder

@@ -20,7 +20,7 @@ from acclimate.core.contract.checking import check_config
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Epoch, Job
 from acclimate.core.contract.methods import METHODS
-from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.encoders.encoder import Encoder
 from acclimate.core.encoders.loading import load_encoder

@@ -9,7 +9,7 @@ from acclimate.app.local.terminal import console, list_skipped, printable, progr
 from acclimate.core.contract.result import Accuracy
 from acclimate.core.data.imageset import ImageRecord, ImageSet, Skipped
 from acclimate.core.data.names import counted
-from acclimate.core.data.tables import read_labels
+from acclimate.core.data.tables.labels import read_labels
 from acclimate.core.inference.engine import Engine
 from acclimate.core.inference.predicting import Predicting
 from acclimate.core.inference.scoring import Comparison, Score, compare, labels_from_folders, score

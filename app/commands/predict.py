@@ -6,7 +6,7 @@ from pathlib import Path
 from acclimate.app.local import models
 from acclimate.app.local.terminal import list_skipped, progress_bar, say
 from acclimate.core.data.names import counted
-from acclimate.core.data.writing import write_table
+from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.engine import Engine
 from acclimate.core.inference.predicting import Predicting

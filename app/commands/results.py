@@ -24,7 +24,7 @@ def ask(
     count: Annotated[int, typer.Option(min=1)] = 20,
 ) -> None:
     """List the images to label next."""
-    from acclimate.core.data.writing import write_table
+    from acclimate.core.data.tables.writing import write_table
     from acclimate.core.errors import AcclimateError
 
     if out.exists():

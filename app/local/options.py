@@ -17,7 +17,7 @@ from acclimate.core.contract.checking import check_config
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.encoders import state_dict_files
 from acclimate.core.contract.methods import AUTO
-from acclimate.core.data.reading import Layout
+from acclimate.core.data.layouts.reading import Layout
 from acclimate.core.errors import AcclimateError
 
 _PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".yaml": yaml.safe_load, ".yml": yaml.safe_load}

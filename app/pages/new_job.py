@@ -17,7 +17,7 @@ from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import nothing_to_score, own_guesses
 from acclimate.core.contract.quality import STOCK, Quality, download_size, seconds_for
 from acclimate.core.data.names import counted
-from acclimate.core.data.tables import is_predictions
+from acclimate.core.data.tables.labels import is_predictions
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import datasets, label_tables
 from acclimate.tasks.jobs import backbones, jobs, roster

@@ -1,7 +1,7 @@
 """The card on the first page in which a source or a target is given."""
 
 from acclimate.app.pages.templating import render
-from acclimate.core.data.reading import Unclear
+from acclimate.core.data.layouts.reading import Unclear
 from acclimate.tasks.datasets import datasets, uploads
 from acclimate.tasks.datasets.snapshots import ImageView
 from acclimate.tasks.store import viewers

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from acclimate.app.access.routing import PREFIX
 from acclimate.core.contract.result import SAFE, Signal
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.names import counted
 from acclimate.tasks.store import viewers
 from acclimate.tasks.store.columns import now

@@ -7,9 +7,9 @@ from fastapi.responses import FileResponse
 
 from acclimate.app.access.routing import Body, Here, Limit, Offset, new_router
 from acclimate.core.data.check import DataCheck
-from acclimate.core.data.decoding import Band, Decoding, Pages
+from acclimate.core.data.images.decoding import Band, Decoding, Pages
 from acclimate.core.data.imageset import Skipped
-from acclimate.core.data.reading import Layout
+from acclimate.core.data.layouts.reading import Layout
 from acclimate.tasks.datasets import datasets, thumbnails
 from acclimate.tasks.datasets.datasets import DatasetView
 from acclimate.tasks.datasets.snapshots import ImageView

@@ -6,7 +6,7 @@ from fastapi import Form, UploadFile
 from pydantic import Field, TypeAdapter
 
 from acclimate.app.access.routing import Body, Here, new_router
-from acclimate.core.data.reading import Layout
+from acclimate.core.data.layouts.reading import Layout
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import announcing, ingest, label_tables, uploads
 from acclimate.tasks.datasets.datasets import DatasetView

@@ -20,7 +20,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Message
 
 from acclimate.app.serving import protocol
-from acclimate.core.data.decode import decode_to_size
+from acclimate.core.data.images.decode import decode_to_size
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.drift import LEAST_IMAGES, WINDOW, Drift, Monitor, check_summary
 from acclimate.core.inference.engine import Engine

@@ -4,8 +4,8 @@ from acclimate.core.contract.config import RECIPE_DEFAULTS, JobConfig
 from acclimate.core.contract.encoders import check_size, checkpoint_config, has_attention, patch_size
 from acclimate.core.contract.methods import AUTO, METHODS
 from acclimate.core.contract.quality import SMALL
-from acclimate.core.data.matching import ClassIndex
 from acclimate.core.data.names import quoted
+from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
 
 

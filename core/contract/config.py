@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from acclimate.core.contract.methods import AUTO, method_summaries
 from acclimate.core.contract.quality import SMALL, STOCK, Quality
-from acclimate.core.data.decoding import FORMAT_1, USUAL, Decoding
+from acclimate.core.data.images.decoding import FORMAT_1, USUAL, Decoding
 
 Depth = Literal["frozen", "top", "full"]
 RecipeName = Literal["default", "utep-paper", "seebs-paper"]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from pydantic import BaseModel
 
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decoding import Decoding
 
 SHORTEST_SECONDS = 1
 """Of a shard's work, against the few hundredths that handing it over takes."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from acclimate.core.contract.job import Listener, Progress
 from acclimate.core.contract.result import CONVERSION_FILE, Conversion, Precision, converted_name
-from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.export.precision import write_fp16, write_int8
 from acclimate.core.inference.engine import Engine

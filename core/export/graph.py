@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from acclimate.core.contract.result import SAFE
-from acclimate.core.data.decode import DECODER_VERSION
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decode import DECODER_VERSION
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.encoders.encoder import Encoder
 from acclimate.core.errors import AcclimateError
 from acclimate.core.export import ENCODER

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acclimate.core.contract.result import Parity
-from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.model import Model

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from acclimate.core.contract.shards import Alone, Order, Peers
-from acclimate.core.data.decode import DECODER_VERSION, pixel_batches
-from acclimate.core.data.decoding import USUAL, Decoding
+from acclimate.core.data.images.decode import DECODER_VERSION, pixel_batches
+from acclimate.core.data.images.decoding import USUAL, Decoding
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.encoders.arithmetic import quick_bfloat16, quick_float32
 from acclimate.core.encoders.encoder import AttentionEncoder, Encoder

@@ -10,12 +10,12 @@ import scipy
 from numpy.typing import NDArray
 
 from acclimate.core.contract.result import Baseline
-from acclimate.core.data.decode import decode
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decode import decode
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.imageset import ImageRecord, ImageSet
-from acclimate.core.data.matching import ClassIndex
 from acclimate.core.data.names import counted, quoted
-from acclimate.core.data.tables import read_labels
+from acclimate.core.data.tables.labels import read_labels
+from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.model import CPU
 

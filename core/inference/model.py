@@ -12,8 +12,8 @@ import onnxruntime
 from numpy.typing import NDArray
 from PIL import Image
 
-from acclimate.core.data.decode import resize
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decode import resize
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.errors import AcclimateError
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"

@@ -5,7 +5,7 @@ from itertools import tee
 from pathlib import Path
 from typing import Any
 
-from acclimate.core.data.decode import FORMAT_NAMES
+from acclimate.core.data.images.decode import FORMAT_NAMES
 from acclimate.core.data.imageset import Skipped
 from acclimate.core.data.streaming import Outcome, Picture, ahead, stream_images
 from acclimate.core.errors import AcclimateError

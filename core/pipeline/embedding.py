@@ -12,7 +12,7 @@ from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.encoders import family_of, nearest_size, patch_size, reads_text, shown_name
 from acclimate.core.contract.methods import METHODS
 from acclimate.core.contract.shards import Peers
-from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.encoders.arithmetic import has_bfloat16
 from acclimate.core.encoders.encoder import AttentionEncoder, Encoder

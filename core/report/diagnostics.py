@@ -5,8 +5,8 @@ import torch
 from sklearn.manifold import TSNE
 
 from acclimate.core.contract.result import Diagnostics, Histograms, KeptPatches, MapPoint
-from acclimate.core.data.decode import decode, resize
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decode import decode, resize
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.encoders.encoder import AttentionEncoder
 from acclimate.core.encoders.masks import attention_masks, committee_masks

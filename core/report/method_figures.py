@@ -7,8 +7,8 @@ from matplotlib.figure import Figure as Canvas
 
 from acclimate.core.contract.job import Epoch
 from acclimate.core.contract.result import Diagnostics, Figure, Histograms, KeptPatches
-from acclimate.core.data.decode import decode, resize
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decode import decode, resize
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.report.drawing import SOURCE, TARGET, finished, new_axes, new_panels
 

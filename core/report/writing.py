@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from acclimate.core.contract.job import Epoch
 from acclimate.core.contract.result import FIGURES_FILE, PREDICTIONS_FILE, Figure, Prediction, Report
 from acclimate.core.data.imageset import ImageSet
-from acclimate.core.data.writing import write_table
+from acclimate.core.data.tables.writing import write_table
 from acclimate.core.report.drawing import STYLE
 from acclimate.core.report.method_figures import diagnostic_figures, training_figures
 from acclimate.core.report.outcome_figures import outcome_figures

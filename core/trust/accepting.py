@@ -8,8 +8,8 @@ import scipy
 from numpy.typing import NDArray
 
 from acclimate.core.contract.result import Recalibration, Rule
-from acclimate.core.data.matching import ClassIndex
 from acclimate.core.data.names import quoted
+from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.measuring import fit_correction
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import select
 
-from acclimate.core.data.listing import Tally
+from acclimate.core.data.archives.listing import Tally
 from acclimate.tasks.datasets import datasets, uploads
 from acclimate.tasks.store.records import DatasetRow, PartRow
 from acclimate.tasks.store.workspace import Workspace

@@ -18,8 +18,8 @@ from sqlalchemy.orm import Session
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.data.check import DataCheck, check_data
 from acclimate.core.data.imageset import ImageSet, Skipped
-from acclimate.core.data.layout import label_source
-from acclimate.core.data.reading import Layout, Reading
+from acclimate.core.data.layouts.layout import label_source
+from acclimate.core.data.layouts.reading import Layout, Reading
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import label_tables, snapshots
 from acclimate.tasks.datasets.snapshots import ImageView

@@ -14,8 +14,8 @@ from typing import IO, Any
 from sqlalchemy import select, update
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from acclimate.core.data.layouts.reading import Layout, Reading, Unclear
 from acclimate.core.data.names import clean_path, quoted
-from acclimate.core.data.reading import Layout, Reading, Unclear
 from acclimate.core.data.scan import scan_files
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import datasets, snapshots, uploads

@@ -5,8 +5,8 @@ from typing import Literal
 
 from sqlalchemy import select
 
-from acclimate.core.data.decode import DECODER_VERSION, decode
-from acclimate.core.data.decoding import USUAL, Decoding
+from acclimate.core.data.images.decode import DECODER_VERSION, decode
+from acclimate.core.data.images.decoding import USUAL, Decoding
 from acclimate.tasks.errors import NotFound
 from acclimate.tasks.store.hashes import cached
 from acclimate.tasks.store.records import ImageRow

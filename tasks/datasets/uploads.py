@@ -12,7 +12,7 @@ from typing import IO
 from filelock import FileLock
 from sqlalchemy import delete, func, select
 
-from acclimate.core.data.listing import Tally
+from acclimate.core.data.archives.listing import Tally
 from acclimate.core.data.names import clean_path, is_junk
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import datasets

@@ -7,7 +7,7 @@ from typing import IO
 from pydantic import BaseModel, TypeAdapter
 
 from acclimate.core.contract.result import FIGURES_FILE, Figure, Report
-from acclimate.core.data.decode import decode
+from acclimate.core.data.images.decode import decode
 from acclimate.core.inference.model import Model
 from acclimate.core.inference.predicting import described
 from acclimate.tasks.jobs import jobs

@@ -6,7 +6,7 @@ import pytest
 from acclimate.core.contract import config, quality
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Job
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.scan import scan
 from acclimate.core.features.rows import Rows
 from tests.samples import QUICK, TINY_CONVNET, TINY_SIGLIP, TINY_VIT, share_traces, write_transformer

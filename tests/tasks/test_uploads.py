@@ -7,8 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from acclimate.core.data.layouts.reading import Layout
 from acclimate.core.data.limits import Limits
-from acclimate.core.data.reading import Layout
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import announcing, datasets, ingest, label_tables, snapshots, uploads
 from acclimate.tasks.datasets.uploads import Piece

@@ -12,8 +12,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it on import, and
 
 import onnxruntime
 
-from acclimate.core.data.decode import decode_to_size
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decode import decode_to_size
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.errors import AcclimateError
 
 

@@ -6,7 +6,7 @@ from sqlalchemy import BigInteger, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from acclimate.core.data.imageset import Skipped, Traits
-from acclimate.core.data.reading import Reading
+from acclimate.core.data.layouts.reading import Reading
 from acclimate.tasks.errors import Problem
 from acclimate.tasks.store.columns import Document
 from acclimate.tasks.store.records.accounts import Owned

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.export import conversion
 from acclimate.core.inference.model import Model
 from acclimate.core.pipeline.job import run_job

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from acclimate.core.data.decode import resize
+from acclimate.core.data.images.decode import resize
 from acclimate.core.encoders.loading import load_encoder
 from acclimate.core.export import graph
 from acclimate.core.export.graph import resize_graph

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.encoders.loading import load_encoder
 from acclimate.core.features.cache import CLEAN, MASKED, FeatureCache
 from acclimate.tasks.errors import explain

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
-from acclimate.core.data.decoding import USUAL
+from acclimate.core.data.images.decoding import USUAL
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.baseline import load_baseline, read_baseline
 

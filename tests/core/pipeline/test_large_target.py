@@ -10,7 +10,7 @@ import pytest
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Progress
 from acclimate.core.contract.result import BASELINE, Baseline, read_predictions, read_report
-from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.features import neighbours, sample
 from acclimate.core.features.cache import FeatureCache
