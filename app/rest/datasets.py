@@ -4,12 +4,14 @@ from typing import Annotated
 
 from fastapi import Query
 from fastapi.responses import FileResponse
+from pydantic import ValidationError
 
 from acclimate.app.access.routing import Body, Here, Limit, Offset, new_router
 from acclimate.core.data.check import DataCheck
 from acclimate.core.data.images.decoding import Band, Decoding, Pages
 from acclimate.core.data.imageset import Skipped
 from acclimate.core.data.layouts.reading import Layout
+from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import datasets, thumbnails
 from acclimate.tasks.datasets.datasets import DatasetView
 from acclimate.tasks.datasets.snapshots import ImageView
@@ -87,8 +89,13 @@ def get_thumbnail(
     bands: Annotated[list[Band] | None, Query(max_length=3)] = None,
     pages: Pages = "all",
     colour_profiles: bool = True,
+    scale: Annotated[list[str] | None, Query(max_length=4)] = None,
 ) -> FileResponse:
-    """The last three are as in a job's `decoding`."""
-    decoding = Decoding(bands=tuple(bands) if bands else None, pages=pages, colour_profiles=colour_profiles)
+    """The last four are as in a job's `decoding`."""
+    given = {"bands": bands or None, "pages": pages, "colour_profiles": colour_profiles}
+    try:
+        decoding = Decoding.model_validate(given | {"scale": ",".join(scale or ["set"])})
+    except ValidationError:
+        raise AcclimateError("invalid_request", "scale must be set, image, or two values such as 0,4095.") from None
     file = thumbnails.thumbnail(workspace, sha256, size, decoding)
     return FileResponse(file, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})

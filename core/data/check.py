@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
+from acclimate.core.data.images.bit_depth import with_scale
 from acclimate.core.data.images.decoding import USUAL, Decoding, Remark
 from acclimate.core.data.imageset import ImageRecord, ImageSet, Skipped, Traits
 from acclimate.core.data.layouts.levels import odd_classes
 from acclimate.core.data.layouts.reading import Reading
 from acclimate.core.data.names import counted, quoted
+from acclimate.core.data.tables.choice import TableReading
 from acclimate.core.errors import AcclimateError
 
 FEW_IMAGES = 10
@@ -43,6 +45,8 @@ class Copies(BaseModel):
 class DataCheck(BaseModel):
     rule: str | None
     """How the source's images got their classes."""
+    tables: list[TableReading] = []
+    """How each table that gave them was read."""
     class_counts: dict[str, int]
     """In the order of the classes."""
     examples: dict[str, list[str]]
@@ -87,6 +91,7 @@ def check_data(
         members[image.label].append(image.sha256)
     check = DataCheck(
         rule=reading.description if reading else None,
+        tables=reading.tables if reading else [],
         examples={name: sorted(set(members[name]))[:EXAMPLES] for name in source.classes},
         class_counts={name: counts[name] for name in source.classes},
         target_images=len(target.images) if target else None,
@@ -103,6 +108,12 @@ def check_data(
     for side, images in (("source", source), ("target", target)):
         check.warnings += _of_images(side, images.traits, size, decoding) if images else []
     return check
+
+
+def decoding_for(decoding: Decoding, *sets: Traits) -> Decoding:
+    """Return the decoding that a job on these sets must store: its bands are checked, and its scale is fixed."""
+    check_bands(decoding, *sets)
+    return with_scale(decoding, *(traits.spans for traits in sets))
 
 
 def check_bands(decoding: Decoding, *sets: Traits) -> None:

@@ -46,6 +46,8 @@ class Traits:
     """The number of images with each `Remark`."""
     notes: tuple[str, ...] = ()
     """About files that are not in the set."""
+    spans: tuple[tuple[float, float], ...] | None = None
+    """None if all images have 8 bits. Otherwise it has the span of the values in those that declare no scale."""
 
 
 @dataclass(frozen=True)

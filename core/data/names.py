@@ -3,16 +3,15 @@
 import hashlib
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
-
-from acclimate.core.errors import AcclimateError
 
 SPLIT = re.compile(
     r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval|holdout|pred|unlabell?ed)([ _-]?(set|data|images|\d+))?"
 )
+NO_CLASS = "(none of these)"
+"""How a table says that an image is of none of the classes."""
 UNLABELLED = re.compile(r"no[ _-]label|unlabell?ed")
 
 # A dot before a digit begins a name such as ".22 calibre", which is not meant to be hidden.
@@ -24,14 +23,6 @@ _JUNK = re.compile(
 # A database cannot hold NUL or half of a surrogate pair.
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 _DRIVE = re.compile(r"^[A-Za-z]:\\")
-_CODE_PAGES = {
-    "cp850": "Western European",
-    "cp866": "Cyrillic",
-    "gbk": "Simplified Chinese",
-    "cp950": "Traditional Chinese",
-    "cp932": "Japanese",
-    "cp949": "Korean",
-}
 _UNPORTABLE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*\u202a-\u202e\u2066-\u2069\ud800-\udfff]|^[. ]|[. ]$')
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)
 _MEMBER_BYTES = 200
@@ -67,40 +58,36 @@ def is_junk(path: str) -> bool:
     return _JUNK.search(f"/{path}") is not None
 
 
-def decode_name(raw: bytes, encoding: str | None) -> str:
-    """Decode a file name whose archive or disk does not say how. The default is UTF-8, never a guess."""
-    try:
-        return raw.decode(encoding or "utf-8")
-    except LookupError:
-        cause = f"'{encoding}' is not an encoding."
-    except ValueError:
-        cause = f"The file names are not in {encoding or 'UTF-8'}."
-    readings = []
-    for page, script in _CODE_PAGES.items():
-        with suppress(UnicodeError):
-            readings.append(f"{page} ({script}) gives '{raw.decode(page)[-60:]}'")
-    raise AcclimateError(
-        "unknown_encoding",
-        f"{cause} Name their encoding, in the upload's encoding field or with --encoding: {'; '.join(readings)}.",
-    )
-
-
 @lru_cache(maxsize=2**14)
 def name_key(name: str) -> str:
     """What is left of a name without its case and outer spaces."""
     return unicodedata.normalize("NFC", _trimmed(name).casefold())
 
 
+@lru_cache(maxsize=2**14)
+def class_key(name: str) -> str:
+    """Also drop what typing or a spreadsheet adds to a class: full-width letters, a full stop, or zeros."""
+    key = " ".join(unicodedata.normalize("NFKC", name_key(name)).casefold().split())
+    return re.sub(r"^(-?)0*(\d+)(\.0*)?$", r"\1\2", key.rstrip(".,;。 ") or key)
+
+
 def _trimmed(name: str) -> str:
-    # Pasted text brings no-break spaces and invisible marks, which nobody can tell from the plain name.
-    return re.sub(r"[\u200b\ufeff]", "", re.sub(r"[\xa0\u202f]", " ", name)).strip()
+    # Pasted text brings no-break spaces, control characters and invisible marks, which nobody can see.
+    return re.sub(r"[\u200b\ufeff\ufffe\uffff]", "", re.sub(r"[\x00-\x1f\x7f-\xa0\u202f]", " ", name)).strip()
 
 
-def merge_spellings(names: Iterable[str]) -> dict[str, str]:
-    """Map each name to the commonest spelling among those with its `name_key`."""
-    counts = Counter(names)
-    chosen = {name_key(name): _trimmed(name) for name in sorted(counts, key=lambda name: (counts[name], name))}
-    return {name: chosen[name_key(name)] for name in counts}
+def merge_spellings(names: Iterable[str], *, exact: bool = False) -> dict[str, str]:
+    """Map each name to the commonest spelling among those with its `class_key`, or with `exact` to its own."""
+    counts, groups, merged = Counter(names), defaultdict(list), {}
+    for name in sorted(counts, key=lambda name: (counts[name], name == class_key(name), name), reverse=True):
+        groups[_trimmed(name) if exact else class_key(name)].append(name)
+    for key, (commonest, *others) in groups.items():
+        for name in (commonest, *others):
+            # In a set of letters, "A" and "a" are two classes, and neither is rare.
+            is_letter = len(key) == 1 and key.isalpha() and 2 * counts[name] > counts[commonest]
+            spelling = _trimmed(name if is_letter else commonest)
+            merged[name] = spelling if exact else re.sub(r"^(-?\d+)\.0+$", r"\1", spelling)
+    return merged
 
 
 def quoted(names: Sequence[str] | Mapping[str, object], most: int = 5) -> str:

@@ -15,8 +15,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from acclimate.core.data.archives.gathering import Gatherer
-from acclimate.core.data.archives.listing import Listing, Tally, disk_name
-from acclimate.core.data.images.decode import FORMAT_NAMES, THREADS, verify
+from acclimate.core.data.archives.listing import Listing, Tally
+from acclimate.core.data.images.bit_depth import joined
+from acclimate.core.data.images.decode import FORMAT_NAMES, THREADS, decode, verify
 from acclimate.core.data.images.decoding import Facts
 from acclimate.core.data.images.examining import CAMERA_RAW, examine_file
 from acclimate.core.data.images.masks import find_masks
@@ -50,7 +51,7 @@ def scan(
     for file in inputs:
         if not file.is_dir() and not file.is_file():
             raise AcclimateError("not_found", f"There is no folder or file at '{file}'.")
-    named = [(disk_name(file.absolute().name, encoding), file.absolute()) for file in inputs]
+    named = [(Tally(limits, encoding).disk_name(file.absolute().name), file.absolute()) for file in inputs]
     return scan_files(named, scratch, limits=limits, encoding=encoding, on_progress=on_progress)
 
 
@@ -61,16 +62,17 @@ def scan_files(
     limits: Limits = DEFAULT_LIMITS,
     encoding: str | None = None,
     on_progress: OnProgress | None = None,
+    earlier: Sequence[tuple[str, Listing]] = (),
 ) -> ImageSet:
     """Like `scan`, for files that arrived one by one, as (the user's relative path, local file).
 
     A browser starts each path with the chosen folder's name, which is dropped if all share it. An archive whose
-    path has no folder is unpacked.
+    path has no folder is unpacked. `earlier` has the name and the files of a data set that these are added to.
     """
     given = [NamedFile(clean_path(path) or "unnamed", file) for path, file in files]
     limits.enforce("upload_bytes", sum(entry.file.stat().st_size for entry in given if entry.file.is_file()))
     with _emptied_on_failure(scratch) as folder:
-        listing = Gatherer(folder, Tally(limits), encoding).gather(given)
+        listing = Gatherer(folder, Tally(limits, encoding)).gather(given, earlier)
         return _collect(list(_read_all(listing, limits, on_progress)), listing, folder)
 
 
@@ -135,13 +137,16 @@ def _collect(outcomes: list[_Outcome], listing: Listing, scratch: Path) -> Image
             f"{len(skipped):,} of {total:,} files cannot be read, which is over 10%. Fix or remove them. {examples}",
         )
     tables = find_tables([outcome for outcome in outcomes if isinstance(outcome, NamedFile)], images, scratch)
-    masks = find_masks(images)
+    files = {image.path: image.file for image in images}
+    masks = find_masks(list(files), lambda path: decode(files[path]))
     traits = _traits([facts for image, facts in read if image.path not in masks], sorted(masks))
     return ImageSet(tuple(image for image in images if image.path not in masks), tuple(skipped), tables, traits)
 
 
 def _traits(facts: list[Facts], masks: list[str]) -> Traits:
+    deep = [each.spans for each in facts if each.spans is not None]
     return Traits(
+        spans=joined([span for spans in deep for span in spans]) if deep else None,
         side=statistics.median_high(each.side for each in facts),
         bands=tuple(sorted({each.bands for each in facts if each.bands > 3})),
         remarks=dict(Counter(remark for each in facts for remark in each.remarks)),

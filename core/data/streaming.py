@@ -1,11 +1,11 @@
-"""A folder or an archive of any size, an image at a time. Each is decoded once, and nothing is unpacked to disk."""
+"""A folder or an archive of any size, an image at a time. Nothing is unpacked to disk."""
 
 import io
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -13,19 +13,23 @@ from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from acclimate.core.data.archives import parquet, unpacking
-from acclimate.core.data.archives.listing import Tally, disk_name, list_folder
-from acclimate.core.data.images.decode import THREADS, decode_to_size
+from acclimate.core.data.archives.listing import Tally, list_folder
+from acclimate.core.data.images.decode import THREADS, decode, decode_to_size
 from acclimate.core.data.images.decoding import Decoding
-from acclimate.core.data.images.examining import examine, examine_file
+from acclimate.core.data.images.examining import IMAGES, examine, examine_file
+from acclimate.core.data.images.masks import find_masks
 from acclimate.core.data.imageset import NamedFile, Skipped
 from acclimate.core.data.limits import Limits
+from acclimate.core.data.names import suffix
 from acclimate.core.errors import AcclimateError
 
 _NO_LIMITS = Limits(files=sys.maxsize, unpacked_bytes=sys.maxsize, nesting=sys.maxsize)
 _LARGEST_IN_MEMORY = 2**25
-_Decode = Callable[[IO[bytes]], NDArray[np.uint8]]
+_MASK = "It is a mask of another image."
+_File = NamedFile | Skipped | unpacking.Member
 _Result = TypeVar("_Result")
 
 
@@ -45,20 +49,28 @@ def stream_images(
     """Yield the number of files, and each one's outcome: a folder's by path, an archive's in its own order."""
     if not place.is_dir() and not place.is_file():
         raise AcclimateError("not_found", f"There is no folder or file at '{place}'.")
-    given, tally = NamedFile(disk_name(place.absolute().name, encoding), place), Tally(_NO_LIMITS)
-    pixels = partial(decode_to_size, size=size, decoding=decoding)
-    with ThreadPoolExecutor(THREADS) as pool:
+    tally = Tally(_NO_LIMITS, encoding)
+    given = NamedFile(tally.disk_name(place.absolute().name), place)
+
+    def picture(path: str, stream: IO[bytes]) -> Picture:
+        return Picture(path, decode_to_size(stream, size, decoding))
+
+    with ExitStack() as stack, ThreadPoolExecutor(THREADS) as pool:
         if place.is_file() and parquet.holds_images(given):
             held = ((name, io.BytesIO(content)) for name, content, _ in parquet.images(given))
-            work = (pool.submit(examine, name, file, partial(_picture, name, pixels)) for name, file in held)
+            work = (pool.submit(examine, name, file, partial(picture, name)) for name, file in held)
             yield parquet.count_rows(given)[0], ahead(work, 2 * THREADS)
-        elif place.is_file() and unpacking.is_archive(given):
-            with unpacking.opened(given, tally, encoding) as members:
-                work = (pool.submit(_taken_out(path, member, pixels)) for path, member in members)
-                yield len(members), ahead(work, 2 * THREADS)
+            return
+        files: Sequence[tuple[str, _File]]
+        if place.is_file() and unpacking.is_archive(given):
+            files = stack.enter_context(unpacking.opened(given, tally))
         else:
-            files = sorted(list_folder(place, tally, encoding) if place.is_dir() else [given], key=lambda f: f.path)
-            yield len(files), ahead((pool.submit(_from_disk, file, pixels) for file in files), 2 * THREADS)
+            listing = list_folder(place, tally) if place.is_dir() else [given]
+            files = [(file.path, file) for file in sorted(listing, key=lambda file: file.path)]
+        masks = _masks(dict(files))
+        wanted = ((path, Skipped(path, _MASK) if path in masks else file) for path, file in files)
+        work = (pool.submit(_reader(path, file, partial(picture, path))) for path, file in wanted)
+        yield len(files), ahead(work, 2 * THREADS)
 
 
 def ahead(work: Iterable[Future[_Result]], most: int) -> Iterator[_Result]:
@@ -71,22 +83,24 @@ def ahead(work: Iterable[Future[_Result]], most: int) -> Iterator[_Result]:
     yield from (future.result() for future in started)
 
 
-def _picture(path: str, pixels: _Decode, stream: IO[bytes]) -> Picture:
-    return Picture(path, pixels(stream))
+def _masks(files: dict[str, _File]) -> set[str]:
+    def picture_of(path: str) -> Image.Image | None:
+        outcome = _reader(path, files[path], decode)()
+        return None if isinstance(outcome, Skipped) else outcome
+
+    return find_masks([path for path in files if IMAGES.fullmatch(suffix(path)) or not suffix(path)], picture_of)
 
 
-def _from_disk(entry: NamedFile | Skipped, pixels: _Decode) -> Outcome:
-    return entry if isinstance(entry, Skipped) else examine_file(entry, partial(_picture, entry.path, pixels))
-
-
-def _taken_out(path: str, member: unpacking.Member, pixels: _Decode) -> Callable[[], Outcome]:
+def _reader(path: str, file: _File, use: Callable[[IO[bytes]], _Result]) -> Callable[[], _Result | Skipped | None]:
     """An archive is read by one thread. Only the decoding, which this returns, is for others."""
+    if not isinstance(file, unpacking.Member):
+        return lambda: file if isinstance(file, Skipped) else examine_file(file, use)
     copy = SpooledTemporaryFile(_LARGEST_IN_MEMORY)  # noqa: SIM115
-    skipped = unpacking.copy_member(path, member, copy)
+    skipped = unpacking.copy_member(path, file, copy)
 
-    def decode() -> Outcome:
+    def read() -> _Result | Skipped | None:
         with copy:
             copy.seek(0)
-            return skipped or examine(path, copy, partial(_picture, path, pixels))
+            return skipped or examine(path, copy, use)
 
-    return decode
+    return read

@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,14 +20,14 @@ from acclimate.core.data.names import clean_path, suffix
 class Gatherer:
     scratch: Path
     tally: Tally
-    encoding: str | None
 
-    def gather(self, given: list[NamedFile]) -> Listing:
+    def gather(self, given: list[NamedFile], earlier: Sequence[tuple[str, Listing]] = ()) -> Listing:
+        """`earlier` has listings that join the given files as an archive of that name would."""
         single_files: list[NamedFile] = []
-        containers: list[tuple[str, Listing]] = []
+        containers = [(name, [each for each in files if self.tally.admit(each.path)]) for name, files in earlier]
         for entry in given:
             if entry.file.is_dir():
-                containers.append((entry.path, list_folder(entry.file, self.tally, self.encoding)))
+                containers.append((entry.path, list_folder(entry.file, self.tally)))
             elif "/" not in entry.path and (parquet.holds_images(entry) or is_archive(entry)):
                 containers.append((_plain_name(entry.path), self._unpack(entry)))
             else:
@@ -61,7 +61,7 @@ class Gatherer:
 
     def _unpack(self, entry: NamedFile) -> Listing:
         if not parquet.holds_images(entry):
-            return unpack(entry, self.scratch, self.tally, self.encoding)
+            return unpack(entry, self.scratch, self.tally)
         self.tally.limits.enforce("files", parquet.count_rows(entry)[0])
         folder, rows, size = Path(tempfile.mkdtemp(dir=self.scratch)), [], 0
         listing: Listing = []

@@ -1,16 +1,22 @@
 """The files of one data set, counted against its limits before any of them is read."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from acclimate.core.data.imageset import NamedFile, Skipped
 from acclimate.core.data.limits import Limits
-from acclimate.core.data.names import clean_path, decode_name, is_junk
+from acclimate.core.data.names import clean_path, is_junk
+from acclimate.core.errors import AcclimateError
 
 Listing = list[NamedFile | Skipped]
 
 _QUICK_TO_SORT = 50_000
+_KEPT_BYTES = re.compile(r"[\udc80-\udcff]")
+_CODE_PAGES = (
+    "cp850 in Western Europe, cp866 for Cyrillic, gbk or cp950 for Chinese, cp932 for Japanese and cp949 for Korean"
+)
 
 
 @dataclass
@@ -18,6 +24,8 @@ class Tally:
     """What all of a data set's inputs have brought so far."""
 
     limits: Limits
+    encoding: str | None = None
+    """Of the file names whose archive or disk does not say it."""
     _files: int = field(default=0, init=False)
     _entries: int = field(default=0, init=False)
     _unpacked: int = field(default=0, init=False)
@@ -33,6 +41,20 @@ class Tally:
         self.limits.enforce("nesting", path.count("/") + folder)
         return True
 
+    def decoded(self, name: bytes) -> str:
+        try:
+            return name.decode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise AcclimateError(
+                "unknown_encoding",
+                f"The file name '{name[-60:].decode(errors='replace')}' cannot be read as {self.encoding or 'UTF-8'}. "
+                f"Name the encoding, in the upload's encoding field or with --encoding. Windows uses {_CODE_PAGES}.",
+            ) from None
+
+    def disk_name(self, name: str) -> str:
+        """Decode a name in which Python kept the bytes that were not UTF-8."""
+        return self.decoded(name.encode(errors="surrogateescape")) if _KEPT_BYTES.search(name) else name
+
     def foresee(self, entries: int) -> None:
         """Refuse by the number of entries alone, where there are too many to sort the files from the rest quickly."""
         if entries > _QUICK_TO_SORT:
@@ -43,7 +65,7 @@ class Tally:
         self.limits.enforce("unpacked_bytes", self._unpacked)
 
 
-def list_folder(root: Path, tally: Tally, encoding: str | None) -> Listing:
+def list_folder(root: Path, tally: Tally) -> Listing:
     """List a folder in place. Links are followed, as data versioning tools build whole folders from them."""
     files: list[tuple[str, str]] = []
     closed: Listing = []
@@ -57,7 +79,7 @@ def list_folder(root: Path, tally: Tally, encoding: str | None) -> Listing:
             continue
         with entries:
             for entry in entries:
-                path = clean_path(f"{prefix}/{disk_name(entry.name, encoding)}")
+                path = clean_path(f"{prefix}/{tally.disk_name(entry.name)}")
                 is_folder = Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()
                 if not tally.admit(path, folder=is_folder):
                     continue
@@ -68,12 +90,3 @@ def list_folder(root: Path, tally: Tally, encoding: str | None) -> Listing:
                 if not any(parent.is_relative_to(real) for parent in above):
                     waiting.append((Path(entry), path, [*above, real]))
     return closed + [NamedFile(path, Path(file)) for path, file in files]
-
-
-def disk_name(name: str, encoding: str | None) -> str:
-    """Decode a name in which Python kept the bytes that were not UTF-8."""
-    try:
-        name.encode()
-    except UnicodeEncodeError:
-        return decode_name(name.encode(errors="surrogateescape"), encoding)
-    return name

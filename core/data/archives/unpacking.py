@@ -17,10 +17,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from acclimate.core.data.archives.listing import Listing, Tally, disk_name
+from acclimate.core.data.archives.listing import Listing, Tally
 from acclimate.core.data.images.examining import ARCHIVE_ENDING, head_of, pointer_cause
 from acclimate.core.data.imageset import NamedFile, Skipped
-from acclimate.core.data.names import clean_path, decode_name, suffix
+from acclimate.core.data.names import clean_path, suffix
 from acclimate.core.errors import AcclimateError
 from acclimate.core.files import unwritable
 
@@ -63,15 +63,15 @@ def is_archive(given: NamedFile) -> bool:
     return (packed and suffix(given.path) not in _ZIPPED_DOCUMENTS) or bool(ARCHIVE_ENDING.search(given.path))
 
 
-def unpack(archive: NamedFile, scratch: Path, tally: Tally, encoding: str | None) -> Listing:
+def unpack(archive: NamedFile, scratch: Path, tally: Tally) -> Listing:
     """Check the archive's whole index against the limits, then write its files into a new folder in `scratch`."""
-    with opened(archive, tally, encoding) as members:
+    with opened(archive, tally) as members:
         folder = Path(tempfile.mkdtemp(dir=scratch))
         return [_write(path, member, folder / str(number)) for number, (path, member) in enumerate(members)]
 
 
 @contextmanager
-def opened(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[list[tuple[str, Member]]]:
+def opened(archive: NamedFile, tally: Tally) -> Iterator[list[tuple[str, Member]]]:
     """Yield the files that are worth reading, with their paths, in the archive's own order."""
     head = head_of(archive)
     if cause := pointer_cause(head):
@@ -82,7 +82,7 @@ def opened(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[l
     index = _zip_index if head.startswith(_ZIP) else _tar_index
     with ExitStack() as stack:
         with _explained(archive):
-            members = stack.enter_context(index(archive, tally, encoding))
+            members = stack.enter_context(index(archive, tally))
             wanted = _admitted(members, archive.file, tally)
         yield wanted
 
@@ -145,7 +145,7 @@ def _write(path: str, member: Member, file: Path) -> NamedFile | Skipped:
 
 
 @contextmanager
-def _zip_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[Iterator[Member]]:
+def _zip_index(archive: NamedFile, tally: Tally) -> Iterator[Iterator[Member]]:
     def member(info: zipfile.ZipInfo) -> Member:
         if info.flag_bits & _ENCRYPTED:
             raise _unsupported(archive, "needs a password")
@@ -153,7 +153,7 @@ def _zip_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterat
             raise _unsupported(archive, "uses an unusual compression, such as Deflate64")
         name = info.orig_filename
         if not info.flag_bits & _UTF8_NAME:
-            name = decode_name(name.encode("cp437"), encoding)
+            name = tally.decoded(name.encode("cp437"))
         is_link = stat.S_ISLNK(info.external_attr >> 16)
         return Member(name, info.file_size, name.endswith(("/", "\\")), None if is_link else partial(zip_.open, info))
 
@@ -178,7 +178,7 @@ class _BoundedHeader(tarfile.TarInfo):
 
 
 @contextmanager
-def _tar_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterator[Iterator[Member]]:
+def _tar_index(archive: NamedFile, tally: Tally) -> Iterator[Iterator[Member]]:
     def members() -> Iterator[Member]:
         sizes: dict[str, int] = {}
         for info in tar:
@@ -187,7 +187,7 @@ def _tar_index(archive: NamedFile, tally: Tally, encoding: str | None) -> Iterat
             if size is not None:
                 sizes[info.name] = size
             opener = None if size is None else partial(tar.extractfile, info)
-            yield Member(disk_name(info.name, encoding), size or 0, info.isdir(), opener)
+            yield Member(tally.disk_name(info.name), size or 0, info.isdir(), opener)
         # tarfile takes a damaged or missing header for the end. The true end is zeros, and then the checksum.
         if stream.tell() != tar.offset + tarfile.BLOCKSIZE or not (rest := stream.read(2**24)) or rest.strip(b"\0"):
             raise tarfile.ReadError("no end marker")

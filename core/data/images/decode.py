@@ -40,7 +40,7 @@ def verify(file: Path | IO[bytes], max_pixels: int) -> Facts:
     """Raise what `decode` would. Only decoding all of an image shows that it is whole."""
     unconverted = Decoding(colour_profiles=False)
     return _decode_for(
-        lambda each: Facts(max(each.image.size), each.bands, each.remarks), file, unconverted, max_pixels
+        lambda each: Facts(max(each.image.size), each.bands, each.remarks, each.spans), file, unconverted, max_pixels
     )
 
 
@@ -109,12 +109,12 @@ def _read(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decoded:
     if head[128:] == b"DICM":
         from acclimate.core.data.images.dicom import read_dicom
 
-        return read_dicom(stream, reserve)
+        return read_dicom(stream, reserve, decoding)
     if head.startswith(_TIFF):
         from acclimate.core.data.images.tiff import read_tiff
 
         return read_tiff(stream, reserve, decoding)
-    return read_photo(stream, reserve)
+    return read_photo(stream, reserve, decoding)
 
 
 def _as_rgb(decoded: Decoded, decoding: Decoding) -> Decoded:

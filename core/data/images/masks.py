@@ -2,13 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image
 
-from acclimate.core.data.images.decode import decode
-from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.names import stem, without_suffix
 
 _WORD = re.compile(
@@ -19,30 +17,30 @@ _LOOKED_AT = 9
 _MOST_PER_IMAGE = 10
 
 
-def find_masks(images: Sequence[ImageRecord]) -> set[str]:
+def find_masks(paths: Sequence[str], picture_of: Callable[[str], Image.Image | None]) -> set[str]:
     """Both its path and its pixels must say so: people in face masks are a class, and so may silhouettes be."""
-    twins = Counter(without_suffix(image.path) for image in images)
-    shared = {word.lower() for word in _WORD.findall(images[0].path)} if images else set()
-    shared = {word for word in shared if all(word in image.path.lower() for image in images)}
+    twins = Counter(map(without_suffix, paths))
+    shared = {word.lower() for word in _WORD.findall(paths[0])} if paths else set()
+    shared = {word for word in shared if all(word in path.lower() for path in paths)}
     suspects = [
-        image
-        for image in images
-        if set(map(str.lower, _WORD.findall(image.path))) - shared or twins[without_suffix(image.path)] > 1
+        path for path in paths if set(map(str.lower, _WORD.findall(path))) - shared or twins[without_suffix(path)] > 1
     ]
-    masks = {image.path for image in suspects if _is_flat(image)}
-    others = [image for image in images if image.path not in masks]
+    masks = {path for path in suspects if _is_flat(picture_of(path))}
+    others = [path for path in paths if path not in masks]
     if not masks or len(masks) > _MOST_PER_IMAGE * len(others):
         return set()
-    sample = others[:: 1 + len(others) // _LOOKED_AT]
-    if 2 * sum(map(_is_flat, sample)) > len(sample):  # Pixels tell nothing here, which leaves `1.png` and `1_mask.png`.
-        names = {stem(image.path) for image in others}
+    sample = set(sorted(others)[:: 1 + len(others) // _LOOKED_AT])
+    if 2 * sum(_is_flat(picture_of(path)) for path in others if path in sample) > len(sample):
+        # Pixels tell nothing here, which leaves `1.png` and `1_mask.png`.
+        names = set(map(stem, others))
         return {path for path in masks if _WORD.search(stem(path)) and _WORD.sub("", stem(path)).strip("_-. ") in names}
     return masks
 
 
-def _is_flat(image: ImageRecord) -> bool:
+def _is_flat(picture: Image.Image | None) -> bool:
     """Whether it is a few areas of one colour each or, as JPEG leaves those, nearly all black or white."""
-    picture = decode(image.file)
+    if picture is None:
+        return False
     if picture.getcolors(8):
         return True
     pixels = np.asarray(picture.resize((min(picture.width, 256), min(picture.height, 256)), Image.Resampling.NEAREST))

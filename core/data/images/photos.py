@@ -11,7 +11,7 @@ import pi_heif
 from PIL import Image, ImageFile, ImageOps
 
 from acclimate.core.data.images.bit_depth import to_eight_bits
-from acclimate.core.data.images.decoding import Decoded
+from acclimate.core.data.images.decoding import Decoded, Decoding
 from acclimate.core.data.images.pixel_budget import Reserve
 from acclimate.core.data.limits import MOST_PIXELS
 
@@ -27,25 +27,26 @@ warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # such an image
 Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
 
 
-def read_photo(stream: IO[bytes], reserve: Reserve) -> Decoded:
+def read_photo(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decoded:
     """Its first frame."""
     opened = Image.open(stream, formats=_FORMATS)
     reserve(opened.width * opened.height)
     low_bytes = _low_bytes(opened, stream)
-    image = upright(opened)
+    image, spans = upright(opened), None
     if low_bytes or image.mode.startswith(("I", "F")):
         values = np.asarray(image)
         if low_bytes:
             values = values[..., :3].astype(np.uint16) << 8 | np.asarray(upright(low_bytes))[..., :3]
-        pixels = to_eight_bits(values)
-        if "transparency" in image.info:
-            pixels[np.atleast_3d(values == image.info["transparency"]).all(axis=2)] = 255
+        clear = np.atleast_3d(values == image.info["transparency"]).all(2) if "transparency" in image.info else None
+        pixels, spans = to_eight_bits(values, decoding, no_data=clear)
+        if clear is not None:
+            pixels[clear] = 255
         alpha = image.getchannel("A") if image.mode == "RGBA" else None
         image = Image.fromarray(pixels)
         image.info["icc_profile"] = opened.info.get("icc_profile")
         if alpha:
             image.putalpha(alpha)
-    return Decoded(image)
+    return Decoded(image, spans=spans)
 
 
 def upright(image: Image.Image) -> Image.Image:

@@ -1,6 +1,7 @@
 """TIFF as instruments write it: in planes, deep, with many bands, or as a stack of pages."""
 
 import logging
+import re
 from contextlib import suppress
 from functools import reduce
 from typing import IO, Any
@@ -11,7 +12,7 @@ from PIL import ExifTags, Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile
 
 from acclimate.core.data.images.bit_depth import to_eight_bits
-from acclimate.core.data.images.decoding import Decoded, Decoding, Remark
+from acclimate.core.data.images.decoding import Decoded, Decoding, Remark, Span
 from acclimate.core.data.images.photos import read_photo, upright
 from acclimate.core.data.images.pixel_budget import Reserve
 from acclimate.core.data.limits import MOST_PAGES, MOST_PIXELS, MOST_SLICES
@@ -31,7 +32,7 @@ def read_tiff(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decode
         slices, remarks = _slices(tiff, decoding if is_known else Decoding(pages="first"))
         if not is_known or (slices == [[first]] and _is_plain(first)):
             stream.seek(0)
-            return read_photo(stream, reserve)._replace(remarks=remarks)
+            return read_photo(stream, reserve, decoding)._replace(remarks=remarks)
         layers = len(slices[0]) * first.samplesperpixel * first.imagedepth
         reserve(first.imagewidth * first.imagelength * max(1, layers // 3))
         values = reduce(np.fmax, (np.dstack([_bands(page) for page in channels]) for channels in slices))
@@ -41,8 +42,29 @@ def read_tiff(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decode
         has_colours = len(slices[0]) == 1 and (first.photometric == PHOTOMETRIC.RGB or layers == 4)
         if (bands := values.shape[2]) > 3:
             remarks += ("extra band" if has_colours else "many bands",)
+        no_data, spans = _no_data(first, values), None
         values = _three_bands(values, decoding.bands, has_colours=has_colours)
-        return Decoded(_picture(first, values, alpha), bands, remarks)
+        if values.dtype != np.uint8:
+            values, spans = to_eight_bits(values, decoding, _declared_scale(tiff), no_data)
+        return Decoded(_picture(first, values, alpha), bands, remarks, spans)
+
+
+def _no_data(page: Any, values: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """Mark the pixels with GDAL's no-data value. A 0 in only some of the bands is a colour."""
+    if "GDAL_NODATA" not in page.tags:
+        return None
+    return np.asarray((np.any if page.nodata else np.all)(values == values.dtype.type(page.nodata), axis=2))
+
+
+def _declared_scale(tiff: Any) -> Span | None:
+    """Writers also put an image's own maximum, or its type's, into these tags. Those say nothing of the sensor."""
+    page = tiff.pages.first
+    significant = re.search(r'SignificantBits="(\d\d?)"', page.description) if page.is_ome else None
+    largest = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
+    for white in (largest, 2 ** int(significant[1] if significant else page.bitspersample) - 1):
+        if page.dtype.kind == "u" and 255 <= white < np.iinfo(page.dtype).max and not white & (white + 1):
+            return 0, white
+    return None
 
 
 def _is_plain(page: Any) -> bool:
@@ -117,8 +139,7 @@ def _three_bands(values: NDArray[Any], chosen: tuple[int, ...] | None, *, has_co
     return np.dstack([values, np.zeros_like(values[..., 0])]) if values.shape[2] == 2 else values
 
 
-def _picture(page: Any, values: NDArray[Any], alpha: NDArray[np.uint8] | None) -> Image.Image:
-    pixels = values if values.dtype == np.uint8 else to_eight_bits(values)
+def _picture(page: Any, pixels: NDArray[Any], alpha: NDArray[np.uint8] | None) -> Image.Image:
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         pixels = 255 - pixels
     if alpha is not None and page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA:  # already multiplied by it

@@ -7,7 +7,7 @@ from dataclasses import replace
 from acclimate.core.data.imageset import ImageSet, NamedFile
 from acclimate.core.data.layouts.reading import MOST_OFFERS, Alternative, Layout, Option, Unclear
 from acclimate.core.data.names import counted, name_key, quoted
-from acclimate.core.data.tables.columns import UnclearColumn, Wanted
+from acclimate.core.data.tables.choice import UnclearColumn
 from acclimate.core.data.tables.labels import Table, TableReader
 from acclimate.core.errors import AcclimateError
 
@@ -19,16 +19,14 @@ _NO_TABLE = ("no_header", "no_labels", "no_column")
 
 class FoundTables:
     def __init__(self, images: ImageSet, files: Sequence[NamedFile], layout: Layout) -> None:
-        self._reader, self._files, self._layout = TableReader(images, None, layout.encoding), files, layout
+        self._reader, self._files, self._layout = TableReader(images), files, layout
         self.options: list[Option] = []
         """One for each table that labels images."""
         self.faults: list[AcclimateError] = []
         """The most telling first."""
         for file in files:
             try:
-                self.options.append(
-                    self._option(self._reader.read(file, Wanted(layout.path_column, layout.label_column)))
-                )
+                self.options.append(self._option(self._reader.read(file, layout)))
             except AcclimateError as fault:
                 self.faults.append(fault)
         self.faults.sort(key=lambda fault: (not isinstance(fault, UnclearColumn), fault.code in _NO_TABLE))
@@ -56,7 +54,11 @@ class FoundTables:
         if not parts[1:]:
             return whole
         origin = f"Labels from {quoted(sorted(str(each.layout.table) for each in parts), 3)}"
-        return replace(whole, layout=self._layout, origin=origin)
+        tables = tuple(table for each in parts for table in each.tables)
+        columns = dict.fromkeys(table.columns_used for table in tables)
+        return replace(
+            whole, layout=self._layout, origin=f"{origin}, {' and '.join(columns)}", tables=tables[:MOST_OFFERS]
+        )
 
     def refusal(self) -> AcclimateError:
         """The first fault, with what each choice would give."""
@@ -75,22 +77,26 @@ class FoundTables:
     def _gives(self, layout: Layout) -> str:
         for file in self._files[:MOST_OFFERS]:
             try:
-                table = self._reader.read(file, Wanted(layout.path_column, layout.label_column))
+                table = self._reader.read(file, layout)
                 return f": {quoted(self._option(table).classes)}."
             except AcclimateError:
                 continue
         return "."
 
     def _option(self, table: Table) -> Option:
-        notes = []
+        reading = table.reading
+        notes = list(reading.notes)
         if rows := table.absent:
             examples = quoted([row.path for row in rows], 3)
-            notes.append(f"'{table.path}' has {counted(len(rows), 'row')} for images that are missing: {examples}.")
+            notes.append(f"'{reading.table}' has {counted(len(rows), 'row')} for images that are missing: {examples}.")
         if rows := table.several:
             examples = quoted(sorted({row.label for row in rows}), 3)
-            notes.append(f"Passed over {counted(len(rows), 'row')} of '{table.path}' with several labels: {examples}.")
-        origin = ", ".join(filter(None, [f"Labels from '{table.path}'", table.origin]))
-        return Option(self._layout.changed(table=table.path), origin, table.labels, tuple(notes), table.is_named)
+            notes.append(
+                f"Passed over {counted(len(rows), 'row')} of '{reading.table}' with several labels: {examples}. "
+                "If each is one class, take the names exactly (--exact-names)."
+            )
+        layout = self._layout.changed(table=reading.table)
+        return Option(layout, reading.description, table.labels, tuple(notes), table.is_named, (reading,))
 
 
 def _name(option: Option) -> str:

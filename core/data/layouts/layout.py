@@ -10,7 +10,7 @@ from acclimate.core.data.layouts.by_tables import FoundTables
 from acclimate.core.data.layouts.levels import FolderTree, look_like_batches
 from acclimate.core.data.layouts.reading import MOST_OFFERS, Layout, Option, Reading, Unclear
 from acclimate.core.data.limits import DEFAULT_LIMITS, Limits
-from acclimate.core.data.names import counted, merge_spellings, name_key, quoted
+from acclimate.core.data.names import NO_CLASS, class_key, counted, merge_spellings, quoted
 from acclimate.core.errors import AcclimateError
 
 _CHOOSE = Layout()
@@ -32,15 +32,20 @@ def label_source(
         options = folder_options(images, tree, chosen.layout) + tables[:MOST_OFFERS]
         options += [names] if looks_like_classes(names := by_file_names(images), images) else []
 
+    options = [replace(each, layout=each.layout.changed(exact_names=layout.exact_names)) for each in options]
+    chosen = replace(chosen, layout=chosen.layout.changed(exact_names=layout.exact_names))
     if len(chosen.classes) < 2:
         raise _too_few_classes(f"{chosen.origin}, which gives only {quoted(chosen.classes) or 'blank names'}.")
     limits.enforce("classes", len(chosen.classes))
-    merged = merge_spellings(chosen.labels.values())
+    merged = merge_spellings(chosen.labels.values(), exact=layout.exact_names)
+    # Under its own name, an answer of this class could not be told from one of no class.
+    merged = {text: name.strip("()") if class_key(name) == NO_CLASS else name for text, name in merged.items()}
     kept = (image for image in images.images if image.path in chosen.labels)
     labelled = tuple(replace(image, label=merged[chosen.labels[image.path]]) for image in kept)
     return replace(images, images=labelled, tables=()), Reading(
         layout=chosen.layout,
         description=chosen.description,
+        tables=list(chosen.tables),
         notes=[*_notes(images, tree, chosen, merged), *chosen.notes],
         alternatives=[
             each.offered
@@ -105,11 +110,14 @@ def _folders_or_tables(folders: Option, tables: Option) -> Option:
         if len(ours) == len(tables.labels):
             return folders
         origin = f"{folders.origin}; the others have {tables.origin[0].lower()}{tables.origin[1:]}"
-        return Option(tables.layout.changed(table=None), origin, tables.labels | folders.labels, tables.notes)
+        names = {class_key(name): name for name in folders.classes}  # A table's 7 is the folder 007.
+        spelt = {text: text if text in folders.classes else names.get(class_key(text), text) for text in tables.classes}
+        labels = {path: spelt.get(label, label) for path, label in tables.labels.items()} | folders.labels
+        return replace(tables, layout=tables.layout.changed(table=None), origin=origin, labels=labels)
     divides = len(set(zip(ours, theirs, strict=True))) > len(set(ours))
     are_batches = look_like_batches(set(ours)) and folders.contradicts(tables)
-    aside = {name for name in set(map(name_key, folders.classes)) - set(ours) if look_like_batches([name])}
-    is_most = 2 * len(tables.labels) > sum(name_key(name) not in aside for name in folders.labels.values())
+    aside = {name for name in set(map(class_key, folders.classes)) - set(ours) if look_like_batches([name])}
+    is_most = 2 * len(tables.labels) > sum(class_key(name) not in aside for name in folders.labels.values())
     return tables if is_most and (are_batches or (divides and tables.is_named)) else folders
 
 
@@ -139,10 +147,13 @@ def _notes(images: ImageSet, tree: FolderTree, chosen: Option, merged: dict[str,
     for spelling in sorted(merged):
         spellings[merged[spelling]].append(spelling)
     notes = [
-        f"{quoted(names)} differ only in case or spaces, and were merged into '{name}'."
+        f"{quoted(names)} differ only in how they were typed, and were merged into '{name}'. "
+        "To keep them apart, take the names exactly (--exact-names)."
         for name, names in spellings.items()
         if len(names) > 1
     ]
+    if any(class_key(text) == NO_CLASS for text in merged):
+        notes.append(f"The class '{NO_CLASS}' lost its brackets, since that name is kept for an image of no class.")
     level = chosen.layout.level
     if left_out := [image.path for image in images.images if image.path not in chosen.labels]:
         cause = "outside these class folders" if level else "with no label"

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
-from acclimate.core.data.names import SPLIT, name_key
+from acclimate.core.data.names import SPLIT, merge_spellings, name_key
 
 _CONTAINER = re.compile(
     rf"{SPLIT.pattern}|(part|batch|fold|split|shard|chunk)[ _-]?\d+|.*-\d+-of-\d+(-\w+)?"
@@ -37,7 +37,8 @@ class FolderTree:
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._sizes: Counter[tuple[str, ...]] = Counter()
-        for folders, size in Counter(tuple(path.split("/")[:-1]) for path in paths).items():
+        self._spelt = Counter(tuple(path.split("/")[:-1]) for path in paths)
+        for folders, size in self._spelt.items():
             self._sizes[tuple(map(name_key, folders))] += size
         self.depth = max(map(len, self._sizes), default=0)
 
@@ -56,7 +57,9 @@ class FolderTree:
             # Beside "bus", a folder "train" or "toy train" holds trains, unless it branches and holds most images.
             branches = Counter(folders[level - 1] for folders in self._sizes if len(folders) > level)
             contained = sum(names[name] for name in names if branches[name] > 1 and _PREFIXED_CONTAINER.fullmatch(name))
-            if len(names) > 1 and not all(map(_CONTAINER.fullmatch, names)) and 2 * contained <= names.total():
+            spelt = (folders[level - 1] for folders in self._spelt.elements() if len(folders) >= level)
+            is_divided = len(names) > 1 or len(set(merge_spellings(spelt).values())) > 1
+            if is_divided and not all(map(_CONTAINER.fullmatch, names)) and 2 * contained <= names.total():
                 return level
         return None
 

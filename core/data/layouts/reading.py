@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from acclimate.core.data.names import counted, merge_spellings, name_key, quoted
+from acclimate.core.data.names import class_key, counted, merge_spellings, quoted
+from acclimate.core.data.tables.choice import TableChoice, TableReading
 from acclimate.core.data.tables.columns import one_to_one
 from acclimate.core.errors import AcclimateError
 
@@ -13,19 +14,14 @@ MOST_OFFERS = 8
 """Of each kind of alternative."""
 
 
-class Layout(BaseModel):
+class Layout(TableChoice):
     """A user's corrections. What is left out is chosen."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     level: int | None = Field(None, ge=1, description="The level of folders that names the classes; 1 is the top.")
     splits: tuple[str, ...] | None = Field(
         None, min_length=1, description="The folders above the classes to keep, such as train and val."
     )
     table: str | None = Field(None, description="The path of a table among the files, to take the labels from.")
-    path_column: str | None = Field(None, description="The table's column of images: its header, or its number from 1.")
-    label_column: str | None = Field(None, description="Likewise, its column of classes.")
-    encoding: str | None = Field(None, description="Of a table that is not UTF-8, such as cp1252.")
     file_names: bool = Field(False, description="The files' names give the classes, as in cat.12.jpg.")
 
     def changed(self, **fields: object) -> "Layout":
@@ -45,6 +41,8 @@ class Reading(BaseModel):
     description: str
     notes: list[str]
     alternatives: list[Alternative]
+    tables: list[TableReading] = []
+    """Those that gave labels."""
 
 
 class Unclear(AcclimateError):
@@ -66,10 +64,11 @@ class Option:
     notes: tuple[str, ...] = ()
     is_named: bool = True
     """As in `Columns`."""
+    tables: tuple[TableReading, ...] = ()
 
     @cached_property
     def classes(self) -> list[str]:
-        return sorted(set(merge_spellings(self.labels.values()).values()))
+        return sorted(set(merge_spellings(self.labels.values(), exact=self.layout.exact_names).values()))
 
     @property
     def description(self) -> str:
@@ -81,12 +80,12 @@ class Option:
         return Alternative(layout=self.layout, description=self.description)
 
     def shares_a_class(self, other: "Option") -> bool:
-        return not set(map(name_key, self.classes)).isdisjoint(map(name_key, other.classes))
+        return not set(map(class_key, self.classes)).isdisjoint(map(class_key, other.classes))
 
     def beside(self, other: "Option") -> tuple[list[str], list[str]]:
         """Its labels and the other's, for the images that both label."""
         both = [path for path in self.labels if path in other.labels]
-        return [name_key(self.labels[path]) for path in both], [name_key(other.labels[path]) for path in both]
+        return [class_key(self.labels[path]) for path in both], [class_key(other.labels[path]) for path in both]
 
     def contradicts(self, other: "Option") -> bool:
         """Whether they group the same images differently."""

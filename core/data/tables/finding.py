@@ -1,6 +1,7 @@
 """Which of the files among a set's images may hold its labels."""
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,24 +12,15 @@ from acclimate.core.data.imageset import ImageRecord, NamedFile
 from acclimate.core.data.limits import MOST_TABLES
 from acclimate.core.data.names import stem, suffix, without_suffix
 
-_TABLES = {
-    "csv",
-    "tsv",
-    "txt",
-    "lst",
-    "list",
-    "json",
-    "jsonl",
-    "ndjson",
-    "xml",
-    "parquet",
-    "xlsx",
-    "xlsm",
-    "xls",
-    "ods",
-}
-_OF_ONE_IMAGE = {"txt", "json", "xml"}
-_LARGEST_SIDECAR = 2**16
+_TABLES = re.compile(r"[ct]sv|tab|txt|lst|list|cls|(nd)?json|jsonl|manifest|xml|parquet|xls[xm]?|ods")
+_OF_ONE_IMAGE = {"txt", "cls", "json", "xml"}
+_LARGEST_SIDECAR = 2**26  # Labelme puts the whole image into it.
+_LONGEST_FIELD = 4096
+
+
+def is_table(path: str) -> bool:
+    """Say whether a file is named as tables are."""
+    return bool(_TABLES.fullmatch(suffix(path)))
 
 
 def find_tables(files: Sequence[NamedFile], images: Sequence[ImageRecord], scratch: Path) -> tuple[NamedFile, ...]:
@@ -38,7 +30,7 @@ def find_tables(files: Sequence[NamedFile], images: Sequence[ImageRecord], scrat
     tables = [
         file
         for file in files
-        if suffix(file.path) in _TABLES and not (suffix(file.path) in _OF_ONE_IMAGE and stem(file.path) in stems)
+        if is_table(file.path) and not (suffix(file.path) in _OF_ONE_IMAGE and stem(file.path) in stems)
     ]
     for kind in ("cls", "json"):
         sidecars = [file for file in files if suffix(file.path) == kind and without_suffix(file.path) in beside]
@@ -53,5 +45,6 @@ def _fields(sidecar: NamedFile) -> dict[str, Any]:
     """Nothing from a broken one, whose image is then left out for want of a label."""
     with suppress(ValueError, TypeError, RecursionError), sidecar.file.open(encoding="utf-8-sig") as stream:
         text = stream.read(_LARGEST_SIDECAR)
-        return {"label": text.strip()} if suffix(sidecar.path) == "cls" else {**json.loads(text)}
+        fields = {"label": text.strip()} if suffix(sidecar.path) == "cls" else json.loads(text)
+        return {key: value for key, value in {**fields}.items() if len(str(value)) < _LONGEST_FIELD}
     return {}

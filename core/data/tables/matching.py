@@ -9,7 +9,7 @@ from itertools import takewhile
 from urllib.parse import unquote
 
 from acclimate.core.data.images.examining import IMAGES
-from acclimate.core.data.names import clean_path, name_key, stem, suffix
+from acclimate.core.data.names import SPLIT, class_key, clean_path, name_key, stem, suffix
 
 _PathsByParts = dict[tuple[str, ...], list[str]]
 _LONGEST = 4096
@@ -40,6 +40,15 @@ class PathIndex:
     def _folders(self) -> set[str]:
         return {name_key(folder) for path in self._exact for folder in path.split("/")[:-1]}
 
+    def within(self, place: str) -> set[str]:
+        """Return the paths below the folders that a table's name, such as `train_labels`, points to."""
+        words = _words(place)
+        folders = {name for name in self._folders if _words(name) <= words} or {
+            name for name in self._folders if any(map(SPLIT.fullmatch, _words(name) & words))
+        }
+        found = [{path for path in self._exact if name in _parts(path)[:-1]} for name in folders]
+        return set.intersection(*found) if found else set()
+
     def could_name(self, cell: str) -> bool:
         return len(cell) < _LONGEST and bool(self.find(cell)[0])
 
@@ -61,7 +70,7 @@ class PathIndex:
 
 
 class ClassIndex:
-    """Matches class names that differ in case or outer spaces, or that a spreadsheet rewrote as numbers."""
+    """Matches class names that differ only in how they were typed, or that a spreadsheet rewrote as numbers."""
 
     def __init__(self, classes: Sequence[str]) -> None:
         self._exact = set(classes)
@@ -77,6 +86,11 @@ class ClassIndex:
         # Typing an apostrophe first is how people keep 007 as text.
         keys = _class_keys(cell) + _class_keys(cell.removeprefix("'"))
         return next((self._loose[key] for key in keys if key in self._loose), [])
+
+
+def _words(name: str) -> set[str]:
+    words = re.findall(r"[^\W_]+", name_key(name))
+    return {re.sub(r"^(train|val|test)(ing|id|idation)$", r"\1", word) for word in words} or {name}
 
 
 def _parts(path: str) -> tuple[str, ...]:
@@ -101,8 +115,9 @@ def _as_number(name: str) -> list[str]:
 
 
 def _class_keys(name: str) -> list[str | Decimal]:
+    keys: list[str | Decimal] = list(dict.fromkeys([name_key(name), class_key(name)]))
     try:
         number = Decimal(name)
     except InvalidOperation:
-        return [name_key(name)]
-    return [name_key(name), number] if number.is_finite() else [name_key(name)]
+        return keys
+    return [*keys, number] if number.is_finite() else keys

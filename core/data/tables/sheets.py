@@ -1,8 +1,8 @@
 """A table's file, in any format, as rows of text."""
 
-import codecs
 import csv
 import io
+import json
 import re
 import warnings
 import zipfile
@@ -14,7 +14,8 @@ from acclimate.core.data.archives import parquet
 from acclimate.core.data.images.examining import IMAGES, head_of, pointer_cause
 from acclimate.core.data.imageset import NamedFile
 from acclimate.core.data.limits import MOST_CELLS, MOST_ROWS, MOST_TABLE_BYTES, MOST_WORKBOOK_BYTES
-from acclimate.core.data.tables import records as exports
+from acclimate.core.data.names import stem
+from acclimate.core.data.tables import records
 from acclimate.core.errors import AcclimateError
 
 Row = tuple[int, list[str]]
@@ -30,11 +31,12 @@ _LISTED = re.compile(rf"(.+?\.(?:{IMAGES.pattern}))\s+(.*)|(\S+)\s*(.*)", re.IGN
 class Sheet:
     rows: list[Row]
     """Those that are not empty."""
+    name: str
     has_header: bool = False
     """Whether the format says that the first row is one."""
 
 
-def read_sheets(table: NamedFile, encoding: str | None, is_telling: Callable[[str], bool]) -> list[Sheet]:
+def read_sheets(table: NamedFile, is_telling: Callable[[str], bool], encoding: str | None = None) -> list[Sheet]:
     """Known by its content. Of the separators, the one wins that frees the most cells which are `is_telling`."""
     head = head_of(table)
     if cause := pointer_cause(head):
@@ -45,23 +47,28 @@ def read_sheets(table: NamedFile, encoding: str | None, is_telling: Callable[[st
         return [_of_records(table, parquet.records(table))]
     if head.startswith(b"PK\x03\x04"):
         return _of_workbook(table)
-    text = _text(table, encoding)
-    if "\0" in text[:1000]:
+    _enforce(table, table.file.stat().st_size, MOST_TABLE_BYTES, "bytes")
+    try:
+        # Stray bytes matter only in the columns that are read.
+        text = table.file.read_bytes().decode(encoding or json.detect_encoding(head), "replace").removeprefix("\ufeff")
+    except (LookupError, ValueError):
+        raise AcclimateError("unknown_encoding", f"'{encoding}' is not an encoding. Try cp1252 or cp932.") from None
+    if 10 * text[:1000].count("\0") > len(text[:1000]):
         raise bad_table(table, "it is an old workbook, or is not UTF-8 text. Save it as .xlsx or as CSV UTF-8")
     try:
         if _JSON.match(text):
             _enforce(table, sum(map(text.count, ",[{")), MOST_CELLS, "cells")
-            return [_of_records(table, exports.json_records(text))]
+            return [_of_records(table, records.json_records(text))]
         if re.match(r"\s*<[?!a-zA-Z]", text):
             _enforce(table, text.count("<"), MOST_CELLS, "cells")
-            return [_of_records(table, exports.cvat_records(text))]
-    except exports.BadExport as fault:
+            return [_of_records(table, records.cvat_records(text))]
+    except records.BadExport as fault:
         raise bad_table(table, str(fault)) from None
     separator = max(_SEPARATORS, key=lambda separator: _merit(text, separator, is_telling))
     _enforce(table, lines := max(map(text.count, "\r\n")), MOST_ROWS, "rows")
     _enforce(table, text.count(separator) + lines, MOST_CELLS, "cells")
     try:
-        return [Sheet(list(_split(text, separator, strict=True)))]
+        return [Sheet(list(_split(text, separator, strict=True)), stem(table.path))]
     except csv.Error as fault:
         raise bad_table(table, f"line {fault.args[0]} has a stray or unclosed quotation mark") from None
 
@@ -74,21 +81,6 @@ def _enforce(table: NamedFile, amount: int, most: int, unit: str) -> None:
     if amount > most:
         cause = f"it is over the limit of {most:,} {unit}. Keep only the images' names and classes, as CSV"
         raise bad_table(table, cause, "table_too_large")
-
-
-def _text(table: NamedFile, encoding: str | None) -> str:
-    """`encoding` also serves file names, so a UTF-8 table beside an old zip must still read, as in release 0.1.0.
-
-    Stray bytes matter only in the two columns that are read.
-    """
-    _enforce(table, table.file.stat().st_size, MOST_TABLE_BYTES, "bytes")
-    content = table.file.read_bytes()
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", "replace")
-    try:
-        return content.decode(encoding, "replace") if encoding and not is_wide and "\ufffd" in text else text
-    except (LookupError, ValueError):
-        raise AcclimateError("unknown_encoding", f"'{encoding}' is not an encoding. Try cp1252 or cp932.") from None
 
 
 def _merit(text: str, separator: str, is_telling: Callable[[str], bool]) -> tuple[int, int]:
@@ -122,15 +114,15 @@ def _listed(line: str) -> list[str]:
     return [first, *[" ".join(words[:kept])] * bool(kept), *words[kept:]]
 
 
-def _of_records(table: NamedFile, records: Iterable[exports.Record]) -> Sheet:
+def _of_records(table: NamedFile, given: Iterable[records.Record]) -> Sheet:
     columns: dict[str, int] = {}
     rows = []
-    for number, record in enumerate(records, 1):
-        cells = {columns.setdefault(key, len(columns)): text for key, text in exports.flattened(record)}
+    for number, record in enumerate(given, 1):
+        cells = {columns.setdefault(key, len(columns)): text for key, text in records.flattened(record).items()}
         _enforce(table, number, MOST_ROWS, "rows")
         _enforce(table, number * len(columns), MOST_CELLS, "cells")
         rows.append((number, [cells.get(at, "") for at in range(len(columns))]))
-    return Sheet([(0, list(columns)), *rows], has_header=True)
+    return Sheet([(0, list(columns)), *rows], stem(table.path), has_header=True)
 
 
 def _of_workbook(table: NamedFile) -> list[Sheet]:
@@ -147,9 +139,9 @@ def _of_workbook(table: NamedFile) -> list[Sheet]:
                 for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
                     _enforce(table, line, MOST_ROWS, "rows")
                     _enforce(table, cells := cells + 1 + len(values), MOST_CELLS, "cells")
-                    if any(texts := list(map(exports.as_text, values))):
+                    if any(texts := list(map(records.as_text, values))):
                         rows.append((line, texts))
-                sheets.append(Sheet(rows))
+                sheets.append(Sheet(rows, sheet.title))
             return sheets
     except AcclimateError:
         raise

@@ -1,4 +1,4 @@
-"""The ways in which people store labels. Each writer takes `(path, label)` rows, and gives a file's bytes."""
+"""The ways in which people store labels and images. A table's writer takes `(path, label)` rows, and gives bytes."""
 
 import csv
 import io
@@ -8,6 +8,9 @@ from xml.sax.saxutils import quoteattr
 import openpyxl
 import pyarrow
 import pyarrow.parquet
+import pydicom
+import tifffile
+from pydicom import uid
 
 
 def delimited(rows, header=("path", "label"), delimiter=","):
@@ -96,3 +99,57 @@ TABLES = {
     "export.csv": label_studio_csv,
     "annotations.xml": cvat,
 }
+
+
+def _rows(columns):
+    return [list(row) for row in zip(*columns.values(), strict=True)]
+
+
+def _objects(columns):
+    return [dict(zip(columns, row, strict=True)) for row in _rows(columns)]
+
+
+def _as_json(shape):
+    return lambda columns: json.dumps(shape(columns)).encode()
+
+
+def _as_workbook(columns):
+    book = openpyxl.Workbook()
+    for row in [list(columns), *_rows(columns)]:
+        book.active.append(row)
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+FORMS = {
+    "commas": lambda columns: delimited(_rows(columns), list(columns)),
+    "semicolons": lambda columns: b"Survey of 2024\r\n\r\n" + delimited(_rows(columns), list(columns), ";"),
+    "unicode text": lambda columns: delimited(_rows(columns), list(columns), "\t").decode().encode("utf-16"),
+    "workbook": _as_workbook,
+    "parquet": lambda columns: as_parquet(_objects(columns)),
+    "json lines": lambda columns: "\n".join(map(json.dumps, _objects(columns))).encode(),
+    "records": _as_json(lambda columns: {"version": 2, "images": _objects(columns)}),
+    "splits": _as_json(lambda columns: {"train": _objects(columns)[:9], "val": _objects(columns)[9:]}),
+    "lists": _as_json(dict),
+    "frame": _as_json(lambda columns: {name: dict(enumerate(cells)) for name, cells in columns.items()}),
+    "split frame": _as_json(lambda columns: {"columns": list(columns), "data": _rows(columns)}),
+}
+"""Each takes a table's columns by their headers, and gives a file's bytes."""
+
+
+def tiff(values, **options):
+    tifffile.imwrite(stream := io.BytesIO(), values, **options)
+    return stream
+
+
+def dicom(values, photometric="MONOCHROME2", syntax=None, encode=None, **tags):
+    scan = pydicom.Dataset()
+    scan.SOPClassUID = uid.SecondaryCaptureImageStorage
+    scan.set_pixel_data(values, photometric, 8 * values.itemsize)
+    scan.update(tags)
+    if syntax:
+        scan.file_meta.TransferSyntaxUID = syntax
+    if encode:
+        scan.PixelData = pydicom.encaps.encapsulate([bytes(encode(values))])
+    scan.save_as(stream := io.BytesIO(), enforce_file_format=True)
+    return stream

@@ -19,7 +19,7 @@ from acclimate.core.errors import AcclimateError
 from tests.core.data import storing
 from tests.core.data.storing import TABLES, delimited
 
-VOCABULARIES = (("oak", "ash", "elm", "yew"), ("0", "1", "2", "3"), ("sea lion", "émeu", "猫", "NA"))
+VOCABULARIES = (("oak", "ash", "elm", "yew"), ("0", "1", "2", "3"), ("sea lion", "émeu", "猫", "none"))
 SPELLINGS = (
     str,
     lambda path: path.rpartition("/")[2],

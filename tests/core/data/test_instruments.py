@@ -1,44 +1,30 @@
 """Images as microscopes, satellites and scanners write them."""
 
 import io
+import json
 from contextlib import suppress
 
 import imagecodecs
 import numpy as np
 import pydicom
 import pytest
-import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 from pydicom import uid
 
+from acclimate.core.data.check import decoding_for
 from acclimate.core.data.images.decode import decode, verify
 from acclimate.core.data.images.decoding import FORMAT_1, USUAL, Decoding
+from acclimate.core.data.imageset import Traits
 from acclimate.core.data.limits import MOST_PAGES, MOST_PIXELS
+from acclimate.core.data.scan import scan
 from acclimate.core.errors import AcclimateError
+from tests.core.data.storing import dicom, tiff
 
 BANDS = np.random.default_rng(0).integers(0, 256, (20, 24, 6), dtype=np.uint8)
 BANDS[0, 0], BANDS[0, 1] = 0, 255
 RGB, GREY, PLANES = BANDS[..., :3], BANDS[..., 0], BANDS.transpose(2, 0, 1)
-
-
-def tiff(values, **options):
-    tifffile.imwrite(stream := io.BytesIO(), values, **options)
-    return stream
-
-
-def dicom(values, photometric="MONOCHROME2", syntax=None, encode=None, **tags):
-    scan = pydicom.Dataset()
-    scan.SOPClassUID = uid.SecondaryCaptureImageStorage
-    scan.set_pixel_data(values, photometric, 8 * values.itemsize)
-    scan.update(tags)
-    if syntax:
-        scan.file_meta.TransferSyntaxUID = syntax
-    if encode:
-        scan.PixelData = pydicom.encaps.encapsulate([bytes(encode(values))])
-    scan.save_as(stream := io.BytesIO(), enforce_file_format=True)
-    return stream
 
 
 def is_near(file, expected, decoding=USUAL):
@@ -102,6 +88,7 @@ def test_infrared_is_no_transparency_but_a_cut_out_is():
         (uid.JPEGLosslessSV1, lambda values: imagecodecs.jpeg8_encode(values, lossless=True, bitspersample=16)),
         (uid.JPEGLSLossless, imagecodecs.jpegls_encode),
         (uid.JPEG2000Lossless, lambda values: imagecodecs.jpeg2k_encode(values, codecformat="j2k", reversible=True)),
+        (uid.HTJ2KLossless, lambda values: imagecodecs.htj2k_encode(values, reversible=True)),
     ],
 )
 @pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
@@ -136,3 +123,68 @@ def test_a_damaged_file_is_read_or_refused(is_dicom, changes, lost):
         content[at] = value
     with suppress(AcclimateError):
         assert decode(io.BytesIO(content[: len(content) - lost]), max_pixels=10**6).mode == "RGB"
+
+
+def levels(file, decoding=USUAL):
+    return np.asarray(decode(file, decoding))[0, :3, 0].tolist()
+
+
+def deep(*values, kind=np.uint16):
+    return np.tile(np.array(values, kind), (8, 2))
+
+
+def item(**tags):
+    (dataset := pydicom.Dataset()).update(tags)
+    return [dataset]
+
+
+@pytest.mark.parametrize(("values", "fill"), [(RGB / np.float32(255), -9999), (RGB.astype(np.uint16) * 16, 65535)])
+def test_declared_no_data_sets_no_scale(values, fill):
+    values, expected = values.copy(), RGB.copy()
+    values[-3:], expected[-3:] = fill, 0
+    assert is_near(tiff(values, photometric="rgb", extratags=[(42113, "s", 0, str(fill))]), expected)
+
+
+@pytest.mark.parametrize("brightest", [1000, 1030])
+def test_declared_bits_give_every_file_one_scale(brightest):
+    values = deep(0, 500, brightest)
+    files = [
+        dicom(values, BitsStored=12, HighBit=11),
+        tiff(values, extratags=[(281, "H", 1, 4095)]),
+        tiff(values, ome=True, metadata={"SignificantBits": 12}),
+    ]
+    assert [levels(file)[1] for file in files] == [31] * 3
+
+
+def test_a_set_that_declares_nothing_gets_one_scale_which_a_model_keeps(files):
+    def traits(*images):
+        contents = {f"{n}.tif": tiff(values).getvalue() for n, values in enumerate(images)}
+        return scan([files.folder(contents)], files.place()).traits
+
+    dim, bright, full = deep(0, 500, 1000), deep(0, 500, 1030), deep(0, 8000, 65535)
+    decoding = decoding_for(USUAL, traits(dim, bright), traits(GREY))
+    assert Decoding.of_model({"decoding": json.loads(decoding.model_dump_json())}) == decoding
+    assert [levels(tiff(each), decoding)[1] for each in (dim, bright)] == [31, 31] and decoding.key != USUAL.key
+    apart = decoding_for(USUAL, traits(dim, bright), traits(full))
+    assert [levels(tiff(each), apart)[1] for each in (dim, bright, full)] == [31, 31, 31]
+    assert decoding_for(USUAL, traits(GREY)) == USUAL and USUAL.key == "all-1"
+
+
+def test_a_stored_model_still_scales_each_image_by_itself():
+    stored = Decoding.of_model({"decoding": {"bands": None, "pages": "all", "colour_profiles": True}})
+    assert [levels(dicom(deep(0, 500, top), BitsStored=12, HighBit=11), stored)[1] for top in (1000, 1030)] == [125, 31]
+    assert decoding_for(stored, Traits(spans=((0, 9),))) == stored
+
+
+def test_an_enhanced_scan_has_its_rescale_and_window_in_functional_groups():
+    shared = item(PixelValueTransformationSequence=item(RescaleSlope=1, RescaleIntercept=-1024))
+    own = [item(FrameVOILUTSequence=item(WindowCenter=centre, WindowWidth=80))[0] for centre in (900, 40, 900)]
+    frames = np.stack([deep(1024, 1064, 1104)] * 3)
+    file = dicom(frames, SharedFunctionalGroupsSequence=shared, PerFrameFunctionalGroupsSequence=own)
+    assert levels(file) == [0, 129, 255]
+
+
+@pytest.mark.parametrize(("slope", "intercept", "stored"), [(-1, 80, (80, 40, 0)), (None, None, (0, 40, 80))])
+def test_a_negative_or_empty_slope_keeps_the_picture(slope, intercept, stored):
+    tags = {"RescaleSlope": slope, "RescaleIntercept": intercept, "WindowCenter": 40, "WindowWidth": 80}
+    assert levels(dicom(deep(*stored), **tags)) == [0, 129, 255]

@@ -221,8 +221,8 @@ def test_legacy_names_read_once_the_encoding_is_named(files, read, refusal, name
         assert paths(read(archive, encoding=None if encoding == "utf-8" else encoding)) == [f"{name}/1.png"]
         if encoding != "utf-8":
             message = refusal(archive).message
-            assert "--encoding" in message and encoding in message and f"'{name}/1.png'" in message
-            assert "'klingon' is not an encoding" in refusal(archive, encoding="klingon").message
+            assert "--encoding" in message and encoding in message and "/1.png" in message
+            assert "cannot be read as klingon" in refusal(archive, encoding="klingon").message
 
 
 def test_archives_that_cannot_be_read_say_why(files, refusal):
@@ -283,7 +283,7 @@ def test_sizes_are_limited_over_all_inputs(files, read, refusal):
 
 @pytest.mark.parametrize("packing", ["zip", "tar"])
 def test_junk_cannot_be_endless(files, refusal, monkeypatch, packing):
-    monkeypatch.setattr("acclimate.core.data.listing._QUICK_TO_SORT", 20)
+    monkeypatch.setattr("acclimate.core.data.archives.listing._QUICK_TO_SORT", 20)
     packed = getattr(files, packing)({f"._{number}": b"x" for number in range(21)})
     assert refusal(packed, limits=Limits(files=5)).code == "too_many_files"
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from acclimate.core.data.imageset import Skipped
 from acclimate.core.data.names import clean_path
-from acclimate.core.data.tables.labels import read_labels
+from acclimate.core.data.tables.choice import TableChoice
+from acclimate.core.data.tables.labels import read_table
 from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
 
@@ -17,6 +18,10 @@ LABELS = {"a/1.jpg": "007", "b/1.jpg": "NA", "b/café, 2.png": "big; cat", "c/x.
 CLASSES = sorted(LABELS.values())
 CLEAN = 'path,label\na/1.jpg,007\nb/1.jpg,NA\n"b/café, 2.png",big; cat\nc/x.tif,猫\n'.encode()
 AWKWARD = st.text("=+-@' \t\r\n\",;1.aé猫\ufffd", min_size=1, max_size=6)
+
+
+def read_labels(*arguments):
+    return read_table(*arguments).labels
 
 
 @given(st.data())
@@ -40,7 +45,7 @@ def test_a_table_as_people_save_it_gives_the_same_labels(files, named, data):
     csv.writer(text, **style).writerows(rows)
     table = files.file(text.getvalue().encode(pick("utf-8", "utf-8-sig", "utf-16")))
 
-    assert read_labels(table, named(*LABELS), pick(None, CLASSES)) == LABELS
+    assert read_labels(table, named(*LABELS), *pick([None, TableChoice(exact_names=True)], [CLASSES])) == LABELS
 
 
 @given(st.integers(0, len(CLEAN)), st.integers(0, 30), st.binary(max_size=5) | st.sampled_from([b'"', b"\0", b"\r"]))
