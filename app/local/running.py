@@ -17,9 +17,9 @@ from acclimate.core.data.check import check_bands, check_data
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.layouts.reading import Layout
-from acclimate.core.data.names import counted, quoted
+from acclimate.core.data.names import NO_CLASS, counted, quoted
 from acclimate.core.data.sites import sites_of
-from acclimate.core.data.tables.labels import NO_CLASS, is_predictions, read_answers
+from acclimate.core.data.tables.labels import is_predictions, read_answers
 from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
 from acclimate.core.features.cache_limit import cache_in_use

@@ -4,7 +4,8 @@ from sqlalchemy import select
 
 from acclimate.core.contract.job import Answers, own_guesses
 from acclimate.core.contract.result import JobWarning
-from acclimate.core.data.tables.labels import NO_CLASS, is_predictions, read_answers
+from acclimate.core.data.names import NO_CLASS
+from acclimate.core.data.tables.labels import is_predictions, read_answers
 from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import datasets, label_tables, snapshots
