@@ -8,8 +8,9 @@ from rich.text import Text
 from acclimate.app.local.terminal import console, list_skipped, printable, progress_bar, say, with_range
 from acclimate.core.contract.result import Accuracy
 from acclimate.core.data.imageset import ImageRecord, ImageSet, Skipped
-from acclimate.core.data.names import counted
-from acclimate.core.data.tables.labels import read_labels
+from acclimate.core.data.names import counted, quoted
+from acclimate.core.data.tables.choice import TableChoice, TableReading
+from acclimate.core.data.tables.labels import read_table
 from acclimate.core.inference.engine import Engine
 from acclimate.core.inference.predicting import Predicting
 from acclimate.core.inference.scoring import Comparison, Score, compare, labels_from_folders, score
@@ -23,20 +24,30 @@ class Outcome(Score):
     drift: str | None
     skipped: list[Skipped]
     baseline: Comparison | None
+    lacking: list[str]
+    """The true classes that the model lacks."""
+    table: TableReading | None
 
 
 def run(
-    model_file: Path, place: Path, table: Path | None, baseline: Path | None, encoding: str | None, *, as_json: bool
+    model_file: Path,
+    place: Path,
+    table: Path | None,
+    baseline: Path | None,
+    encoding: str | None,
+    *,
+    as_json: bool,
+    path_column: str | None = None,
+    label_column: str | None = None,
 ) -> Accuracy:
     with Engine(model_file) as engine:
         predicting, predicted = _label(engine, place, encoding)
     classes = engine.model.classes
-    if table:
-        images = ImageSet(tuple(ImageRecord(path, "", place) for path in predicted), tuple(predicting.skipped))
-        truth = read_labels(table, images, classes, encoding)
-    else:
-        truth = labels_from_folders(predicted, classes)
-    reason = "The table gives it no label." if table else "Its folder names none of the model's classes."
+    images = ImageSet(tuple(ImageRecord(path, "", place) for path in predicted), tuple(predicting.skipped))
+    choice = TableChoice(path_column=path_column, label_column=label_column, encoding=encoding)
+    given = read_table(table, images, classes, choice, "evaluation") if table else None
+    truth = given.labels if given else labels_from_folders(images, classes)
+    reason = "The table gives it no label." if table else "It lies in no class folder."
     skipped = predicting.skipped + [Skipped(path, reason) for path in predicted if path not in truth]
     comparison = None
     if baseline:
@@ -51,6 +62,8 @@ def run(
         drift=predicting.warning,
         skipped=skipped,
         baseline=comparison,
+        lacking=sorted(set(truth.values()) - set(classes)),
+        table=given.reading if given else None,
     )
     if as_json:
         print(outcome.model_dump_json(indent=2))
@@ -67,12 +80,20 @@ def _label(engine: Engine, place: Path, encoding: str | None) -> tuple[Predictin
 
 def _describe(outcome: Outcome) -> None:
     list_skipped(outcome.skipped)
+    if table := outcome.table:
+        say(f"{table.description}.")
+        for row in table.rows:
+            say(f"  Line {row.line}: {row.path} is {row.label}")
+        for note in table.notes:
+            say(note, "yellow")
     names = [Text(printable(each.name)) for each in outcome.classes]
     by_class = Table("Class", "Images", "Recall", "Precision")
     for name, each in zip(names, outcome.classes, strict=True):
         shares = ("" if share is None else f"{share:.1%}" for share in (each.recall, each.precision))
         by_class.add_row(name, str(each.images), *shares)
     console.print(by_class, _confusions(names, outcome.confusion), soft_wrap=False)
+    if outcome.lacking:
+        say(f"The model lacks {quoted(outcome.lacking)}, so those images count as errors.", "yellow")
     if outcome.drift:
         say(f"Warning: {outcome.drift}", "yellow")
     say(f"Accuracy on {counted(outcome.images, 'image')}, with its 95% interval: {with_range(outcome.accuracy)}")

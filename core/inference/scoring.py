@@ -1,13 +1,17 @@
 """A model's labels against the true ones, and two models against each other."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import scipy  # which loads scipy.stats only when it is used: that takes a second
 from pydantic import BaseModel
 
 from acclimate.core.contract.result import Accuracy
-from acclimate.core.data.names import name_key, quoted
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.data.layouts.by_paths import by_folders
+from acclimate.core.data.layouts.levels import FolderTree, odd_classes
+from acclimate.core.data.names import merge_spellings, quoted
+from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
 
 Labels = Mapping[str, str]
@@ -48,24 +52,32 @@ def labelled_accuracy(right: int, asked: int) -> Accuracy:
     return Accuracy(value=right / asked, low=interval.low, high=interval.high, basis="labelled")
 
 
-def labels_from_folders(paths: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
-    """Read the level of folders that names the most of the model's classes. Other folders' images get no label."""
-    known = {name_key(name): name for name in classes}
-    levels: defaultdict[int, dict[str, str]] = defaultdict(dict)
-    for path in paths:
-        for level, folder in enumerate(path.split("/")[:-1]):
-            if name_key(folder) in known:
-                levels[level][path] = known[name_key(folder)]
-    if not levels:
+def labels_from_folders(images: ImageSet, classes: Sequence[str]) -> dict[str, str]:
+    """Read the level of folders that names the most of the model's classes.
+
+    Any other folder at that level is a class that the model lacks, unless `adapt` would take it for no class.
+    """
+    known, tree = ClassIndex(classes), FolderTree(image.path for image in images.images)
+    found = {
+        level: [count for name, count in tree.names(level).items() if known.find(name)]
+        for level in range(1, tree.depth + 1)
+    }
+    if not any(found.values()):
         raise AcclimateError(
             "no_labels",
             f"No folder is named after one of the model's classes: {quoted(classes)}. "
             "Sort the images into such folders, or give a table of path and label with --labels.",
         )
-    return levels[max(levels, key=lambda level: (len(set(levels[level].values())), len(levels[level]), -level))]
+    level = max(found, key=lambda level: (len(found[level]), sum(found[level]), -level))
+    folders = by_folders(images, tree, level, None).labels
+    names = {name: [*known.find(name), merged][0] for name, merged in merge_spellings(folders.values()).items()}
+    odd = set(odd_classes(list(names.values()))) - set(classes)
+    return {path: names[name] for path, name in folders.items() if names[name] not in odd}
 
 
 def score(truth: Labels, predicted: Labels, classes: Sequence[str]) -> Score:
+    """True classes that the model lacks come after its own, and all of their images are errors."""
+    classes = [*classes, *sorted(set(truth.values()) - set(classes))]
     pairs = Counter((label, predicted[path]) for path, label in truth.items())
     members, given = Counter(truth.values()), Counter(predicted[path] for path in truth)
     recalls = {name: pairs[name, name] / count for name, count in members.items()}
@@ -83,9 +95,9 @@ def score(truth: Labels, predicted: Labels, classes: Sequence[str]) -> Score:
 
 
 def compare(truth: Labels, predicted: Labels, baseline: Labels) -> Comparison:
+    known = ClassIndex(sorted({*truth.values(), *predicted.values()}))
     ours, theirs = (
-        {path for path, label in truth.items() if name_key(labels[path]) == name_key(label)}
-        for labels in (predicted, baseline)
+        {path for path, label in truth.items() if label in known.find(labels[path])} for labels in (predicted, baseline)
     )
     won, lost = len(ours - theirs), len(theirs - ours)
     return Comparison(

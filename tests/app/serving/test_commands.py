@@ -39,6 +39,19 @@ def test_an_archive_streams_to_the_folders_labels(predict, target_folder, tmp_pa
     assert "drifted" not in said
 
 
+@pytest.mark.parametrize("kind", [None, "gztar"])
+def test_masks_are_left_out_as_adapt_leaves_them_out(predict, model_file, tmp_path, kind):
+    (folder := tmp_path / "images" / "red").mkdir(parents=True)
+    for number in range(3):
+        pixels = np.random.default_rng(number).integers(0, 256, (16, 16, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+        Image.fromarray(pixels[..., 0] > 99).save(folder / f"{number}_mask.png")
+    place = shutil.make_archive(tmp_path / "packed", kind, folder.parent) if kind else folder.parent
+    said, labels = predict(place)
+    assert sorted(labels) == [f"red/{number}.png" for number in range(3)] and said.count("It is a mask") == 3
+    assert json.loads(run("evaluate", model_file, place, "--json"))["images"] == 3
+
+
 def test_other_images_raise_the_drift_warning(predict, tmp_path):
     (tmp_path / "others").mkdir()
     for colour in ("yellow", "magenta", "cyan", "black", "white", "gray"):
@@ -58,19 +71,19 @@ def test_evaluate_counts_what_predict_labels(predict, model_file, target_folder,
     for number in range(3):
         (folder / f"blue/{number}.png").rename(folder / f"green/blue {number}.png")
     shutil.copytree(folder / "RED", folder / "pink")
-    labels = {path: label for path, (label, _) in predict(folder)[1].items() if not path.startswith("pink")}
+    labels = {path: label for path, (label, _) in predict(folder)[1].items()}
     confusion = [
         [sum(path.lower().startswith(true) and label == given for path, label in labels.items()) for given in names]
-        for names in [("blue", "green", "red")]
+        for names in [("blue", "green", "red", "pink")]
         for true in names
     ]
 
     outcome = json.loads(run("evaluate", model_file, folder.parent, "--json", "--baseline", model_file))
-    assert (outcome["confusion"], len(outcome["skipped"])) == (confusion, 12)
-    assert outcome["accuracy"]["low"] < outcome["accuracy"]["value"] == np.trace(confusion) / 36 < 1
+    assert (outcome["confusion"], outcome["skipped"], outcome["lacking"]) == (confusion, [], ["pink"])
+    assert outcome["accuracy"]["low"] < outcome["accuracy"]["value"] == np.trace(confusion) / 48 < 1
     assert outcome["classes"][1]["recall"] == confusion[1][1] / 15
     assert (outcome["baseline"]["accuracy"], outcome["baseline"]["p_value"]) == (outcome["accuracy"], 1)
-    assert f"{np.trace(confusion) / 36:.1%}" in run("evaluate", model_file, folder)
+    assert f"{np.trace(confusion) / 48:.1%}" in run("evaluate", model_file, folder)
 
 
 def test_evaluate_takes_a_table_for_a_flat_folder(model_file, target_folder, tmp_path):
@@ -79,6 +92,11 @@ def test_evaluate_takes_a_table_for_a_flat_folder(model_file, target_folder, tmp
     (tmp_path / "labels.csv").write_text("Path;Label\n0.png;red\n1.png;Red\n")
     said = run("evaluate", model_file, target_folder / "red", "--labels", tmp_path / "labels.csv", "--json")
     assert [each["images"] for each in json.loads(said)["classes"]] == [0, 0, 2]
+    (table := tmp_path / "labels.csv").write_text("path,first,second\n0.png,red,red\n1.png,blue,red\n2.png,red,pink\n")
+    with pytest.raises(AcclimateError, match=r"'first', 'second'.*--label-column"):
+        run("evaluate", model_file, target_folder / "red", "--labels", table)
+    accuracy = evaluate.run(model_file, target_folder / "red", table, None, None, as_json=True, label_column="second")
+    assert accuracy.value == 2 / 3
 
 
 @pytest.mark.parametrize("is_zipped", [False, True])
