@@ -14,7 +14,8 @@ from acclimate.core.data.images.decode import decode
 from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.data.names import counted, quoted
-from acclimate.core.data.tables.labels import read_labels
+from acclimate.core.data.tables.choice import TableChoice
+from acclimate.core.data.tables.labels import read_table
 from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.model import CPU
@@ -37,7 +38,8 @@ def is_model(file: Path) -> bool:
 
 
 def read_baseline(table: Path, target: ImageSet, classes: Sequence[str], encoding: str | None = None) -> Baseline:
-    labels = read_labels(table, target, classes, encoding)
+    """A label that is none of the classes, such as `unknown`, is kept, and is never right."""
+    labels = read_table(table, target, classes, TableChoice(encoding=encoding), "predictions").labels
     if missing := [image.path for image in target.images if image.path not in labels]:
         raise AcclimateError(
             "baseline_incomplete",
