@@ -6,11 +6,9 @@ import uvicorn
 
 from acclimate.app.access.listening import is_loopback, listen
 from acclimate.app.local.terminal import say
+from acclimate.app.serving.connection import Connection
 from acclimate.app.serving.service import Service, Terms
 from acclimate.core.inference.engine import Engine
-
-_CONNECTIONS = 256
-"""Each may hold a whole request in memory. More get a 503."""
 
 
 def run(model_file: Path, host: str, port: int, terms: Terms) -> None:
@@ -19,5 +17,5 @@ def run(model_file: Path, host: str, port: int, terms: Terms) -> None:
         say(f"Serving '{terms.name}' at {url} on {engine.model.provider}")
         if not terms.token and not is_loopback(host):
             say("Anyone who can reach this machine can use the model. To prevent that, set --token.", "yellow")
-        config = uvicorn.Config(Service(engine, terms).app(), log_level="warning", limit_concurrency=_CONNECTIONS)
+        config = uvicorn.Config(Service(engine, terms).app(), log_level="warning", http=Connection)
         uvicorn.Server(config).run([listener])

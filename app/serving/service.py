@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
 from acclimate.app.serving import protocol
@@ -28,7 +29,16 @@ from acclimate.core.inference.model import UNLIKE, Scores
 from acclimate.core.inference.predicting import described
 
 _LONGEST_NAME = 500
-_STATUS = {"unauthorized": 401, "not_found": 404, "request_too_large": 413, "too_many_images": 413, "compressed": 415}
+MOST_REQUESTS = 256
+"""For the model, at once. Each may hold a whole request in memory."""
+_STATUS = {
+    "unauthorized": 401,
+    "not_found": 404,
+    "request_too_large": 413,
+    "too_many_images": 413,
+    "compressed": 415,
+    "overloaded": 503,
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,7 @@ class Terms:
 class Service:
     def __init__(self, engine: Engine, terms: Terms) -> None:
         self._engine, self._terms = engine, terms
+        self._requests = 0
         self._registry = registry = CollectorRegistry()
         self._images = Counter("acclimate_images", "Images labelled.", ["label"], registry=registry)
         self._unlike = Counter("acclimate_unlike_images", "Images with a novelty over 0.5.", registry=registry)
@@ -59,20 +70,21 @@ class Service:
     def app(self) -> FastAPI:
         quiet: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
         api = FastAPI(openapi_url=None, telemetry=quiet)
-        for kind in (AcclimateError, HTTPException, Exception):
+        for kind in (AcclimateError, HTTPException, ClientDisconnect, Exception):
             api.add_exception_handler(kind, self._refuse)
         closed = APIRouter(dependencies=[Depends(self._check_token)])
         closed.get("/v2")(self.server)
         closed.get("/metrics")(self.metrics)
         closed.get("/drift")(self.drift)
-        closed.post("/predict")(self.predict)
+        admitted = Depends(self._admit)
+        closed.post("/predict", dependencies=[admitted])(self.predict)
         api.get("/v2/health/live")(self.live)
         api.get("/v2/health/ready")(self.ready)
         for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
             named = [Depends(self._check_name)]
             api.get(f"{model}/ready", dependencies=named)(self.model_ready)
             closed.get(model, dependencies=named)(self.metadata)
-            closed.post(f"{model}/infer", dependencies=named)(self.infer)
+            closed.post(f"{model}/infer", dependencies=[*named, admitted])(self.infer)
         api.include_router(closed)
         return api
 
@@ -169,6 +181,16 @@ class Service:
                 raise AcclimateError("request_too_large", f"A request holds at most {most:,} bytes (--max-bytes).")
         return bytes(body)
 
+    async def _admit(self) -> AsyncIterator[None]:
+        """Only requests for the model count, so that the health routes and the metrics answer under any load."""
+        if self._requests >= MOST_REQUESTS:
+            raise AcclimateError("overloaded", f"{MOST_REQUESTS} requests are waiting already. Try again shortly.")
+        self._requests += 1
+        try:
+            yield
+        finally:
+            self._requests -= 1
+
     def _check_count(self, images: int) -> None:
         if images > (most := self._terms.max_images):
             raise AcclimateError("too_many_images", f"A request holds at most {most:,} images (--max-images).")
@@ -190,6 +212,8 @@ class Service:
                 status, code, message = _STATUS.get(error.code, 400), error.code, error.message
             case HTTPException():
                 status, code, message = error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail
+            case ClientDisconnect():
+                status, code, message = 408, "dropped", "The client left, or stalled, before it had sent its request."
             case _:
                 status, code, message = 500, "internal_error", "The model failed. The server's log has the details."
         self._refused.labels(code).inc()
