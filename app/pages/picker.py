@@ -2,6 +2,7 @@
 
 from acclimate.app.pages.templating import render
 from acclimate.core.data.layouts.reading import Unclear
+from acclimate.core.data.tables.finding import is_table
 from acclimate.tasks.datasets import datasets, uploads
 from acclimate.tasks.datasets.snapshots import ImageView
 from acclimate.tasks.store import viewers
@@ -41,6 +42,7 @@ def picker(
         label=label,
         samples=_samples(workspace, dataset.id, label) if dataset else [],
         parts=parts,
+        has_images=any("/" in part.path or not is_table(part.path) for part in parts),
         whole=sum(part.received == part.size for part in parts),
         loose=[part for part in parts if "/" not in part.path],
     )

@@ -21,6 +21,7 @@ _PATHS = TypeAdapter(list[str])
 class NewUpload(Body):
     name: str
     kind: DatasetKind
+    extends: str | None = Field(None, description="The id of a data set whose files the new one starts with.")
 
 
 class Announcement(Body):
@@ -50,7 +51,7 @@ def create_dataset(
 @router.post("/uploads")
 def begin_upload(workspace: Here, body: NewUpload) -> DatasetView:
     """Begin a data set that arrives in several requests. The upload's id is the data set's."""
-    return uploads.begin(workspace, body.name, body.kind)
+    return uploads.begin(workspace, body.name, body.kind, body.extends)
 
 
 @router.post("/uploads/{dataset_id}/announce", status_code=204)

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import select
 
 from acclimate.core.data.archives.listing import Tally
+from acclimate.core.data.names import suffix
+from acclimate.core.data.tables.finding import is_table
 from acclimate.tasks.datasets import datasets, uploads
+from acclimate.tasks.errors import Problem
 from acclimate.tasks.store.records import DatasetRow, PartRow
 from acclimate.tasks.store.workspace import Workspace
 
@@ -20,8 +23,9 @@ def announce(workspace: Workspace, dataset_id: str, sizes: Mapping[str, int], na
             dataset = session.get_one(DatasetRow, dataset_id)
             parts = session.scalars(select(PartRow).filter_by(dataset_id=dataset_id)).all()
             is_related = not set(map(_top, coming)).isdisjoint(_top(part.path) for part in parts)
-            stale = _failed(parts, coming, is_related=is_related) if dataset.error else _abandoned(parts, coming)
-            if name and stale and len(stale) == len(parts) and not is_related:
+            stale = _failed(parts, coming, dataset.error) if dataset.error else _abandoned(parts, coming)
+            images = [part for part in parts if not _is_table(part.path)]
+            if name and parts and not is_related and not dataset.scanned_id and set(images) <= set(stale):
                 dataset.name = datasets.checked_name(name)
             dataset.error, dropped = None, {part.path for part in stale}
             kept, batch = (
@@ -40,16 +44,26 @@ def announce(workspace: Workspace, dataset_id: str, sizes: Mapping[str, int], na
             uploads.place(workspace, dataset_id, path).unlink(missing_ok=True)
 
 
-def _failed(parts: Sequence[PartRow], coming: Mapping[str, int], *, is_related: bool) -> list[PartRow]:
-    """After reading failed, a folder or file replaces that of its name. One of another name replaces all."""
-    tops = set(map(_top, coming))
-    return [part for part in parts if _top(part.path) in tops or not is_related]
+def _failed(parts: Sequence[PartRow], coming: Mapping[str, int], error: Problem) -> list[PartRow]:
+    """After reading failed, a folder or file replaces that of its name.
+
+    One of another name replaces only what is known to be at fault: the one that the error names, or the only one.
+    """
+    tops, arrived = set(map(_top, coming)), {_top(part.path) for part in parts if not _is_table(part.path)}
+    if tops.isdisjoint(_top(part.path) for part in parts) and not all(map(_is_table, coming)):
+        is_alone = len(arrived) == 1 and error.code != "interrupted"
+        tops = {top for top in arrived if is_alone or error.message.startswith(f"'{top}'")}
+    return [part for part in parts if _top(part.path) in tops]
 
 
 def _abandoned(parts: Sequence[PartRow], coming: Mapping[str, int]) -> list[PartRow]:
     """The batches that were broken off, unless the files that they lack are coming now."""
     broken = {part.batch for part in parts if part.received < part.size and coming.get(part.path) != part.size}
     return [part for part in parts if part.batch in broken]
+
+
+def _is_table(path: str) -> bool:
+    return "/" not in path and is_table(path) and suffix(path) != "parquet"  # Parquet may hold the images too.
 
 
 def _top(path: str) -> str:

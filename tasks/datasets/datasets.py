@@ -134,8 +134,8 @@ def correct(
     workspace: Workspace, dataset_id: str, layout: Layout | None = None, table_id: str | None = None
 ) -> DatasetView:
     """Give a source's images their classes anew. If that fails, nothing changes; jobs keep the old ones anyway."""
-    scanned_id = _row(workspace, dataset_id).scanned_id
-    if scanned_id is None:
+    scanned_id, status = (row := _row(workspace, dataset_id)).scanned_id, row.status
+    if scanned_id is None or status in ("receiving", "reading"):
         raise Conflict("no_layout", "Only an uploaded source whose images have been read has a layout to correct.")
     labelled, reading = label(workspace, snapshots.load(workspace, scanned_id), layout, table_id)
     with workspace.transaction() as session:

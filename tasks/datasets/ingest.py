@@ -14,9 +14,12 @@ from typing import IO, Any
 from sqlalchemy import select, update
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from acclimate.core.data.archives.listing import Listing
+from acclimate.core.data.imageset import NamedFile
 from acclimate.core.data.layouts.reading import Layout, Reading, Unclear
-from acclimate.core.data.names import clean_path, quoted
+from acclimate.core.data.names import clean_path, member_name, quoted
 from acclimate.core.data.scan import scan_files
+from acclimate.core.data.tables.choice import TableChoice
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import datasets, snapshots, uploads
 from acclimate.tasks.datasets.datasets import DatasetView
@@ -143,7 +146,8 @@ def _read(
 ) -> None:
     """In the background it sits out an outage, and a source whose classes are unclear is kept for a correction."""
     attempt: Callable[..., Any] = _FOR_A_WHILE if in_background else operator.call
-    is_source = attempt(datasets.get, workspace, dataset_id).kind == "source"
+    begun = attempt(datasets.get, workspace, dataset_id)
+    is_source, table_id = begun.kind == "source", table_id or begun.table_id
     show = _progress(partial(attempt, _set, workspace, dataset_id))
     with workspace.scratch_folder() as scratch:
         scanned = scan_files(
@@ -152,9 +156,12 @@ def _read(
             limits=workspace.limits,
             encoding=encoding or None,
             on_progress=lambda done, total: show(_SCAN_SHARE * done / total),
+            earlier=attempt(_earlier, workspace, dataset_id),
         )
         scanned = scanned if is_source else replace(scanned, tables=())
-        layout = layout or Layout()
+        # More images may change the folders, but not what the user chose about the tables.
+        kept = begun.reading.layout.model_dump(include=set(TableChoice.model_fields)) if begun.reading else {}
+        layout = layout or Layout(**kept)
         layout = layout.changed(encoding=layout.encoding or encoding or None)
         usable, reading, problem = scanned, None, None
         try:
@@ -182,6 +189,17 @@ def _read(
 
         attempt(record)
     attempt(uploads.clear, workspace, dataset_id)
+
+
+def _earlier(workspace: Workspace, dataset_id: str) -> list[tuple[str, Listing]]:
+    """Return the name and the files of the data set that an upload extends, if there is one."""
+    with workspace.transaction() as session:
+        dataset = session.get_one(DatasetRow, dataset_id)
+    if dataset.scanned_id is None:
+        return []
+    held = snapshots.load(workspace, dataset.scanned_id)
+    images = (NamedFile(each.path, workspace.storage.fetch(each.sha256, f"'{each.path}'")) for each in held.images)
+    return [(member_name(dataset.name), [*images, *held.tables, *held.skipped])]
 
 
 def _progress(change: Callable[..., None]) -> Callable[[float], None]:

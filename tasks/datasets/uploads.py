@@ -19,7 +19,7 @@ from acclimate.tasks.datasets import datasets
 from acclimate.tasks.errors import Conflict
 from acclimate.tasks.store import holdings, viewers
 from acclimate.tasks.store.queries import View, find
-from acclimate.tasks.store.records import DatasetKind, DatasetRow, DatasetStatus, PartRow
+from acclimate.tasks.store.records import DatasetKind, DatasetRow, DatasetStatus, ImageRow, PartRow, SnapshotRow
 from acclimate.tasks.store.workspace import Workspace
 
 _BLOCK = 2**20
@@ -41,10 +41,23 @@ class Part(View):
     received: int
 
 
-def begin(workspace: Workspace, name: str, kind: DatasetKind) -> datasets.DatasetView:
+def begin(workspace: Workspace, name: str, kind: DatasetKind, extends: str | None = None) -> datasets.DatasetView:
+    """With `extends`, the new data set starts with the files of that one, which stays as it is."""
     dataset = DatasetRow(name=datasets.checked_name(name), kind=kind)
     with workspace.transaction() as session:
+        files: list[str] = []
+        if extends:
+            earlier = find(session, DatasetRow, extends, "data set")
+            if earlier.kind != kind or earlier.status not in ("ready", "ambiguous"):
+                raise Conflict("dataset_not_ready", f"'{earlier.name}' is not a {kind} whose images have been read.")
+            dataset.scanned_id, dataset.table_id = earlier.scanned_id or earlier.snapshot_id, earlier.table_id
+            dataset.reading = earlier.reading
+            dataset.project_id = viewers.project_for(earlier)
+            files += session.scalars(select(ImageRow.sha256).filter_by(snapshot_id=dataset.scanned_id))
+            files += session.get_one(SnapshotRow, dataset.scanned_id).tables.values()
         session.add(dataset)
+        session.flush()
+        holdings.hold(session, dataset.id, files)
     return datasets.get(workspace, dataset.id)
 
 

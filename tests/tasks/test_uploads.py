@@ -12,7 +12,7 @@ from acclimate.core.data.limits import Limits
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import announcing, datasets, ingest, label_tables, snapshots, uploads
 from acclimate.tasks.datasets.uploads import Piece
-from acclimate.tasks.jobs import jobs
+from acclimate.tasks.jobs import cleanup, jobs
 from acclimate.tasks.store.records import JobRow
 from tests.tasks.waiting import until
 
@@ -162,3 +162,28 @@ def test_half_an_upload_is_never_read_and_gives_way_alone(workspace, source_fold
     assert code_of(ingest.finish, workspace, dataset_id) == "upload_incomplete"
     send("red")
     assert finished(workspace, dataset_id).classes == {"blue": 14, "red": 14}
+
+
+def zipped(folder):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as writing:
+        for piece in pieces(folder):
+            writing.writestr(piece.path, piece.content.read())
+    return archive
+
+
+def test_a_mended_zip_under_a_new_name_replaces_only_the_damaged_one(workspace, source_folder):
+    sent = [Piece("blue.zip", zipped(source_folder / "blue")), Piece("red.zip", io.BytesIO(b"PK\x03\x04 cut short"))]
+    dataset, mended = uploaded(workspace, sent), Piece("pink.zip", zipped(source_folder / "red"))
+    assert dataset.error.code == "damaged_archive"
+    announcing.announce(workspace, dataset.id, {mended.path: len(mended.content.getvalue())})
+    uploads.receive(workspace, dataset.id, [mended])
+    assert finished(workspace, dataset.id).classes == {"blue": 14, "pink": 14}
+
+
+def test_an_upload_extends_a_data_set_and_outlives_it(workspace, source_folder):
+    first = uploaded(workspace, pieces(source_folder))
+    larger = uploads.begin(workspace, first.name, "source", extends=first.id)
+    assert code_of(datasets.correct, workspace, larger.id) == "no_layout"
+    cleanup.delete_dataset(workspace, first.id)
+    uploads.receive(workspace, larger.id, pieces(source_folder / "red", "pink/{}".format))
+    assert finished(workspace, larger.id).classes == {"blue": 14, "green": 14, "pink": 14, "red": 14}

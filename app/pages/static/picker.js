@@ -1,7 +1,7 @@
 // The card for the source or the target. The page's address names its data set.
 
 import start, { api, formValues, multipart, remember } from "./page.js";
-import { chosenEntries, droppedEntries, nameOf, send } from "./upload.js";
+import { chosenEntries, droppedEntries, isTable, nameOf, send } from "./upload.js";
 
 export default function picker(view) {
   const { element } = view;
@@ -18,8 +18,25 @@ export default function picker(view) {
     return show();
   }
 
-  async function upload(entries, expectsMore) {
+  /** On a card that has images, a table labels them, and more images make a larger data set. */
+  async function add(entries) {
     if (!entries.length) throw new Error("There are no files in that folder.");
+    const { status, name, hasFiles } = find(".picker").dataset;
+    const areTables = entries.every(isTable);
+    if (areTables && kind === "target") throw new Error("A target needs no table. Give its labels to the job instead.");
+    if (status === "reading" || element.hasAttribute("data-sending")) throw new Error("Wait until these images have been read, then add more.");
+    if (status === "none" || status === "receiving") return upload(entries, find("[name=more]").checked || (areTables && !hasFiles));
+    if (areTables && entries.length === 1) return useTable(entries[0].file);
+    await pick((await api("POST", "/uploads", { name, kind, extends: shownId() })).id);
+    return upload(entries, false);
+  }
+
+  async function useTable(file) {
+    const { id } = await api("POST", "/tables", multipart({ file }));
+    await change("PUT", `/datasets/${shownId()}/layout`, { table_id: id }).catch(() => show({ refused: id }));
+  }
+
+  async function upload(entries, expectsMore) {
     const warnOfLeaving = (event) => event.preventDefault();
     addEventListener("beforeunload", warnOfLeaving);
     element.toggleAttribute("data-sending", true);
@@ -51,11 +68,11 @@ export default function picker(view) {
   }
 
   const show = start(view, {
-    add: async (_, event) => upload(await droppedEntries(event.dataTransfer), find("[name=more]").checked),
+    add: async (_, event) => add(await droppedEntries(event.dataTransfer)),
     choose(input) {
       const entries = chosenEntries(input);
       input.value = "";
-      return upload(entries, find("[name=more]").checked);
+      return add(entries);
     },
     pause: () => sending.abort(),
     resume: () => upload(unsent.entries, unsent.expectsMore),
@@ -69,11 +86,10 @@ export default function picker(view) {
       const { table_id, ...layout } = Object.fromEntries(Object.entries(formValues(form)).filter(([, value]) => value));
       return change("PUT", `/datasets/${shownId()}/layout`, { layout, table_id });
     },
-    async table(input) {
-      const form = multipart({ file: input.files[0] });
+    table(input) {
+      const [file] = input.files;
       input.value = "";
-      const { id } = await api("POST", "/tables", form);
-      await change("PUT", `/datasets/${shownId()}/layout`, { table_id: id }).catch(() => show({ refused: id }));
+      return useTable(file);
     },
   });
 }

@@ -7,6 +7,9 @@ const BATCH_BYTES = 8 * 2 ** 20;
 const OVERLAP_BYTES = 2 ** 16;
 const LONGEST_NAME = 200;
 
+/** Parquet is left out, since it may hold the images too. */
+export const isTable = ({ path }) => /^[^/]*\.([ct]sv|tab|txt|lst|list|(nd)?json|jsonl|manifest|xml|xls[xm]?|ods)$/i.test(path);
+
 export function chosenEntries(input) {
   return [...input.files].map((file) => ({ path: file.webkitRelativePath || file.name, file }));
 }

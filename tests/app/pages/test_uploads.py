@@ -23,6 +23,18 @@ def write_classes(folder, names, per_class):
     return folder
 
 
+def drop(page, kind, path):
+    box = page.locator(f"#{kind} .picker").bounding_box()
+    drag = {
+        "x": box["x"] + 20,
+        "y": box["y"] + 20,
+        "data": {"items": [], "files": [str(path)], "dragOperationsMask": 1},
+    }
+    mouse = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        mouse.send("Input.dispatchDragEvent", drag | {"type": step})
+
+
 def is_text_only(page):
     return page.evaluate("!window.hacked && !document.querySelector('.hacked')")
 
@@ -94,12 +106,7 @@ def test_a_dropped_folder_is_read_and_its_reading_can_be_corrected(page, tmp_pat
     for animal in ("cat", "dog"):
         write_classes(tmp_path / "pets" / animal, ["day", "dusk", "night"], 40)
     page.goto("/")
-    box = page.locator("#source .drop-zone").bounding_box()
-    drag = {"x": box["x"] + 20, "y": box["y"] + 20}
-    drag["data"] = {"items": [], "files": [str(tmp_path / "pets")], "dragOperationsMask": 1}
-    mouse = page.context.new_cdp_session(page)
-    for step in ("dragEnter", "dragOver", "drop"):
-        mouse.send("Input.dispatchDragEvent", drag | {"type": step})
+    drop(page, "source", tmp_path / "pets")
     classes = page.locator("#source .classes .chip")
     expect(classes).to_have_text(["cat 120", "dog 120"])
     expect(page.locator("#data-check")).to_contain_text("120 images under more than one label")
@@ -170,6 +177,35 @@ def test_the_user_picks_one_of_two_plausible_columns(page, tmp_path):
     page.get_by_label("Column of classes").fill("2")
     press(page, "Read it again")
     expect(classes).to_have_text(["ash 6", "oak 6"])
+
+
+def test_a_card_takes_a_table_first_and_more_images_or_another_table_later(page, tmp_path):
+    folder = write_classes(tmp_path / "leaves", ["all"], 12)
+    rows = [f"all {n},{('oak', 'ash', 'NA')[n % 3]},{('rust', 'sound')[n % 2]}" for n in range(18)]
+    (table := tmp_path / "survey.csv").write_text("\n".join(["photo,label,state", *rows]))
+    classes = page.locator("#source .classes .chip")
+    page.goto("/")
+    choose(page, "source", table)
+    expect(page.locator("#source")).to_contain_text("Now add the images")
+    drop(page, "source", folder)
+    expect(classes).to_have_text(["ash 4", "oak 4"])
+    expect(page.locator("#source .dataset bdi")).to_have_text("leaves")
+    expect(page.locator("#source .table-rows figure").first).to_have_text("Line 2: all 0oak")
+    page.get_by_text("Are these the wrong classes?").click()
+    press(page, "Take the names exactly as they are written")
+    expect(classes).to_have_text(["NA 4", "ash 4", "oak 4"])
+    page.get_by_label("Column of classes").select_option("state")
+    press(page, "Read it again")
+    expect(classes).to_have_text(["rust 6", "sound 6"])
+
+    (more := tmp_path / "more").mkdir()
+    for number in range(12, 18):
+        Image.new("RGB", (8, 8), (number, 0, 0)).save(more / f"all {number}.png")
+    drop(page, "source", more)
+    expect(classes).to_have_text(["rust 9", "sound 9"])
+    (table := tmp_path / "other.csv").write_text("photo,label\nall 0,elm\nall 17,yew\n")
+    drop(page, "source", table)
+    expect(classes).to_have_text(["elm 1", "yew 1"])
 
 
 def test_several_uploads_make_one_data_set(page, tmp_path, source_folder):
