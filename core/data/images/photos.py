@@ -37,7 +37,9 @@ def read_photo(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decod
         values = np.asarray(image)
         if low_bytes:
             values = values[..., :3].astype(np.uint16) << 8 | np.asarray(upright(low_bytes))[..., :3]
-        clear = np.atleast_3d(values == image.info["transparency"]).all(2) if "transparency" in image.info else None
+        clear = None
+        if "transparency" in image.info:
+            clear = np.asarray(np.atleast_3d(values == image.info["transparency"]).all(axis=2))
         pixels, spans = to_eight_bits(values, decoding, no_data=clear)
         if clear is not None:
             pixels[clear] = 255

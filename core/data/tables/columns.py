@@ -97,6 +97,7 @@ class Columns:
         if named:
             plausible = [at for at in plausible if at in named or self._rivals(at, named[0])]
         else:
+            plausible = [at for at in plausible if not grid.word(at).endswith("confidence")]
             plausible = [at for at in plausible if not is_verdict(grid, at)] or plausible
         worded = list(filter(self._is_worded, plausible))
         # Without a header, numbers after a name are boxes and sizes. With one, they may be that name's own numbers.

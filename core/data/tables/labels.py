@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from acclimate.core.data.imageset import ImageSet, NamedFile
@@ -109,7 +110,7 @@ class TableReader:
         counts, name = Counter(row.label for row in rows), table.reading.table
         # A model that gives no class has still given its answer.
         missing = set() if self._purpose == "predictions" else missing_markers(counts, self._known)
-        parts = split_cells(counts, self._known) | {text: [] for text in missing}
+        parts = split_cells(counts, self._known) | {text: list[str]() for text in missing}
         if missing:
             table.reading.notes.append(
                 f"Passed over {counted(sum(counts[text] for text in missing), 'row')} of '{name}' with "
@@ -177,7 +178,9 @@ class TableReader:
             elif found[0] in self._hashes:
                 table.labels[found[0]] = meant[0] if self._known else row.label
         _refuse(file.path, faults)
-        for path in list(table.labels)[:: max(1, len(table.labels) // _SAMPLE_ROWS)][:_SAMPLE_ROWS]:
+        of_each_class = {label: path for path, label in reversed(table.labels.items())}
+        shown = list(dict.fromkeys([*of_each_class.values(), *islice(table.labels, _SAMPLE_ROWS)]))[:_SAMPLE_ROWS]
+        for path in sorted(shown, key=first.__getitem__):
             line, cell, label = first[path].line, first[path].path, table.labels[path]
             table.reading.rows.append(
                 SampleRow(line=line, cell=cell, path=path, sha256=self._hashes[path], label=label)

@@ -10,6 +10,7 @@ from acclimate.core.data.tables import headers
 from acclimate.core.data.tables.grid import Grid, cell
 
 MOSTLY = 0.8  # Two unrelated yes-or-no columns have one yes in half of their rows.
+_MOST_WORDS = 50  # A column of verdicts has only a few, in all their spellings.
 _ON = re.compile(r"\+?1([.,]0*)?(e[-+]?0+)?|true|yes|[tyx✓]")
 _OFF = re.compile(r"([-+]?0([.,]0*)?(e[-+]?0+)?|-1(\.0*)?|false|no|[fn])?")
 _KEEPS = re.compile(r"(is|label)*(confidence|present|presence|correct|accepted|approved|keep|use|usable|included?)")
@@ -31,7 +32,8 @@ def is_on(text: str) -> bool:
 def are_flags(texts: Iterable[str]) -> bool:
     """Say whether a column holds yes and no. A few cells may be slips, units or totals."""
     counts = Counter(texts)
-    flags = sum(count for text, count in counts.items() if is_on(text) or _OFF.fullmatch(class_key(text)))
+    common = counts.most_common(_MOST_WORDS)
+    flags = sum(count for text, count in common if is_on(text) or _OFF.fullmatch(class_key(text)))
     return flags >= MOSTLY * counts.total()
 
 
@@ -45,6 +47,8 @@ def rejected_lines(grid: Grid, columns: Iterable[int], label: int) -> tuple[set[
     lines, notes = set[int](), []
     for at in columns:
         word, counts = _own_word(grid, at), Counter(cell(cells, at) for _, cells in grid.rows)
+        if len(counts) > _MOST_WORDS:
+            continue
         against = [text for text in counts if _REJECTED.fullmatch(class_key(text))]
         # In an inspection, "rejected" may be said of the part, and then no class is on both sides.
         sides = {(cell(cells, label), cell(cells, at) in against) for _, cells in grid.rows} if against else set()

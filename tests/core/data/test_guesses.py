@@ -105,6 +105,11 @@ def test_a_second_column_of_classes_is_asked_about_or_named(source):
     assert found == TRUTH and "'habit'" in reading.notes[0]
 
 
+def test_a_confidence_alone_is_no_class(source):
+    with pytest.raises(AcclimateError, match="looks like a class"):
+        source(table("path,Confidence", TRUTH, [0, 1] * 12))
+
+
 def test_a_row_number_alone_is_not_taken_for_the_image(source):
     with pytest.raises(Unclear, match="only count the rows"):
         source(table(",label", range(24), TRUTH.values()))
