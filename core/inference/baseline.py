@@ -38,8 +38,10 @@ def is_model(file: Path) -> bool:
 
 
 def read_baseline(table: Path, target: ImageSet, classes: Sequence[str], encoding: str | None = None) -> Baseline:
-    """A label that is none of the classes, such as `unknown`, is kept, and is never right."""
     labels = read_table(table, target, classes, TableChoice(encoding=encoding), "predictions").labels
+    if others := sorted(set(labels.values()) - set(classes)):  # A job holds each label as a class's number.
+        cause = f"In '{table.name}', {quoted(others)} is not a class; choose from {quoted(classes, 10)}."
+        raise AcclimateError("unknown_class", cause)
     if missing := [image.path for image in target.images if image.path not in labels]:
         raise AcclimateError(
             "baseline_incomplete",
