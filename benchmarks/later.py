@@ -15,23 +15,23 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import typer
+from acclimate.core.export.exporting import outputs_of
+from acclimate.core.export.graph import outputs_graph
+from acclimate.core.trust.accepting import EVERYTHING, RuleFinder
 from PIL import Image, ImageFilter
 from sklearn.metrics import roc_auc_score
 
+from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.data.decode import decode_to_size
+from acclimate.core.data.images.decode import decode_to_size
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.scan import scan
 from acclimate.core.encoders.arithmetic import has_bfloat16
-from acclimate.core.export.exporting import outputs_of
-from acclimate.core.export.graph import outputs_graph
 from acclimate.core.features.cache import ROUGH, FeatureCache
-from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.features.rows import Rows
 from acclimate.core.files import written_aside
 from acclimate.core.inference.drift import WINDOW, Drift, drift_of
 from acclimate.core.inference.model import CPU, OUTPUTS, Scores
-from acclimate.core.trust.accepting import EVERYTHING, RuleFinder
 from acclimate.core.trust.calibration import FITTED
 from benchmarks.cases import FIELD, SUITE, Case
 from benchmarks.trust import TUNED, calibration_error, print_table

@@ -9,13 +9,13 @@ from unittest.mock import patch
 
 import numpy as np
 import typer
+from acclimate.core.export.exporting import outputs_of
 from sklearn.metrics import roc_auc_score
 
+from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.ensemble.candidates import Trained
-from acclimate.core.export.exporting import outputs_of
 from acclimate.core.features import neighbours, sample
-from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.pipeline import job as steps
 from acclimate.core.pipeline.run import Run
 from benchmarks.cases import Case

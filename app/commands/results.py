@@ -40,7 +40,7 @@ def ask(
 ) -> None:
     """List the images to label next."""
     from acclimate.core.data.names import counted
-    from acclimate.core.data.writing import write_table
+    from acclimate.core.data.tables.writing import write_table
     from acclimate.core.errors import AcclimateError
 
     if out.exists():

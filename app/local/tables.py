@@ -11,9 +11,9 @@ from acclimate.core.contract.answers import MEASURING, Answer
 from acclimate.core.contract.classes import Classes, names_of, numbers_of
 from acclimate.core.contract.job import Labels, own_guesses
 from acclimate.core.data.imageset import ImageSet
-from acclimate.core.data.names import counted, quoted
-from acclimate.core.data.tables import NO_CLASS, is_predictions, read_answers
-from acclimate.core.data.writing import write_table
+from acclimate.core.data.names import NO_CLASS, counted, quoted
+from acclimate.core.data.tables.labels import is_predictions, read_answers
+from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
 
 Table = Mapping[str, str | None] | str | Path

@@ -8,8 +8,7 @@ from acclimate.app.pages.templating import render
 from acclimate.app.pages.views import PageNumber, View
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.models import measurements
-from acclimate.tasks.models import predictions
+from acclimate.tasks.models import measurements, predictions
 from acclimate.tasks.store.workspace import Workspace
 
 SHOWN_DISAGREEMENTS = 16

@@ -7,10 +7,9 @@ from acclimate.app.pages.views import PageId, View
 from acclimate.tasks.jobs import jobs
 from acclimate.tasks.labelling import answering as answers
 from acclimate.tasks.labelling import batches
-from acclimate.tasks.models import measurements
-from acclimate.tasks.models.answers import Person
 from acclimate.tasks.labelling.batches import BatchView
-from acclimate.tasks.models import predictions
+from acclimate.tasks.models import measurements, predictions
+from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store.workspace import Workspace
 
 DIGITS = "123456789"

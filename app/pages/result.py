@@ -11,12 +11,11 @@ from acclimate.app.pages.settings_form import flattened
 from acclimate.app.pages.templating import render
 from acclimate.app.pages.views import EVENT, PageId, PageNumber, View, imported, panel
 from acclimate.core.contract.methods import UNTRAINED, method_summaries
+from acclimate.core.learning.predictions import Selection
 from acclimate.tasks.downloads import conversions, trying
 from acclimate.tasks.jobs import jobs
 from acclimate.tasks.labelling import answering as answers
-from acclimate.tasks.models import measurements
-from acclimate.tasks.models import predictions
-from acclimate.core.learning.predictions import Selection
+from acclimate.tasks.models import measurements, predictions
 from acclimate.tasks.store.queries import PAGE_SIZE
 from acclimate.tasks.store.workspace import Workspace
 

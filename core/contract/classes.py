@@ -6,9 +6,8 @@ from itertools import chain, count
 
 from pydantic import BaseModel, ConfigDict
 
-from acclimate.core.data.matching import ClassIndex
-from acclimate.core.data.names import name_key, quoted
-from acclimate.core.data.tables import NO_CLASS
+from acclimate.core.data.names import NO_CLASS, name_key, quoted
+from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
 
 LONGEST_NAME = 200

@@ -12,7 +12,7 @@ from acclimate.core.arrays import Floats
 from acclimate.core.contract.goals import Rule
 from acclimate.core.contract.job import Listener, Progress
 from acclimate.core.contract.result import CONVERSION_FILE, Conversion, Precision, converted_name
-from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.export.model import THRESHOLD, threshold_of
 from acclimate.core.export.precision import write_fp16, write_int8

@@ -10,12 +10,13 @@ import scipy
 from numpy.typing import NDArray
 
 from acclimate.core.contract.result import Baseline
-from acclimate.core.data.decode import decode
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decode import decode
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.imageset import ImageRecord, ImageSet
-from acclimate.core.data.matching import ClassIndex
 from acclimate.core.data.names import counted, quoted
-from acclimate.core.data.tables import read_labels
+from acclimate.core.data.tables.choice import TableChoice
+from acclimate.core.data.tables.labels import read_table
+from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.model import CPU
 
@@ -37,7 +38,10 @@ def is_model(file: Path) -> bool:
 
 
 def read_baseline(table: Path, target: ImageSet, classes: Sequence[str], encoding: str | None = None) -> Baseline:
-    labels = read_labels(table, target, classes, encoding)
+    labels = read_table(table, target, classes, TableChoice(encoding=encoding), "predictions").labels
+    if others := sorted(set(labels.values()) - set(classes)):  # A job holds each label as a class's number.
+        cause = f"In '{table.name}', {quoted(others)} is not a class; choose from {quoted(classes, 10)}."
+        raise AcclimateError("unknown_class", cause)
     if missing := [image.path for image in target.images if image.path not in labels]:
         raise AcclimateError(
             "baseline_incomplete",

@@ -6,7 +6,7 @@ from typing import IO
 
 from pydantic import BaseModel
 
-from acclimate.core.data.decode import decode
+from acclimate.core.data.images.decode import decode
 from acclimate.core.inference.model import Model
 from acclimate.core.inference.predicting import described
 from acclimate.tasks.downloads.files import MODEL, result_file

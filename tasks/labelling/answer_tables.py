@@ -11,8 +11,9 @@ from acclimate.core.contract.answers import Answer, Draw, contradicted, standing
 from acclimate.core.contract.classes import Classes, names_of, numbers_of
 from acclimate.core.contract.job import Labels, own_guesses
 from acclimate.core.contract.result import JobWarning
-from acclimate.core.data.tables import NO_CLASS, is_predictions, read_answers
-from acclimate.core.data.writing import write_table
+from acclimate.core.data.names import NO_CLASS
+from acclimate.core.data.tables.labels import is_predictions, read_answers
+from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import datasets, label_tables, snapshots
 from acclimate.tasks.errors import Conflict, NotFound

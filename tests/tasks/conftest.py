@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.scan import scan
 from acclimate.tasks.datasets import ingest
 from acclimate.tasks.jobs import jobs, lifecycle

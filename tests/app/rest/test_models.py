@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from acclimate.core.data.decode import decode
+from acclimate.core.data.images.decode import decode
 from acclimate.core.inference.model import Model
 from tests.app.running import Server, copy_home
 from tests.services import kill_tree

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-
 from acclimate.core.ensemble.answers import learn, questions
+
 from acclimate.core.ensemble.teacher import combine
 from tests.core.blobs import ensemble_of, shifted_blobs
 

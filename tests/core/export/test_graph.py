@@ -1,13 +1,13 @@
 import numpy as np
 import onnxruntime
+from acclimate.core.export.graph import resize_graph
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from acclimate.core.data.decode import resize
+from acclimate.core.data.images.decode import resize
 from acclimate.core.encoders.loading import load_encoder
 from acclimate.core.export import graph
-from acclimate.core.export.graph import resize_graph
 from tests.samples import TINY_VIT
 
 SESSION = onnxruntime.InferenceSession(resize_graph(32).SerializeToString(), providers=["CPUExecutionProvider"])

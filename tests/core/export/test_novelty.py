@@ -1,5 +1,4 @@
 import torch
-
 from acclimate.core.export.novelty import Novelty
 
 
