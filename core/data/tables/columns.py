@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from acclimate.core.data.names import SPLIT, class_key, name_key, quoted
+from acclimate.core.data.tables import headers
 from acclimate.core.data.tables.choice import Purpose, TableReading, UnclearColumn
 from acclimate.core.data.tables.grid import NUMBER, Grid, cell
-from acclimate.core.data.tables.labels import headers
 from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.data.tables.records import SEVERAL
 from acclimate.core.data.tables.sheets import bad_table

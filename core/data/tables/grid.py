@@ -7,8 +7,8 @@ from itertools import pairwise
 from acclimate.core.data.images.examining import IMAGES
 from acclimate.core.data.imageset import NamedFile
 from acclimate.core.data.names import quoted, suffix
+from acclimate.core.data.tables import headers
 from acclimate.core.data.tables.choice import UnclearColumn
-from acclimate.core.data.tables.labels import headers
 from acclimate.core.data.tables.matching import PathIndex
 from acclimate.core.data.tables.sheets import Sheet, bad_table
 from acclimate.core.errors import AcclimateError

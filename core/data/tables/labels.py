@@ -9,11 +9,11 @@ from pathlib import Path
 
 from acclimate.core.data.imageset import ImageSet, NamedFile
 from acclimate.core.data.names import NO_CLASS, class_key, counted, merge_spellings, quoted
+from acclimate.core.data.tables import headers
 from acclimate.core.data.tables.cells import MAYBE_MISSING, missing_markers, split_cells
 from acclimate.core.data.tables.choice import Purpose, SampleRow, TableChoice, TableReading, UnclearColumn
 from acclimate.core.data.tables.columns import Columns, Row
 from acclimate.core.data.tables.grid import HEADER_LINES, Grid
-from acclimate.core.data.tables.labels import headers
 from acclimate.core.data.tables.matching import ClassIndex, PathIndex
 from acclimate.core.data.tables.sheets import bad_table, read_sheets
 from acclimate.core.errors import AcclimateError

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from acclimate.core.data.names import class_key, counted, quoted
+from acclimate.core.data.tables import headers
 from acclimate.core.data.tables.grid import Grid, cell
-from acclimate.core.data.tables.labels import headers
 
 MOSTLY = 0.8  # Two unrelated yes-or-no columns have one yes in half of their rows.
 _MOST_WORDS = 50  # A column of verdicts has only a few, in all their spellings.
