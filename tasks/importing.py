@@ -7,14 +7,13 @@ from pathlib import Path
 
 from sqlalchemy.orm import Session
 
-from acclimate.core.contract.answers import Answer
+from acclimate.core.contract.answers import MEASURING, Answer
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.learning.draft import Draft
 from acclimate.tasks.datasets import datasets
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.labelling.answer_tables import DRAWS
-from acclimate.tasks.models import answers as stored_answers
 from acclimate.tasks.models import versions
+from acclimate.tasks.models.answers import Person, record
 from acclimate.tasks.store import holdings
 from acclimate.tasks.store.records import AnswerTableRow, DatasetRow, EvidenceRow
 from acclimate.tasks.store.workspace import Workspace
@@ -57,14 +56,11 @@ def add_result(
 
 
 def _record(session: Session, target_id: str, answers: Sequence[Answer]) -> None:
-    """The rows of one table share a time, and stay a table that can be taken back."""
-    purposes = {draw: purpose for purpose, draw in DRAWS.items()}
-    for (draw, time), group in groupby(answers, lambda each: (each.draw, each.created_at)):
-        table = AnswerTableRow(target_id=target_id, name="An imported table", seat="", created_at=time)
-        if draw in purposes:
-            table.purpose = purposes[draw]
-            session.add(table)
-            session.flush()
-        stored_answers.record(
-            session, target_id, [replace(each, person=f"seat {each.person}") for each in group], table.id
-        )
+    """Every answer came in a table. Its rows share a time, and stay a table that can be taken back."""
+    for time, group in groupby(answers, lambda each: each.created_at):
+        rows = [replace(each, person=Person().key) for each in group]
+        purpose = "measure" if rows[0].draw in MEASURING else "train"
+        table = AnswerTableRow(target_id=target_id, name="An imported table", purpose=purpose, seat="", created_at=time)
+        session.add(table)
+        session.flush()
+        record(session, target_id, rows, table.id)

@@ -15,14 +15,17 @@ from acclimate.app.commands.parameters import (
     LABELS,
     READING,
     SETTINGS,
+    Columns,
     Encoding,
     EvalLabels,
     Images,
     Json,
+    LabelColumn,
     MinAccuracy,
     MinRecall,
     ModelFile,
     Out,
+    PathColumn,
     Port,
     TargetLabels,
     file,
@@ -124,10 +127,16 @@ def adapt(
     baseline: Annotated[
         Path | None, file("Your present model: an ONNX file, or a table of its labels.", LABELS)
     ] = None,
+    target_labels_columns: Columns = None,
+    eval_labels_columns: Columns = None,
+    baseline_columns: Columns = None,
     source_labels: Annotated[Path | None, file("A table of the source's images and classes.", READING)] = None,
     table: Annotated[str | None, option("The table to use, of those among the source's files.", READING)] = None,
-    path_column: Annotated[str | None, option("Its column of images: a header, or a number.", READING)] = None,
-    label_column: Annotated[str | None, option("Its column of classes.", READING)] = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    exact_names: Annotated[
+        bool, typer.Option("--exact-names", help="Merge and drop no class's name.", rich_help_panel=READING)
+    ] = False,
     classes_in_names: Annotated[
         bool, typer.Option("--classes-in-names", help="As in cat.12.jpg.", rich_help_panel=READING)
     ] = False,
@@ -177,16 +186,22 @@ def evaluate(
     model: ModelFile,
     folder: Annotated[Path, typer.Argument(help="A folder or archive of class folders.")],
     labels: Annotated[Path | None, file("A table of path and label, in place of class folders.", READING)] = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
     baseline: Annotated[Path | None, file("Another model to compare it with.", "Options")] = None,
     min_accuracy: MinAccuracy = None,
+    min_recall: MinRecall = None,
     as_json: Json = False,
     encoding: Encoding = None,
 ) -> None:
     """Score an exported model on labelled images."""
     from acclimate.app.commands import evaluate
     from acclimate.app.commands.ending import gate
+    from acclimate.core.data.tables.choice import TableChoice
 
-    gate({"the accuracy": evaluate.run(model, folder, labels, baseline, encoding, as_json=as_json)}, min_accuracy)
+    choice = TableChoice(path_column=path_column, label_column=label_column, encoding=encoding)
+    found = evaluate.run(model, folder, labels, baseline, choice, as_json=as_json)
+    gate(found.accuracy, found.recalls, found.goal_class, min_accuracy, min_recall)
 
 
 @cli.command()
@@ -220,10 +235,11 @@ def main() -> None:
     try:
         cli()
     except Exception as error:
+        from acclimate.app.local.terminal import with_flags
         from acclimate.tasks.errors import explain
 
         problem = explain(error, with_path=True)
         if problem.code == "internal_error":
             raise
-        typer.echo(f"Error: {problem.message}", err=True)
+        typer.echo(f"Error: {with_flags(problem.message)}", err=True)
         raise SystemExit(1) from None

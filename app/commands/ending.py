@@ -22,19 +22,33 @@ def announce(result: "Result", as_json: bool, min_accuracy: float | None, min_re
         say(line, "bold" if line.startswith("Verdict") else "yellow" if line.startswith("Warning") else None)
     say(f"Wrote the model, its predictions and its report to {result.folder}")
     say(result.next_step)
-    gate({"the accuracy": measured.accuracy if measured else None}, min_accuracy)
     recalls = {each.name: each.recall for each in measured.classes if each.recall} if measured else {}
-    names = [report.rule.class_name] if report.rule and report.rule.class_name else list(recalls)
-    gate({f"the recall of '{name}'": recalls.get(name) for name in names} or {"the recall": None}, min_recall)
+    goal_class = report.rule.class_name if report.rule else None
+    gate(measured.accuracy if measured else None, recalls, goal_class, min_accuracy, min_recall)
 
 
-def gate(shares: Mapping[str, Accuracy | None], least: float | None) -> None:
-    """Each share must be measured, and the low end of its interval must reach `least`."""
-    if least is None:
-        return
-    failed = {name: share for name, share in shares.items() if not share or share.low < least}
-    for name, share in failed.items():
-        found = f"may be as low as {share.low:.1%}" if share else "is not measured. Give --eval-labels"
+def gate(
+    accuracy: Accuracy | None,
+    recalls: Mapping[str, Accuracy],
+    goal_class: str | None,
+    min_accuracy: float | None,
+    min_recall: float | None,
+) -> None:
+    """Each share must be measured, and the low end of its interval must reach its gate."""
+    of_classes = {f"the recall of '{name}'": recalls.get(name) for name in ([goal_class] if goal_class else recalls)}
+    gates = (min_accuracy, {"the accuracy": accuracy}), (min_recall, of_classes or {"the recall": None})
+    failed = [
+        (least, name, share)
+        for least, shares in gates
+        for name, share in shares.items()
+        if least is not None and (not share or share.low < least)
+    ]
+    for least, name, share in failed:
+        found = (
+            f"may be as low as {share.low:.1%}"
+            if share
+            else "is not measured. Give --eval-labels, or to `evaluate` its images"
+        )
         say(f"The gate of {least:.1%} failed: {name} {found}.", "red")
     if failed:
         raise typer.Exit(GATE_FAILED)

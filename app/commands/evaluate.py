@@ -5,8 +5,7 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from acclimate.app.local.terminal import console, list_skipped, printable, progress_bar, say, with_range
-from acclimate.core.contract.goals import Accuracy
+from acclimate.app.local.terminal import console, list_skipped, printable, progress_bar, say, show_reading, with_range
 from acclimate.core.data.imageset import ImageRecord, ImageSet, Skipped
 from acclimate.core.data.names import counted, quoted
 from acclimate.core.data.tables.choice import TableChoice, TableReading
@@ -27,6 +26,8 @@ class Outcome(Score):
     lacking: list[str]
     """The true classes that the model lacks."""
     table: TableReading | None
+    goal_class: str | None
+    """The class whose misses the model's rule bounds."""
 
 
 def run(
@@ -34,17 +35,14 @@ def run(
     place: Path,
     table: Path | None,
     baseline: Path | None,
-    encoding: str | None,
+    choice: TableChoice,
     *,
     as_json: bool,
-    path_column: str | None = None,
-    label_column: str | None = None,
-) -> Accuracy:
+) -> Outcome:
     with Engine(model_file) as engine:
-        predicting, predicted = _label(engine, place, encoding)
+        predicting, predicted = _label(engine, place, choice.encoding)
     classes = engine.model.classes
     images = ImageSet(tuple(ImageRecord(path, "", place) for path in predicted), tuple(predicting.skipped))
-    choice = TableChoice(path_column=path_column, label_column=label_column, encoding=encoding)
     given = read_table(table, images, classes, choice, "evaluation") if table else None
     truth = given.labels if given else labels_from_folders(images, classes)
     reason = "The table gives it no label." if table else "It lies in no class folder."
@@ -52,7 +50,7 @@ def run(
     comparison = None
     if baseline:
         with Engine(baseline) as rival:
-            _, theirs = _label(rival, place, encoding)
+            _, theirs = _label(rival, place, choice.encoding)
         skipped += [Skipped(path, "It could not be read for the baseline.") for path in truth if path not in theirs]
         truth = {path: label for path, label in truth.items() if path in theirs}
         comparison = compare(truth, predicted, theirs)
@@ -64,12 +62,13 @@ def run(
         baseline=comparison,
         lacking=sorted(set(truth.values()) - set(classes)),
         table=given.reading if given else None,
+        goal_class=engine.model.goal_class,
     )
     if as_json:
         print(outcome.model_dump_json(indent=2))
     else:
         _describe(outcome)
-    return outcome.accuracy
+    return outcome
 
 
 def _label(engine: Engine, place: Path, encoding: str | None) -> tuple[Predicting, dict[str, str]]:
@@ -80,12 +79,8 @@ def _label(engine: Engine, place: Path, encoding: str | None) -> tuple[Predictin
 
 def _describe(outcome: Outcome) -> None:
     list_skipped(outcome.skipped)
-    if table := outcome.table:
-        say(f"{table.description}.")
-        for row in table.rows:
-            say(f"  Line {row.line}: {row.path} is {row.label}")
-        for note in table.notes:
-            say(note, "yellow")
+    if outcome.table:
+        show_reading(outcome.table)
     names = [Text(printable(each.name)) for each in outcome.classes]
     by_class = Table("Class", "Images", "Recall", "Precision")
     for name, each in zip(names, outcome.classes, strict=True):

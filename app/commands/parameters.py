@@ -24,6 +24,12 @@ def _keep_stdout_for_json(as_json: bool) -> bool:
 
 
 Encoding = Annotated[str | None, option("Of tables and file names that are not UTF-8, such as cp1252.", READING)]
+PathColumn = Annotated[str | None, option("The table's column of images: a header, or a number.", READING)]
+LabelColumn = Annotated[str | None, option("The table's column of classes.", READING)]
+Columns = Annotated[
+    tuple[str, str] | None,
+    typer.Option(metavar="PATH LABEL", help="That table's columns of images and of classes.", rich_help_panel=LABELS),
+]
 ModelFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A model.onnx that Acclimate exported.")]
 Images = Annotated[Path, typer.Argument(help="A folder or an archive.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]

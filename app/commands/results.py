@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from acclimate.app.commands.parameters import (
+    Encoding,
     EvalLabels,
     Images,
     Json,
+    LabelColumn,
     MinAccuracy,
     MinRecall,
     Out,
+    PathColumn,
     TargetLabels,
     file,
     option,
@@ -61,6 +64,9 @@ def learn(
     out: Out,
     target_labels: TargetLabels = None,
     eval_labels: EvalLabels = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = None,
     new_class: Annotated[list[str] | None, option("A class that the model lacks. Repeatable.", CHANGES)] = None,
     rename_class: Annotated[list[str] | None, option("As in OLD=NEW. Repeatable.", CHANGES)] = None,
     merge_class: Annotated[list[str] | None, option("As in NAME=INTO. Repeatable.", CHANGES)] = None,
@@ -82,6 +88,9 @@ def learn(
         rename_classes=renamed,
         merge_classes=merged,
         take_back=take_back,
+        path_column=path_column,
+        label_column=label_column,
+        encoding=encoding,
     )
     announce(new, as_json, min_accuracy, min_recall)
 
@@ -94,6 +103,9 @@ def accept(
     recall: Annotated[float | None, typer.Option(help="The share of --class that must be found.")] = None,
     class_name: Annotated[str | None, typer.Option("--class", help="The class whose misses are bounded.")] = None,
     eval_labels: EvalLabels = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = None,
     images: Moved = None,
     min_accuracy: MinAccuracy = None,
     min_recall: MinRecall = None,
@@ -102,7 +114,10 @@ def accept(
     """Check the model against a goal, or the one that it has. It then accepts the labels that are proved."""
     from acclimate.app.commands.ending import announce
 
-    new = _load(result, images).accept(out, error, recall=recall, class_name=class_name, eval_labels=eval_labels)
+    reading = {"path_column": path_column, "label_column": label_column, "encoding": encoding}
+    new = _load(result, images).accept(
+        out, error, recall=recall, class_name=class_name, eval_labels=eval_labels, **reading
+    )
     announce(new, as_json, min_accuracy, min_recall)
 
 
@@ -123,9 +138,19 @@ def readapt(
 
 
 @commands.command()
-def compare(first: Folder, second: Folder, eval_labels: EvalLabels = None, as_json: Json = False) -> None:
+def compare(
+    first: Folder,
+    second: Folder,
+    eval_labels: EvalLabels = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
     """Say whether the first of two results is the better one."""
-    found = _load(first).compare(_load(second), eval_labels=eval_labels)
+    found = _load(first).compare(
+        _load(second), eval_labels=eval_labels, path_column=path_column, label_column=label_column, encoding=encoding
+    )
     typer.echo(found.model_dump_json(indent=2) if as_json else f"Verdict: {found.verdict}. {found.verdict_reason}")
 
 

@@ -55,7 +55,7 @@ def layout(
     in_names: bool,
     of_table: dict[str, Any],
 ) -> Layout:
-    """`of_table` has the fields of a `Layout` that concern its table."""
+    """`of_table` has the other fields of a `Layout`."""
     given = {
         "--source-labels": source_labels,
         "--table": of_table["table"],

@@ -13,14 +13,17 @@ from acclimate.app.local.folder import STATE, Folder, Record, delivered, image_s
 from acclimate.app.local.old_folder import JOB_FILE, OldFolder
 from acclimate.app.local.running import Inputs, read_job, read_target, train
 from acclimate.app.local.scratch import scratch_folder
-from acclimate.app.local.tables import Table, after, by_hash, read_table, taken_back, with_table
+from acclimate.app.local.tables import Given, Table, after, taken_back, with_table
 from acclimate.app.local.terminal import summary
-from acclimate.core.contract.answers import Answer, Draw, standing
-from acclimate.core.contract.classes import Classes, add_class, merge_classes, rename_class, source_classes
+from acclimate.core.contract.answers import Answer
+from acclimate.core.contract.classes import Classes, merge_classes, rename_class, source_classes, with_classes
 from acclimate.core.contract.goals import Rule, goal_of
-from acclimate.core.contract.job import Job, Labels, check_tables
+from acclimate.core.contract.job import Job, check_tables
 from acclimate.core.contract.result import AgainstBaseline, Report
+from acclimate.core.contract.tables import by_hash, job_answers, job_labels
 from acclimate.core.data.carrying import carried
+from acclimate.core.data.check import decoding_for
+from acclimate.core.data.tables.choice import TableChoice
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning import assessing, predictions, questions, teaching
 from acclimate.core.learning.draft import Draft, learn
@@ -30,6 +33,8 @@ from acclimate.core.learning.tables import USUAL_COUNT, measuring_answers, teach
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+Columns = tuple[str | None, str | None]
+"""A table's column of images and its column of classes. One that is left empty is found."""
 _ASKING = {"train": questions.ask, "measure": questions.ask_to_measure, "check": questions.ask_to_check}
 
 
@@ -41,6 +46,9 @@ def adapt(
     target_labels: Table | None = None,
     eval_labels: Table | None = None,
     baseline: Table | None = None,
+    target_labels_columns: Columns | None = None,
+    eval_labels_columns: Columns | None = None,
+    baseline_columns: Columns | None = None,
     source_labels: str | Path | None = None,
     class_level: int | None = None,
     split: list[str] | None = None,
@@ -48,22 +56,31 @@ def adapt(
     path_column: str | None = None,
     label_column: str | None = None,
     classes_in_names: bool = False,
+    exact_names: bool = False,
     encoding: str | None = None,
     **settings: Any,
 ) -> "Result":
     """Run one job, and write its result into the folder `out`. Each argument is a flag of `acclimate adapt`."""
+
+    def given(labels: Table | None, columns: Columns | None, flag: str) -> Given:
+        images, classes = columns or (None, None)
+        return Given(
+            labels, TableChoice(path_column=images or None, label_column=classes or None, encoding=encoding), flag
+        )
+
     file = None if source_labels is None else Path(source_labels)
     columns = {"table": table, "path_column": path_column, "label_column": label_column, "encoding": encoding}
-    layout, config = options.layout(class_level, split, file, classes_in_names, columns), options.job_config(settings)
-    inputs = Inputs(Path(source), Path(target), layout, encoding, file, target_labels, eval_labels, baseline)
+    layout = options.layout(class_level, split, file, classes_in_names, {**columns, "exact_names": exact_names})
+    tables = (
+        given(target_labels, target_labels_columns, "--target-labels-columns"),
+        given(eval_labels, eval_labels_columns, "--eval-labels-columns"),
+        given(baseline, baseline_columns, "--baseline-columns"),
+    )
+    inputs, config = Inputs(Path(source), Path(target), layout, encoding, file, *tables), options.job_config(settings)
     with delivered(Path(out)) as staging, scratch_folder() as scratch:
         job = read_job(inputs, config, scratch)
         train(job, staging / STATE)
-        answers: list[Answer] = []
-        tables: dict[Draw, Labels] = {"scoring": job.eval_labels, "table": job.target_labels}
-        for draw, labels in tables.items():
-            now = after(answers)
-            answers += [Answer(key, label, draw, now) for key, label in by_hash(labels, job.target).items()]
+        answers = job_answers(by_hash(job.target_labels, job.target), by_hash(job.eval_labels, job.target), after([]))
         images = [(each.path, each.sha256, each.label) for each in job.source.images]
         places = [inputs.source.absolute(), inputs.target.absolute()]
         version = learn(Evidence((staging / STATE).joinpath), source_classes(job.source.classes), answers)
@@ -77,7 +94,10 @@ def load(folder: str | Path, *, images: Sequence[str | Path] = ()) -> "Result":
 
 
 class Result:
-    """One version of a model. It never changes: each method with an `out` writes a new one there, and returns that."""
+    """One version of a model. It never changes: each method with an `out` writes a new one there, and returns that.
+
+    A method that takes tables also takes their `path_column`, `label_column` and `encoding`, as its `reading`.
+    """
 
     def __init__(self, folder: Path, images: Sequence[Path] = ()) -> None:
         if not (folder / "report.json").is_file() and not (folder / STATE).is_dir():
@@ -116,6 +136,7 @@ class Result:
         rename_classes: Mapping[str, str] | None = None,
         merge_classes: Mapping[str, str] | None = None,
         take_back: Table | Collection[str] | None = None,
+        **reading: str | None,
     ) -> "Result":
         """Learn from `target_labels`, and be measured by `eval_labels`, beside all earlier answers.
 
@@ -124,13 +145,13 @@ class Result:
         changes = new_classes or rename_classes or merge_classes
         if target_labels is None and eval_labels is None and take_back is None and not changes:
             raise AcclimateError("no_answers", "Give labels that train, labels that score, or both.")
-        draft, answers, encoding = self.files.teachable, self.files.record.answers, self.files.record.encoding
+        draft, answers, choice = self.files.teachable, self.files.record.answers, TableChoice.model_validate(reading)
         target = image_set(self.files.target)
         if take_back is not None:
-            answers = taken_back(answers, take_back, target, draft.classes, encoding)
+            answers = taken_back(answers, take_back, target, draft.classes, choice)
         classes = _changed(draft.classes, answers, new_classes, rename_classes or {}, merge_classes or {})
-        training = read_table(target_labels, target, classes, encoding)
-        scoring = read_table(eval_labels, target, classes, encoding, scores=True)
+        training = Given(target_labels, choice).labels(target, classes)
+        scoring = Given(eval_labels, choice).labels(target, classes, scores=True)
         check_tables(training, scoring)
         for labels, as_answers in ((training, teaching_answers), (scoring, measuring_answers)):
             if labels:
@@ -144,9 +165,10 @@ class Result:
         recall: float | None = None,
         class_name: str | None = None,
         eval_labels: Table | None = None,
+        **reading: str | None,
     ) -> Rule:
         """Return what `accept` would find."""
-        rule = self._checked(error, recall, class_name, eval_labels)[0].rule
+        rule = self._checked(error, recall, class_name, Given(eval_labels, TableChoice.model_validate(reading)))[0].rule
         assert rule
         return rule
 
@@ -158,9 +180,12 @@ class Result:
         recall: float | None = None,
         class_name: str | None = None,
         eval_labels: Table | None = None,
+        **reading: str | None,
     ) -> "Result":
         """Check the same model against a goal, by default the one that it has. It accepts only what is proved."""
-        return self._saved(out, *self._checked(error, recall, class_name, eval_labels))
+        return self._saved(
+            out, *self._checked(error, recall, class_name, Given(eval_labels, TableChoice.model_validate(reading)))
+        )
 
     def adapt_to(self, images: str | Path, out: str | Path) -> "Result":
         """Run a new job of the same model, whose target is `images` and the earlier ones that teach."""
@@ -170,10 +195,10 @@ class Result:
             new = read_target(Path(images), config, record.encoding, scratch)
             source, old = files.find(scratch, record.source, taught, at_hand=new.images)
             target = carried(new, old, dict.fromkeys(each.path for each in old.images))[0]
-            stood, known = standing(record.answers, source_classes(source.classes)), {*source.classes, None}
-            labels = {key: each.label for key, each in stood.items() if each.teaches and each.label in known}
+            labels = job_labels(record.answers, source.classes)
             given = {each.path: labels[each.sha256] for each in target.images if each.sha256 in labels}
             earlier = {each.path for each in target.images} - {each.path for each in new.images}
+            config = config.model_copy(update={"decoding": decoding_for(config.decoding, source.traits, new.traits)})
             train(Job(source, target, config, given, earlier=earlier), staging / STATE)
             evidence = Evidence((staging / STATE).joinpath)
             version = learn(evidence, version.classes, record.answers, version.goal, version.tries)
@@ -181,9 +206,10 @@ class Result:
             write_result(staging, version, record.model_copy(update={"places": places}), {})
         return Result(Path(out))
 
-    def compare(self, other: "Result", *, eval_labels: Table | None = None) -> AgainstBaseline:
+    def compare(self, other: "Result", *, eval_labels: Table | None = None, **reading: str | None) -> AgainstBaseline:
         """Judge this model against `other`, by the answered test images that either has."""
-        both = dict.fromkeys([*other.files.record.answers, *self._with_scoring(self.files.version, eval_labels)])
+        table = Given(eval_labels, TableChoice.model_validate(reading))
+        both = dict.fromkeys([*other.files.record.answers, *self._with_scoring(self.files.version, table)])
         version = self.files.version.revisited(sorted(both, key=lambda each: each.created_at))
         found = assessing.contrast(version, other.files.version)
         if found.against.accuracy is None and not found.answered:
@@ -218,13 +244,13 @@ class Result:
         style = "width: 100%; height: 36rem; border: 0; background: white"
         return f'<iframe sandbox srcdoc="{page}" style="{style}"></iframe>'
 
-    def _with_scoring(self, version: Draft, table: Table | None) -> list[Answer]:
+    def _with_scoring(self, version: Draft, table: Given) -> list[Answer]:
         record, target = self.files.record, image_set(self.files.target)
-        labels = by_hash(read_table(table, target, version.classes, record.encoding, scores=True), target)
+        labels = by_hash(table.labels(target, version.classes, scores=True), target)
         return with_table(record.answers, measuring_answers(version, labels, after(record.answers, version.classes)))
 
     def _checked(
-        self, error: float | None, recall: float | None, class_name: str | None, table: Table | None
+        self, error: float | None, recall: float | None, class_name: str | None, table: Given
     ) -> tuple[Draft, list[Answer]]:
         version, is_stated = self.files.teachable, (error, recall, class_name) != (None, None, None)
         goal = version.goal if version.goal and not is_stated else goal_of(version.classes, error, recall, class_name)
@@ -245,6 +271,4 @@ def _changed(
         classes = merge_classes(classes, name, into)
     for name, new_name in renamed.items():
         classes = rename_class(classes, name, new_name)
-    for name in [added] if isinstance(added, str) else added:
-        classes = add_class(classes, name, after(answers))
-    return classes
+    return with_classes(classes, [added] if isinstance(added, str) else added, after(answers))

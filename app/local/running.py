@@ -6,15 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from acclimate.app.local.tables import Table, as_file, read_table
-from acclimate.app.local.terminal import console, list_skipped, progress_bars, read_images, say
+from acclimate.app.local.tables import Given
+from acclimate.app.local.terminal import console, list_skipped, progress_bars, read_images, say, with_flags
 from acclimate.app.settings import load_settings
 from acclimate.core.contract.checking import shares_of, slow_on_cpu
 from acclimate.core.contract.classes import source_classes
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Epoch, Job, Progress, check_tables
-from acclimate.core.contract.result import BASELINE_FILE
-from acclimate.core.data.check import check_bands, check_data
+from acclimate.core.data.check import check_data, decoding_for
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.layouts.reading import Layout
@@ -22,7 +21,6 @@ from acclimate.core.data.names import counted, quoted
 from acclimate.core.data.sites import sites_of
 from acclimate.core.errors import AcclimateError
 from acclimate.core.features.cache_limit import cache_in_use
-from acclimate.core.inference.baseline import is_model, read_baseline
 
 _CLASSES_SHOWN = 50
 
@@ -32,11 +30,11 @@ class Inputs:
     source: Path
     target: Path
     layout: Layout
-    encoding: str | None = None
-    source_labels: Path | None = None
-    target_labels: Table | None = None
-    eval_labels: Table | None = None
-    baseline: Table | None = None
+    encoding: str | None
+    source_labels: Path | None
+    target_labels: Given
+    eval_labels: Given
+    baseline: Given
 
 
 def read_job(inputs: Inputs, config: JobConfig, scratch: Path) -> Job:
@@ -51,18 +49,15 @@ def read_job(inputs: Inputs, config: JobConfig, scratch: Path) -> Job:
     shares_of(config, source.classes)
     list_skipped(source.skipped)
     target = read_target(inputs.target, config, inputs.encoding, scratch)
-    check_bands(config.decoding, source.traits, target.traits)
+    config = config.model_copy(update={"decoding": decoding_for(config.decoding, source.traits, target.traits)})
     findings = check_data(source, target, reading, config.image_size, config.decoding).warnings
     for finding in findings or ["No duplicates, small classes or unreadable files."]:
-        say(f"Data check: {finding}", "yellow" if findings else None)
+        say(f"Data check: {with_flags(finding)}", "yellow" if findings else None)
     classes = source_classes(source.classes)
-    training = read_table(inputs.target_labels, target, classes, inputs.encoding)
-    scoring = read_table(inputs.eval_labels, target, classes, inputs.encoding, scores=True)
+    training = inputs.target_labels.labels(target, classes)
+    scoring = inputs.eval_labels.labels(target, classes, scores=True)
     check_tables(training, scoring)
-    baseline = None if inputs.baseline is None else as_file(inputs.baseline, scratch)
-    if baseline and not is_model(baseline):
-        labels, baseline = read_baseline(baseline, target, source.classes, inputs.encoding), scratch / BASELINE_FILE
-        baseline.write_text(labels.model_dump_json(), encoding="utf-8")
+    baseline = inputs.baseline.baseline(target, source.classes, scratch)
     return Job(source, target, config, training, scoring, baseline=baseline)
 
 

@@ -1,58 +1,82 @@
 """Tables of labels, as files or as mappings, and how they change a model's answers."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from tempfile import mkdtemp
 
 from acclimate.app.local.scratch import scratch_folder
-from acclimate.app.local.terminal import say
+from acclimate.app.local.terminal import say, show_reading, with_flags
 from acclimate.core.contract.answers import MEASURING, Answer
-from acclimate.core.contract.classes import Classes, names_of, numbers_of
-from acclimate.core.contract.job import Labels, own_guesses
+from acclimate.core.contract.classes import Classes, numbers_of
+from acclimate.core.contract.job import Labels
+from acclimate.core.contract.result import BASELINE_FILE
+from acclimate.core.contract.tables import by_hash, read_labels
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.data.names import NO_CLASS, counted, quoted
-from acclimate.core.data.tables.labels import is_predictions, read_answers
+from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice
 from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.baseline import is_model, read_baseline
 
 Table = Mapping[str, str | None] | str | Path
 """Labels by path, or a file of them. None for a label means "none of these"."""
 _ADDING = "If it is a new class, give that row to `acclimate learn --new-class NAME`, or to learn(new_classes=[NAME])."
 
 
-def as_file(table: Table, scratch: Path) -> Path:
-    """A mapping becomes a file, so that its labels are matched and checked as a table's are."""
-    if isinstance(table, str | Path):
-        if not Path(table).is_file():
-            raise AcclimateError("not_found", f"There is no file at '{table}'.")
-        return Path(table)
-    file = Path(mkdtemp(dir=scratch), "labels")
-    write_table(file, ["path", "label"], ([path, NO_CLASS if name is None else name] for path, name in table.items()))
-    return file
+@dataclass(frozen=True)
+class Given:
+    """A table, or none, with its user's choices."""
 
+    table: Table | None
+    choice: TableChoice = UNCHOSEN
+    flag: str | None = None
+    """The one that chooses its columns, unless the usual two do."""
 
-def read_table(
-    table: Table | None, target: ImageSet, classes: Classes, encoding: str | None, *, scores: bool = False
-) -> Labels:
-    """Return the id of each path's class. A table that `scores` must not be the model's own labels."""
-    if table is None:
-        return {}
-    with scratch_folder() as scratch:
-        if is_predictions(file := as_file(table, scratch)):
-            if scores:
-                raise AcclimateError("own_guesses", own_guesses(file.name).message)
-            say(own_guesses(file.name).message, "yellow")
+    def labels(self, target: ImageSet, classes: Classes, *, scores: bool = False) -> Labels:
+        """Return the id of each path's class, and say how a file was read."""
+        if self.table is None:
+            return {}
+        with self._opened(self.table) as (file, choice):
+            read = read_labels(file, target, classes, choice, scores=scores)
+        if not isinstance(self.table, Mapping):
+            show_reading(read.reading, self._advised)
+        if read.warning:
+            say(read.warning.message, "yellow")
+        return read.by_path
+
+    def baseline(self, target: ImageSet, classes: Sequence[str], scratch: Path) -> Path | None:
+        """Return the file that a job takes as the present model."""
+        if self.table is None:
+            return None
+        with self._opened(self.table) as (file, choice):
+            if is_model(file):
+                return file
+            labels, reading = read_baseline(file, target, classes, choice)
+        show_reading(reading, self._advised)
+        (scratch / BASELINE_FILE).write_text(labels.model_dump_json(), encoding="utf-8")
+        return scratch / BASELINE_FILE
+
+    @contextmanager
+    def _opened(self, table: Table) -> Iterator[tuple[Path, TableChoice]]:
+        """A mapping becomes a file, so that its labels are matched and checked as a table's are."""
         try:
-            labels = read_answers(file, target, names_of(classes), encoding)
+            if isinstance(table, Mapping):
+                with scratch_folder() as scratch:
+                    rows = ([path, NO_CLASS if name is None else name] for path, name in table.items())
+                    write_table(scratch / "labels", ["path", "label"], rows)
+                    yield scratch / "labels", UNCHOSEN
+            elif Path(table).is_file():
+                yield Path(table), self.choice
+            else:
+                raise AcclimateError("not_found", f"There is no file at '{table}'.")
         except AcclimateError as error:
-            raise AcclimateError(error.code, error.message + f" {_ADDING}" * (error.code == "unknown_class")) from None
-    ids = {each.name: each.id for each in classes}
-    return {path: None if name is None else ids[name] for path, name in labels.items()}
+            error.message = self._advised(error.message) + f" {_ADDING}" * (error.code == "unknown_class")
+            raise
 
-
-def by_hash(labels: Labels, target: ImageSet) -> dict[str, str | None]:
-    return {image.sha256: labels[image.path] for image in target.images if image.path in labels}
+    def _advised(self, message: str) -> str:
+        return f"{message} See {self.flag}." if self.flag and " column" in message else with_flags(message)
 
 
 def after(answers: Sequence[Answer], classes: Classes = ()) -> datetime:
@@ -73,14 +97,14 @@ def with_table(answers: Sequence[Answer], rows: Sequence[Answer]) -> list[Answer
 
 
 def taken_back(
-    answers: Sequence[Answer], table: Table | Collection[str], target: ImageSet, classes: Classes, encoding: str | None
+    answers: Sequence[Answer], table: Table | Collection[str], target: ImageSet, classes: Classes, choice: TableChoice
 ) -> list[Answer]:
     """Drop each image's latest answer that a table gave, or for a list of paths its latest. The one before stands."""
     if has_labels := isinstance(table, str | Path | Mapping):
-        labels = read_table(table, target, classes, encoding)
+        labels = Given(table, choice).labels(target, classes)
     else:
         labels = dict.fromkeys(table)
-    numbers, wanted, kept = numbers_of(classes), by_hash(labels, target), []
+    numbers, wanted, kept = numbers_of(classes), dict(by_hash(labels, target)), []
     for each in reversed(answers):
         is_same = numbers.get(each.label or "") == numbers.get(wanted.get(each.sha256) or "")
         if each.sha256 in wanted and (is_same or not has_labels):

@@ -1,7 +1,7 @@
 """Text and progress bars for the commands."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,11 +14,28 @@ from acclimate.core.data.imageset import ImageSet, Skipped
 from acclimate.core.data.limits import Limits
 from acclimate.core.data.names import counted, quoted
 from acclimate.core.data.scan import OnProgress, scan
+from acclimate.core.data.tables.choice import TableReading
 
 # Users' names are printed as they are: no markup, and no line breaks of ours inside a path.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_FLAGS = {
+    "as the path column": "--path-column",
+    "as the label column": "--label-column",
+    "take the names exactly": "--exact-names",
+    "name its encoding": "--encoding",
+    "Choose one table": "--table",
+    "take the classes from the names": "--classes-in-names",
+    "set the bands": "--bands",
+    "raise the image size": "--image-size",
+}
+
+
+def with_flags(message: str) -> str:
+    """The reader's messages also show on pages, so they name a setting only in words."""
+    flags = [flag for words, flag in _FLAGS.items() if words in message]
+    return f"{message} See {' and '.join(flags)}." if flags and "See --" not in message else message
 
 
 def printable(text: str) -> str:
@@ -81,6 +98,14 @@ def progress_bar(title: str) -> Iterator[OnProgress]:
 def read_images(place: Path, scratch: Path, limits: Limits, encoding: str | None, what: str) -> ImageSet:
     with progress_bar(f"Reading the {what}") as on_progress:
         return scan([place], scratch, limits=limits, encoding=encoding, on_progress=on_progress)
+
+
+def show_reading(reading: TableReading, advised: Callable[[str], str] = with_flags) -> None:
+    say(f"{reading.description}.")
+    for row in reading.rows:
+        say(f"  Line {row.line}: {row.path} is {row.label}")
+    for note in reading.notes:
+        say(advised(note), "yellow")
 
 
 def list_skipped(skipped: Sequence[Skipped]) -> None:

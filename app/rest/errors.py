@@ -10,6 +10,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from acclimate.app.validation import describe
+from acclimate.core.data.tables.choice import UnclearColumn
 from acclimate.core.errors import AcclimateError
 from acclimate.core.files import unwritable
 from acclimate.tasks.errors import Conflict, Forbidden, NotFound, Problem, Unreachable, explain, is_past_limit
@@ -56,4 +57,5 @@ def _respond(_: Request, error: Exception) -> JSONResponse:
             problem = Problem(code=HTTPStatus(status).name.lower(), message=error.detail)
         case _:
             status = 500
-    return JSONResponse(problem.model_dump(), status, headers)
+    choices = {"field": error.field, "choices": error.choices} if isinstance(error, UnclearColumn) else {}
+    return JSONResponse(problem.model_dump() | choices, status, headers)

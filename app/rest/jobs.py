@@ -8,6 +8,7 @@ from acclimate.app.rest.labelling import Who
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Epoch
 from acclimate.core.contract.methods import method_summaries
+from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice
 from acclimate.tasks.jobs import cleanup, example, jobs, roster
 from acclimate.tasks.jobs.jobs import JobView
 from acclimate.tasks.labelling import submitting
@@ -25,6 +26,9 @@ class NewJob(Body):
     eval_labels_id: str | None = Field(None, description="A table whose labels only score.")
     use_answers: bool = Field(False, description="Its result also learns from the answers that the target has.")
     baseline_id: str | None = Field(None, description="Your present model: a table of its labels, or an .onnx file.")
+    target_labels_columns: TableChoice = UNCHOSEN
+    eval_labels_columns: TableChoice = UNCHOSEN
+    baseline_columns: TableChoice = UNCHOSEN
     after_id: str | None = Field(None, description="A version whose model is adapted again, by default as before.")
     name: str | None = None
 
@@ -35,7 +39,7 @@ def list_methods() -> dict[str, str]:
 
 
 @router.post("/jobs")
-def create_job(workspace: Here, person: Who, body: NewJob) -> JobView:
+def create_job(workspace: Here, person: Who, body: NewJob) -> submitting.Submitted:
     return submitting.submit(workspace, **dict(body), person=person)
 
 

@@ -1,6 +1,6 @@
 """A model's questions and answers, and its tables of them."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from fastapi import Depends, Header, Query, Response
 from pydantic import Field, model_validator
@@ -9,6 +9,7 @@ from acclimate.app.access.routing import Body, Caller, Here, Limit, Offset, Posi
 from acclimate.app.rest.models import Learning
 from acclimate.app.rest.results import Paged
 from acclimate.core.contract.answers import Draw
+from acclimate.core.data.tables.choice import TableChoice, TableReading
 from acclimate.core.learning.predictions import Prediction
 from acclimate.tasks.jobs import jobs
 from acclimate.tasks.labelling import answer_tables, answering, batches
@@ -65,13 +66,20 @@ class Skip(Body):
     image: str
 
 
-class AnswerTable(Body):
+class AnswerTable(TableChoice):
     table_id: str
     purpose: Purpose
 
 
 class ModelTable(AnswerTable, Learning):
     pass
+
+
+class Preview(TableChoice, Learning):
+    target_id: str
+    purpose: Purpose | Literal["baseline"] = "train"
+    source_id: str | None = Field(None, description="For a new job, the source whose classes it names.")
+    model_id: str | None = Field(None, description="The model whose classes it names.")
 
 
 class Decision(Body):
@@ -156,6 +164,13 @@ def undo_in_batch(workspace: Here, person: Who, batch_id: str) -> BatchView:
     return batches.undo(workspace, batch_id, person)
 
 
+@router.post("/tables/{table_id}/preview")
+def preview_table(workspace: Here, table_id: str, body: Preview) -> TableReading:
+    """How an uploaded table would be read. It changes nothing."""
+    classes = body.model_dump(include={"source_id", "model_id", "new_classes"})
+    return answer_tables.preview(workspace, table_id, body.target_id, body.purpose, body, **classes)
+
+
 @router.get("/models/{model_id}/tables")
 def list_answer_tables(workspace: Here, model_id: str) -> list[AnswerTableView]:
     return answer_tables.browse(workspace, model_id)
@@ -163,7 +178,7 @@ def list_answer_tables(workspace: Here, model_id: str) -> list[AnswerTableView]:
 
 @router.post("/models/{model_id}/tables")
 def add_answer_table(workspace: Here, person: Who, model_id: str, body: ModelTable) -> AnswerTableView:
-    return answer_tables.add_to_model(workspace, model_id, body.table_id, body.purpose, person, body.new_classes)
+    return answer_tables.add_to_model(workspace, model_id, body.table_id, body.purpose, person, body.new_classes, body)
 
 
 @router.post("/models/{model_id}/tables/{answer_table_id}/decision")
@@ -196,7 +211,7 @@ def download_answers(workspace: Here, dataset_id: str, purpose: Purpose | None =
 
 @router.post("/datasets/{dataset_id}/answers")
 def add_answers(workspace: Here, person: Who, dataset_id: str, body: AnswerTable) -> AnswerTableView:
-    return answer_tables.add(workspace, dataset_id, body.table_id, body.purpose, person)
+    return answer_tables.add(workspace, dataset_id, body.table_id, body.purpose, person, body)
 
 
 @router.post("/datasets/{dataset_id}/answers/release", status_code=204)

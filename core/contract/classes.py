@@ -6,7 +6,7 @@ from itertools import chain, count
 
 from pydantic import BaseModel, ConfigDict
 
-from acclimate.core.data.names import NO_CLASS, name_key, quoted
+from acclimate.core.data.names import NO_CLASS, class_key, name_key, quoted
 from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
 
@@ -72,6 +72,14 @@ def add_class(classes: Classes, name: str, now: datetime) -> list[Class]:
     return [*classes, Class(id=next(key for key in ids if key not in taken), name=name, added_at=now)]
 
 
+def with_classes(classes: Classes, names: Iterable[str], now: datetime) -> list[Class]:
+    """Add those of `names` that mean no class yet."""
+    for name in names:
+        if not ClassIndex(names_of(classes)).find(name):
+            classes = add_class(classes, name, now)
+    return list(classes)
+
+
 def rename_class(classes: Classes, name: str, new_name: str) -> list[Class]:
     old = find_class(classes, name)
     new = old.model_copy(update={"name": _free_name([each for each in classes if each != old], new_name)})
@@ -94,6 +102,6 @@ def _free_name(others: Classes, name: str) -> str:
     name = name.strip()
     if not name_key(name) or len(name) > LONGEST_NAME or any(letter < " " for letter in name):
         raise AcclimateError("bad_name", f"A class's name is one line of at most {LONGEST_NAME} characters.")
-    if name_key(name) in map(name_key, [*names_of(others), NO_CLASS]):
+    if class_key(name) in map(class_key, [*names_of(others), NO_CLASS]):
         raise AcclimateError("class_exists", f"The name {quoted([name])} is taken. Choose another.")
     return name

@@ -21,7 +21,7 @@ MOST_SHRINKING = 4
 """Beyond this, a scratch four pixels wide is thinner than one."""
 EXAMPLES = 4
 
-_CHOOSE_BANDS = "To choose others, set bands (--bands 4,3,2)."
+_CHOOSE_BANDS = "To choose others, set the bands, such as to 4,3,2."
 _REMARKS: dict[Remark, str] = {
     "extra band": f"bands beyond the first three, which are not used, nor taken for transparency. {_CHOOSE_BANDS}",
     "many bands": f"over three bands or channels, which are averaged in turn into red, green and blue. {_CHOOSE_BANDS}",
@@ -112,15 +112,10 @@ def check_data(
 
 def decoding_for(decoding: Decoding, *sets: Traits) -> Decoding:
     """Return the decoding that a job on these sets must store: its bands are checked, and its scale is fixed."""
-    check_bands(decoding, *sets)
-    return with_scale(decoding, *(traits.spans for traits in sets))
-
-
-def check_bands(decoding: Decoding, *sets: Traits) -> None:
-    """Refuse a choice of bands that some images lack."""
     fewest = min((count for traits in sets for count in traits.bands), default=None)
     if decoding.bands and fewest and max(decoding.bands) > fewest:
         raise AcclimateError("no_such_band", f"Some images have {fewest} bands, and so no band {max(decoding.bands)}.")
+    return with_scale(decoding, *(traits.spans for traits in sets))
 
 
 def _of_images(side: str, traits: Traits, size: int, decoding: Decoding) -> Iterator[str]:
@@ -132,8 +127,8 @@ def _of_images(side: str, traits: Traits, size: int, decoding: Decoding) -> Iter
     if traits.side > MOST_SHRINKING * size:
         yield (
             f"The {side}'s images are about {traits.side:,} pixels long, and are shrunk to {size}. Defects or details "
-            f"under about {traits.side // size} pixels wide will vanish. If those matter, raise the image size "
-            "(--image-size), or cut the images into tiles."
+            f"under about {traits.side // size} pixels wide will vanish. If those matter, raise the image size, "
+            "or cut the images into tiles."
         )
 
 

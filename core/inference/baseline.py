@@ -14,7 +14,7 @@ from acclimate.core.data.images.decode import decode
 from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.data.names import counted, quoted
-from acclimate.core.data.tables.choice import TableChoice
+from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice, TableReading
 from acclimate.core.data.tables.labels import read_table
 from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
@@ -37,18 +37,19 @@ def is_model(file: Path) -> bool:
     return file.suffix.lower() == ".onnx"
 
 
-def read_baseline(table: Path, target: ImageSet, classes: Sequence[str], encoding: str | None = None) -> Baseline:
-    labels = read_table(table, target, classes, TableChoice(encoding=encoding), "predictions").labels
-    if others := sorted(set(labels.values()) - set(classes)):  # A job holds each label as a class's number.
-        cause = f"In '{table.name}', {quoted(others)} is not a class; choose from {quoted(classes, 10)}."
-        raise AcclimateError("unknown_class", cause)
+def read_baseline(
+    table: Path, target: ImageSet, classes: Sequence[str], choice: TableChoice = UNCHOSEN
+) -> tuple[Baseline, TableReading]:
+    """A label that is none of the classes stays as it is, and counts as wrong."""
+    read = read_table(table, target, classes, choice, "predictions")
+    labels = read.labels
     if missing := [image.path for image in target.images if image.path not in labels]:
         raise AcclimateError(
             "baseline_incomplete",
             f"'{table.name}' has no label for {counted(len(missing), 'target image')}, such as {quoted(missing[:3])}. "
             "Give your model's label for each.",
         )
-    return Baseline(name=table.name, labels={image.sha256: labels[image.path] for image in target.images})
+    return Baseline(name=table.name, labels={image.sha256: labels[image.path] for image in target.images}), read.reading
 
 
 def load_baseline(

@@ -48,6 +48,8 @@ class Model:
             self.decoding = Decoding.of_model(preprocessing)
             self.target_counts: list[int] = json.loads(metadata.get("target_counts", "[]"))
             """The target's images by label. Empty in a model of release 0.1.0."""
+            self.goal_class: str | None = (json.loads(metadata.get("rule", "null")) or {}).get("class_name")
+            """The class whose misses its rule bounds."""
             self.outputs = {output.name: output.shape[1:] for output in self._session.get_outputs()}
             """Each one's shape for one image."""
         except Exception as error:  # onnxruntime's exceptions share no narrower base

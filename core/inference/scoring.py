@@ -36,6 +36,12 @@ class Score(BaseModel):
     confusion: list[list[int]]
     """A row for each true class and a column for each label, in the order of `classes`."""
 
+    @property
+    def recalls(self) -> dict[str, Accuracy]:
+        """With their intervals, for the classes that have images."""
+        found = enumerate(self.classes)
+        return {each.name: labelled_accuracy(self.confusion[at][at], each.images) for at, each in found if each.images}
+
 
 class Comparison(BaseModel):
     accuracy: Accuracy

@@ -1,17 +1,14 @@
 """The rows of a user's table as answers. A table does not say how its images were drawn, so the model works it out."""
 
-from collections.abc import Mapping
 from datetime import datetime
 
 from acclimate.core.contract.answers import Answer, Draw
+from acclimate.core.contract.tables import ByHash
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.questions import MOST_PICKED, ask
 
 USUAL_COUNT = 20
 """So many images are asked for at once, unless the user says otherwise."""
-
-ByHash = Mapping[str, str | None]
-"""The id of each image's class, or None for "none of these"."""
 
 
 def teaching_answers(draft: Draft, labels: ByHash, now: datetime) -> list[Answer]:

@@ -18,6 +18,7 @@ from acclimate.core.features.cache import CLEAN, ROUGH
 from acclimate.core.features.rows import Rows
 from acclimate.core.features.sample import Sample
 from acclimate.core.inference.baseline import is_model, load_baseline
+from acclimate.core.learning.evidence import ABSENT
 from acclimate.core.pipeline.curves import Scorer
 from acclimate.core.pipeline.embedding import PREPARING, Embedder, Need
 from acclimate.core.pipeline.progress import Tracker
@@ -68,7 +69,8 @@ class Run:
         if job.baseline:
             on_progress = partial(self.tracker.advance, RUNNING_BASELINE)
             baseline = load_baseline(job.baseline, job.source, job.target, config.decoding, on_progress)
-            self.baseline_labels = np.array([whole.classes.index(baseline.labels[i.sha256]) for i in whole.target])
+            numbers = {name: number for number, name in enumerate(whole.classes)}
+            self.baseline_labels = np.array([numbers.get(baseline.labels[i.sha256], ABSENT) for i in whole.target])
 
     def need(self, encoder: str) -> Need:
         is_exported = encoder in self.exportable and self.job.config.depth == "frozen"

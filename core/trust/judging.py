@@ -8,6 +8,7 @@ from acclimate.core.arrays import Floats, Integers
 from acclimate.core.contract.goals import Accuracy
 from acclimate.core.contract.result import AgainstBaseline, JobWarning, Site, Verdict
 from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.learning.evidence import ABSENT
 from acclimate.core.measuring.accuracy import SAME
 from acclimate.core.measuring.warnings import WEAKENS_EVIDENCE, class_warnings
 from acclimate.core.trust import calibration
@@ -59,7 +60,7 @@ class Judge:
         chances = calibration.class_chances(self._teacher, self.evidence, self.shift, fitted)
         distinct, dissent = len(ensemble.neighbourhood.representatives), float(np.mean(labels != self._labels))
         judges = calibration.teachers_accuracy(_of(chances, self._labels), distinct)
-        counts = [np.bincount(each, minlength=ensemble.classes) for each in (unadapted, labels)]
+        counts = [np.bincount(each[each != ABSENT], minlength=ensemble.classes) for each in (unadapted, labels)]
         warnings = [
             *self.doubts,
             *dissent_warnings(dissent, 1 - judges.low),
@@ -79,7 +80,8 @@ class Judge:
 
 
 def _of(chances: Floats, labels: Integers) -> Floats:
-    return np.asarray(chances[np.arange(len(labels)), labels])
+    """A present model's label that is no class has no chance."""
+    return np.where(labels == ABSENT, 0, chances[np.arange(len(labels)), labels])
 
 
 def label_free_against(trust: Trust, differing: float) -> AgainstBaseline:

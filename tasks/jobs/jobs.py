@@ -14,7 +14,7 @@ from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.goals import Accuracy, Rule
 from acclimate.core.contract.job import Epoch
 from acclimate.core.contract.result import Measurement, Verdict
-from acclimate.core.data.check import check_bands
+from acclimate.core.data.check import decoding_for
 from acclimate.core.data.sites import sites_of
 from acclimate.tasks.datasets import datasets, snapshots
 from acclimate.tasks.errors import Conflict, NotFound, Problem
@@ -95,7 +95,8 @@ def checked(workspace: Workspace, source_id: str, target_id: str, config: JobCon
     source = datasets.ready_snapshot_id(workspace, source_id, "source")
     target = datasets.ready_snapshot_id(workspace, target_id, "target")
     shares_of(config, list(datasets.get(workspace, source_id).classes))
-    check_bands(config.decoding, snapshots.traits(workspace, source), snapshots.traits(workspace, target))
+    decoding = decoding_for(config.decoding, snapshots.traits(workspace, source), snapshots.traits(workspace, target))
+    config = config.model_copy(update={"decoding": decoding})
     if config.site_level:
         sites_of([image.path for image in snapshots.load(workspace, target).images], config.site_level)
     return JobRow(

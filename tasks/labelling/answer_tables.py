@@ -1,24 +1,28 @@
 """A target's answers as tables, in and out. A table that contradicts the answers that stand is held for a decision."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from acclimate.core.contract.answers import Answer, Draw, contradicted, standing
-from acclimate.core.contract.classes import Classes, names_of, numbers_of
-from acclimate.core.contract.job import Labels, own_guesses
-from acclimate.core.contract.result import JobWarning
+from acclimate.core.contract.answers import contradicted, standing
+from acclimate.core.contract.classes import Classes, names_of, numbers_of, with_classes, with_source
+from acclimate.core.contract.tables import ByHash, LabelTable, job_answers, read_labels
+from acclimate.core.data.imageset import ImageSet
 from acclimate.core.data.names import NO_CLASS
-from acclimate.core.data.tables.labels import is_predictions, read_answers
+from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice, TableReading
 from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
+from acclimate.core.inference.baseline import read_baseline
+from acclimate.core.learning.draft import Draft
+from acclimate.core.learning.tables import measuring_answers, teaching_answers
 from acclimate.tasks.datasets import datasets, label_tables, snapshots
 from acclimate.tasks.errors import Conflict, NotFound
 from acclimate.tasks.labelling import answering
-from acclimate.tasks.models import answers, models, versions
+from acclimate.tasks.models import answers, drafts, models, versions
 from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store import viewers
 from acclimate.tasks.store.columns import now
@@ -28,7 +32,6 @@ from acclimate.tasks.store.workspace import Workspace
 
 Keep = Literal["table", "answers"]
 """Whose label is taken where a held table and the answers differ. The table's other rows count either way."""
-DRAWS: dict[Purpose, Draw] = {"train": "table", "measure": "scoring"}
 
 
 class AnswerTableView(View):
@@ -42,18 +45,16 @@ class AnswerTableView(View):
     is_held: bool
     contradictions: int
     """The rows of a held table that differ from the answers that stand."""
+    reading: TableReading | None = None
+    """How it was read. Only the request that adds it gets this."""
 
 
 class Table(NamedTuple):
-    """An uploaded table, with a class's id for each label."""
+    """An uploaded table, as it was read."""
 
     id: str
-    name: str
     purpose: Purpose
-    by_path: Labels
-    by_hash: Mapping[str, str | None]
-    warning: JobWarning | None
-    """Such a table is a model's guesses, so its rows are no answers."""
+    labels: LabelTable
 
 
 def as_csv(workspace: Workspace, target_id: str, purpose: Purpose | None = None) -> bytes:
@@ -72,29 +73,76 @@ def as_csv(workspace: Workspace, target_id: str, purpose: Purpose | None = None)
         return (folder / "table").read_bytes()
 
 
-def add(workspace: Workspace, target_id: str, table_id: str, purpose: Purpose, person: Person) -> AnswerTableView:
-    """Its labels must be classes of the target's models, if it has any."""
+def preview(
+    workspace: Workspace,
+    table_id: str,
+    target_id: str,
+    purpose: Purpose | Literal["baseline"],
+    choice: TableChoice = UNCHOSEN,
+    *,
+    source_id: str | None = None,
+    model_id: str | None = None,
+    new_classes: Sequence[str] = (),
+) -> TableReading:
+    """Say how a table would be read, or refuse it as using it would. It changes nothing.
+
+    Its classes are the model's, or the source's, or else those of the target's models.
+    """
     with workspace.transaction() as session:
         classes = answers.classes_of_target(session, target_id, [])
-    table = _checked(read(workspace, table_id, purpose, target_id, classes))
+        model = find(session, ModelRow, model_id, "model") if model_id else None
+    names = list(datasets.get(workspace, source_id).classes) if source_id else []
+    classes = with_classes(with_source(model.classes if model else [], names) or classes, new_classes, now())
+    if purpose != "baseline":
+        return read(workspace, table_id, purpose, target_id, classes, choice).labels.reading
+    with label_tables.opened(workspace, table_id) as file:
+        assert file
+        return read_baseline(file, _images(workspace, target_id), names or names_of(classes), choice)[1]
+
+
+def add(
+    workspace: Workspace,
+    target_id: str,
+    table_id: str,
+    purpose: Purpose,
+    person: Person,
+    choice: TableChoice = UNCHOSEN,
+) -> AnswerTableView:
+    """Its labels must be classes of the target's models, if it has any. The newest tells how its rows were drawn."""
+    adapted = select(ModelRow).filter_by(target_id=target_id).where(ModelRow.evidence_id.is_not(None))
     with workspace.transaction() as session:
-        return _view(workspace, session, *keep(workspace, session, target_id, [table], person))
+        classes = answers.classes_of_target(session, target_id, [])
+        model = session.scalar(adapted.order_by(ModelRow.created_at.desc()).limit(1))
+    table, draft = _checked(read(workspace, table_id, purpose, target_id, classes, choice)), _draft(workspace, model)
+    with workspace.transaction() as session:
+        [row] = keep(workspace, session, target_id, [table], person, draft)
+        return _view(workspace, session, row, table.labels.reading)
 
 
 def add_to_model(
-    workspace: Workspace, model_id: str, table_id: str, purpose: Purpose, person: Person, new_classes: list[str]
+    workspace: Workspace,
+    model_id: str,
+    table_id: str,
+    purpose: Purpose,
+    person: Person,
+    new_classes: list[str],
+    choice: TableChoice = UNCHOSEN,
 ) -> AnswerTableView:
     """The model gets `new_classes` only if the table is taken."""
     with workspace.transaction() as session:
         model = find(session, ModelRow, model_id, "model")
-    classes = models.with_classes(model.classes, new_classes)
-    table = _checked(read(workspace, table_id, purpose, model.target_id, classes))
+    classes, draft = with_classes(model.classes, new_classes, now()), _draft(workspace, model)
+    table = _checked(read(workspace, table_id, purpose, model.target_id, classes, choice))
     with workspace.transaction() as session:
         lock_row(session, DatasetRow, model.target_id)
-        if (locked := versions.locked(session, model_id)).classes != model.classes:
-            raise Conflict("classes_changed", "Someone has just changed the model's classes. Send the table again.")
+        if ((locked := versions.locked(session, model_id)).classes, locked.target_id) != (
+            model.classes,
+            model.target_id,
+        ):
+            raise Conflict("classes_changed", "The model's classes or images have just changed. Send the table again.")
         locked.classes = classes
-        return _view(workspace, session, *keep(workspace, session, model.target_id, [table], person))
+        [row] = keep(workspace, session, model.target_id, [table], person, draft)
+        return _view(workspace, session, row, table.labels.reading)
 
 
 def browse(workspace: Workspace, model_id: str) -> list[AnswerTableView]:
@@ -113,67 +161,90 @@ def take_back(workspace: Workspace, model_id: str, key: str) -> None:
 
 def decide(workspace: Workspace, model_id: str, key: str, kept: Keep) -> AnswerTableView:
     with workspace.transaction() as session:
+        model = find(session, ModelRow, model_id, "model")
+    draft = _draft(workspace, model)
+    with workspace.transaction() as session:
         row = _own(session, model_id, key)
         if (labels := row.held) is None:
             raise Conflict("not_held", f"'{row.name}' already counts. You can take it back.")
         left_out = set(_contradicted(workspace, session, row.target_id, labels) if kept == "answers" else ())
         row.held = None
-        _record(session, row, {sha256: labels[sha256] for sha256 in labels if sha256 not in left_out}, now())
+        _record(session, row, {sha256: labels[sha256] for sha256 in labels if sha256 not in left_out}, draft, now())
         return _view(workspace, session, row)
 
 
-def read(workspace: Workspace, table_id: str, purpose: Purpose, target_id: str, classes: Classes) -> Table:
-    images = snapshots.load(workspace, datasets.ready_snapshot_id(workspace, target_id, "target"))
-    ids = {each.name: each.id for each in reversed(classes)}
+def read(
+    workspace: Workspace, table_id: str, purpose: Purpose, target_id: str, classes: Classes, choice: TableChoice
+) -> Table:
     with label_tables.opened(workspace, table_id) as file:
         assert file
         try:
-            names = read_answers(file, images, list(dict.fromkeys(names_of(classes))) or None)
+            labels = read_labels(file, _images(workspace, target_id), classes, choice, scores=purpose == "measure")
         except AcclimateError as error:
             raise models.with_way_to_add(error) from None
-        warning = own_guesses(file.name) if is_predictions(file) else None
-    labels = {path: name and ids.get(name, name) for path, name in names.items()}
-    by_hash = {image.sha256: labels[image.path] for image in images.images if image.path in labels}
-    return Table(table_id, file.name, purpose, labels, by_hash, warning)
+    return Table(table_id, purpose, labels)
 
 
 def keep(
-    workspace: Workspace, session: Session, target_id: str, tables: Sequence[Table], person: Person
+    workspace: Workspace,
+    session: Session,
+    target_id: str,
+    tables: Sequence[Table],
+    person: Person,
+    draft: Draft | None = None,
+    earlier_id: str | None = None,
 ) -> list[AnswerTableRow]:
-    """Record or hold each table, at a later time than the one before it. One that is there already is returned."""
+    """Record or hold each table, at a later time than the one before it. One that is there already is returned.
+
+    A job's tables have no `draft`. The answers of the target `earlier_id` are about to come along, so they count too.
+    """
     lock_row(session, DatasetRow, target_id)
-    clashes = [_contradicted(workspace, session, target_id, table.by_hash) for table in tables]
+    targets = {target_id, earlier_id or target_id}
+    clashes = [any(_contradicted(workspace, session, key, each.labels.by_hash) for key in targets) for each in tables]
     rows, start = [], now()
-    for at, (table, clash) in enumerate(zip(tables, clashes, strict=True)):
-        find(session, TableRow, table.id, "label table").used_with = target_id
-        alike = select(AnswerTableRow).filter_by(target_id=target_id, purpose=table.purpose, **person.own)
-        twins = (each for each in session.scalars(alike).all() if _labels(session, each) == table.by_hash)
-        if not (row := next((each for each in twins if bool(each.held) == bool(clash)), None)):
-            row = AnswerTableRow(target_id=target_id, name=table.name, purpose=table.purpose, **vars(person))
-            row.held, row.created_at = dict(table.by_hash) if clash else None, start + timedelta(microseconds=at)
+    for at, ((key, purpose, (_, labels, reading, _)), clash) in enumerate(zip(tables, clashes, strict=True)):
+        find(session, TableRow, key, "label table").used_with = target_id
+        alike = select(AnswerTableRow).filter_by(target_id=target_id, purpose=purpose, **person.own)
+        twins = (each for each in session.scalars(alike).all() if _labels(session, each) == labels)
+        if not (row := next((each for each in twins if bool(each.held) == clash), None)):
+            row = AnswerTableRow(target_id=target_id, name=reading.table, purpose=purpose, **vars(person))
+            row.held, row.created_at = dict(labels) if clash else None, start + timedelta(microseconds=2 * at)
             session.add(row)
-            _record(session, row, {} if clash else table.by_hash, row.created_at)
+            _record(session, row, {} if clash else labels, draft, row.created_at)
         rows.append(row)
     return rows
 
 
+def _images(workspace: Workspace, target_id: str) -> ImageSet:
+    return snapshots.load(workspace, datasets.ready_snapshot_id(workspace, target_id, "target"))
+
+
+def _draft(workspace: Workspace, model: ModelRow | None) -> Draft | None:
+    return drafts.of_model(workspace, model.id).draft if model and model.evidence_id else None
+
+
 def _checked(table: Table) -> Table:
-    if table.warning:
-        raise AcclimateError(table.warning.code, table.warning.message)
+    """A model's guesses are no answers."""
+    if warning := table.labels.warning:
+        raise AcclimateError(warning.code, warning.message)
     return table
 
 
-def _record(session: Session, row: AnswerTableRow, labels: Mapping[str, str | None], time: datetime) -> None:
+def _record(session: Session, row: AnswerTableRow, labels: ByHash, draft: Draft | None, time: datetime) -> None:
     session.flush()
-    draw, person = DRAWS[row.purpose], Person(row.author, row.seat).key
-    answers.record(session, row.target_id, [Answer(*each, draw, time, person) for each in labels.items()], row.id)
+    if row.purpose == "train":
+        rows = teaching_answers(draft, labels, time) if draft else job_answers(labels, {}, time)
+    else:
+        rows = measuring_answers(draft, labels, time) if draft else job_answers({}, labels, time)
+    person = Person(row.author, row.seat).key
+    answers.record(session, row.target_id, [replace(each, person=person) for each in rows], row.id)
 
 
-def _labels(session: Session, row: AnswerTableRow) -> Mapping[str, str | None]:
+def _labels(session: Session, row: AnswerTableRow) -> ByHash:
     return row.held or dict(session.execute(select(AnswerRow.sha256, AnswerRow.label).filter_by(table_id=row.id)).all())
 
 
-def _contradicted(workspace: Workspace, session: Session, target_id: str, labels: Labels) -> list[str]:
+def _contradicted(workspace: Workspace, session: Session, target_id: str, labels: ByHash) -> list[str]:
     given = answers.given(workspace, session, target_id).answers
     classes = answers.classes_of_target(session, target_id, given)
     ids = {key: classes[number].id for key, number in numbers_of(classes).items()}
@@ -190,10 +261,13 @@ def _own(session: Session, model_id: str, key: str) -> AnswerTableRow:
     return row
 
 
-def _view(workspace: Workspace, session: Session, row: AnswerTableRow) -> AnswerTableView:
+def _view(
+    workspace: Workspace, session: Session, row: AnswerTableRow, reading: TableReading | None = None
+) -> AnswerTableView:
     return AnswerTableView(
         **{key: getattr(row, key) for key in ("id", "name", "purpose", "author", "created_at")},
         answers=session.scalars(select(func.count()).where(AnswerRow.table_id == row.id)).one(),
         is_held=row.held is not None,
         contradictions=len(_contradicted(workspace, session, row.target_id, row.held)) if row.held else 0,
+        reading=reading,
     )

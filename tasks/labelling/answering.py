@@ -1,11 +1,12 @@
 """Giving, finding and taking back answers. People name a class by its name, and SQL by its id."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from pydantic import BaseModel, Field
-from sqlalchemy import delete, exists, select, update
+from sqlalchemy import ColumnElement, delete, exists, select, update
+from sqlalchemy.orm import Session
 
 from acclimate.core.contract.answers import MEASURING, Answer, Draw, standing, votes
 from acclimate.core.contract.classes import Classes, find_class, names_of
@@ -20,7 +21,7 @@ from acclimate.tasks.store.queries import PAGE_SIZE, Page, find, lock_row
 from acclimate.tasks.store.records import AnswerRow, AnswerTableRow, DatasetRow, ModelRow, Purpose
 from acclimate.tasks.store.workspace import Workspace
 
-_OF_TABLES: tuple[Draw, ...] = ("table", "scoring")
+_OF_TABLES: dict[Draw, Purpose] = {"table": "train", "scoring": "measure"}
 
 
 class Vote(BaseModel):
@@ -172,26 +173,34 @@ def choose_in_version(
 def take_back(workspace: Workspace, model_id: str, position: int, person: Person) -> None:
     """Remove all of the person's own answers for one image."""
     model, draft, _ = drafts.of_model(workspace, model_id)
-    _delete(workspace, model.target_id, person, sha256=draft.evidence.sha256(predictions.existing(draft, position)))
+    _delete(
+        workspace,
+        model.target_id,
+        person,
+        AnswerRow.sha256 == draft.evidence.sha256(predictions.existing(draft, position)),
+    )
 
 
 def withdraw(workspace: Workspace, target_id: str, draw: Draw, person: Person) -> None:
-    """Take back the person's own answers of one kind."""
-    _delete(workspace, target_id, person, draw=draw)
+    """Take back the person's own answers of one kind. `table` and `scoring` are whole tables, whatever their draws."""
+    if draw in _OF_TABLES:
+        which = AnswerRow.table_id.in_(select(AnswerTableRow.id).filter_by(purpose=_OF_TABLES[draw]))
+        _delete(workspace, target_id, person, which | (AnswerRow.draw == draw))
+    else:
+        _delete(workspace, target_id, person, (AnswerRow.draw == draw) & AnswerRow.table_id.is_(None))
 
 
 def undo(workspace: Workspace, target_id: str, person: Person) -> None:
     """Take back what the person answered last, in whatever batch. A table is taken back only by its id."""
     with workspace.transaction() as session:
         lock_row(session, DatasetRow, target_id)
-        own = select(AnswerRow.created_at).filter_by(target_id=target_id, **person.own)
-        if last := session.scalar(own.where(AnswerRow.draw.not_in(_OF_TABLES)).order_by(AnswerRow.id.desc()).limit(1)):
+        if last := _last_time(session, target_id, person):
             session.execute(delete(AnswerRow).filter_by(target_id=target_id, created_at=last, **person.own))
 
 
-def can_undo(given: Collection[Answer], person: Person) -> bool:
-    key = person.key
-    return any(each.person == key and each.draw not in _OF_TABLES for each in given)
+def can_undo(workspace: Workspace, target_id: str, person: Person) -> bool:
+    with workspace.transaction() as session:
+        return _last_time(session, target_id, person) is not None
 
 
 def release(workspace: Workspace, target_id: str) -> None:
@@ -223,9 +232,14 @@ def _class_id(classes: Classes, shown: Classes, name: str) -> str:
         raise models.with_way_to_add(error) from None
 
 
-def _delete(workspace: Workspace, target_id: str, person: Person, **which: str) -> None:
+def _last_time(session: Session, target_id: str, person: Person) -> datetime | None:
+    own = select(AnswerRow.created_at).filter_by(target_id=target_id, table_id=None, **person.own)
+    return session.scalar(own.where(AnswerRow.draw.not_in(_OF_TABLES)).order_by(AnswerRow.id.desc()).limit(1))
+
+
+def _delete(workspace: Workspace, target_id: str, person: Person, which: ColumnElement[bool]) -> None:
     with workspace.transaction() as session:
         find(session, DatasetRow, target_id, "data set")
-        session.execute(delete(AnswerRow).filter_by(target_id=target_id, **which, **person.own))
+        session.execute(delete(AnswerRow).filter_by(target_id=target_id, **person.own).where(which))
         is_empty = AnswerTableRow.held.is_(None) & ~exists().where(AnswerRow.table_id == AnswerTableRow.id)
         session.execute(delete(AnswerTableRow).filter_by(target_id=target_id).where(is_empty))

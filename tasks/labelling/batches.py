@@ -70,7 +70,7 @@ class Question(BaseModel):
 
 def ask(workspace: Workspace, model_id: str, person: Person, skipping: str | None = None) -> Question:
     """Pick the image whose answer would teach the newest draft most. `skipping` is never asked of the person again."""
-    _, draft, given = living = drafts.of_model(workspace, model_id)
+    model, draft, given = living = drafts.of_model(workspace, model_id)
     with workspace.transaction() as session:
         own = _own(session, model_id, person, is_question=True)
     skipped = _skipped(own) | dict.fromkeys(draft.evidence.rows([skipping] if skipping else []), "skipped")
@@ -81,7 +81,7 @@ def ask(workspace: Workspace, model_id: str, person: Person, skipping: str | Non
         image=next(iter(asked.values()), None),
         classes=draft.names,
         progress=models.Progress(**teaching.progress(draft, given)._asdict()),
-        can_undo=answering.can_undo(given, person),
+        can_undo=answering.can_undo(workspace, model.target_id, person),
     )
 
 
@@ -282,7 +282,7 @@ def _shown(draft: Draft, hashes: Collection[str]) -> dict[str, Prediction]:
 
 def _view(workspace: Workspace, batch: BatchRow) -> BatchView:
     """A check shows the labels of the version that it is about, for as long as that exists."""
-    _, draft, given = drafts.of_model(workspace, batch.model_id)
+    model, draft, _ = drafts.of_model(workspace, batch.model_id)
     with workspace.transaction() as session:
         frozen = session.get(VersionRow, batch.job_id) if batch.purpose == "check" else None
     images = _shown(drafts.of_version(workspace, frozen.id).saved if frozen else draft, batch.images)
@@ -298,5 +298,5 @@ def _view(workspace: Workspace, batch: BatchRow) -> BatchView:
         **stored,
         classes=draft.names,
         images=dealt,
-        can_undo=answering.can_undo(given, Person(batch.author, batch.seat)),
+        can_undo=answering.can_undo(workspace, model.target_id, Person(batch.author, batch.seat)),
     )

@@ -11,6 +11,7 @@ from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Labels, check_tables
 from acclimate.core.contract.result import BASELINE_FILE, BASELINE_MODEL
 from acclimate.core.data.carrying import carried
+from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice, TableReading
 from acclimate.core.inference.baseline import is_model, read_baseline
 from acclimate.tasks.datasets import datasets, label_tables, snapshots
 from acclimate.tasks.jobs import jobs
@@ -25,6 +26,11 @@ from acclimate.tasks.store.records import AnswerRow, DatasetRow, EvidenceRow, Jo
 from acclimate.tasks.store.workspace import Workspace
 
 
+class Submitted(jobs.JobView):
+    readings: dict[str, TableReading]
+    """How each table was read, under `target_labels`, `eval_labels` or `baseline`."""
+
+
 def submit(
     workspace: Workspace,
     source_id: str,
@@ -34,11 +40,14 @@ def submit(
     target_labels_id: str | None = None,
     eval_labels_id: str | None = None,
     baseline_id: str | None = None,
+    target_labels_columns: TableChoice = UNCHOSEN,
+    eval_labels_columns: TableChoice = UNCHOSEN,
+    baseline_columns: TableChoice = UNCHOSEN,
     after_id: str | None = None,
     use_answers: bool = False,
     name: str | None = None,
     person: Person | None = None,
-) -> jobs.JobView:
+) -> Submitted:
     """Queue a job with its tables, whose rows become the target's answers unless they are a model's guesses.
 
     After an earlier job, it adapts that job's model again, with its answers and by default with its settings.
@@ -51,14 +60,22 @@ def submit(
     job = jobs.checked(workspace, source_id, target_id, config, name)
     names = list(datasets.get(workspace, source_id).classes)
     classes = with_source(model.classes, names) if model else source_classes(names)
-    ids: Mapping[Purpose, str | None] = {"measure": eval_labels_id, "train": target_labels_id}
-    tables = [answer_tables.read(workspace, key, purpose, target_id, classes) for purpose, key in ids.items() if key]
-    given = {table.purpose: table.by_path for table in tables}
-    training, scoring = given.get("train", {}), given.get("measure", {})
+    wanted: Mapping[str, tuple[str | None, Purpose, TableChoice]] = {
+        "eval_labels": (eval_labels_id, "measure", eval_labels_columns),
+        "target_labels": (target_labels_id, "train", target_labels_columns),
+    }
+    tables = {
+        name: answer_tables.read(workspace, key, purpose, target_id, classes, choice)
+        for name, (key, purpose, choice) in wanted.items()
+        if key
+    }
+    scoring, training = (tables[name].labels.by_path if name in tables else {} for name in wanted)
     check_tables(training, scoring)
-    if baseline_id:
-        job.inputs |= _baseline(workspace, baseline_id, job.target_snapshot_id, names)
-    job.warnings, job.use_answers = [table.warning for table in tables if table.warning], use_answers or bool(model)
+    readings = {name: table.labels.reading for name, table in tables.items()}
+    if baseline_id and (reading := _add_baseline(workspace, job, baseline_id, names, baseline_columns)):
+        readings["baseline"] = reading
+    job.warnings = [table.labels.warning for table in tables.values() if table.labels.warning]
+    job.use_answers = use_answers or bool(model)
     with workspace.transaction() as session:
         lock(session)
         if model:
@@ -67,10 +84,11 @@ def submit(
         labels = {path: label for path, label in earlier.items() if path not in scoring} | dict(training)
         job.target_labels, job.eval_labels = _of_source(labels, names), _of_source(scoring, names)
         jobs.add(workspace, session, job)
-        answer_tables.keep(workspace, session, job.target_id, [each for each in tables if not each.warning], person)
-        for key in filter(None, (baseline_id, *ids.values())):
+        kept = [each for each in tables.values() if not each.labels.warning]
+        answer_tables.keep(workspace, session, job.target_id, kept, person, None, model and model.target_id)
+        for key in filter(None, (baseline_id, eval_labels_id, target_labels_id)):
             find(session, TableRow, key, "label table").used_with = target_id
-    return jobs.announce(workspace, job.id)
+    return Submitted(**dict(jobs.announce(workspace, job.id)), readings=readings)
 
 
 def _of_source(labels: Labels, names: list[str]) -> Labels:
@@ -87,14 +105,19 @@ def _teaching(workspace: Workspace, session: Session, target_id: str, classes: C
     return {row.path: each.label for row in rows if (each := stood.get(row.sha256)) and each.teaches}
 
 
-def _baseline(workspace: Workspace, table_id: str, snapshot_id: str, classes: list[str]) -> dict[str, str]:
-    """The stored file that a job needs, by its name there."""
+def _add_baseline(
+    workspace: Workspace, job: JobRow, table_id: str, classes: list[str], choice: TableChoice
+) -> TableReading | None:
+    """Give the job the present model as a stored input. An ONNX file has no reading."""
     with label_tables.opened(workspace, table_id) as file:
         assert file
         if is_model(file):
-            return {BASELINE_MODEL: digest(file)}
-        file.write_text(read_baseline(file, snapshots.load(workspace, snapshot_id), classes).model_dump_json(), "utf-8")
-        return holdings.store_named(workspace, table_id, {BASELINE_FILE: file})
+            job.inputs |= {BASELINE_MODEL: digest(file)}
+            return None
+        baseline, reading = read_baseline(file, snapshots.load(workspace, job.target_snapshot_id), classes, choice)
+        file.write_text(baseline.model_dump_json(), "utf-8")
+        job.inputs |= holdings.store_named(workspace, table_id, {BASELINE_FILE: file})
+        return reading
 
 
 def _follow(workspace: Workspace, session: Session, job: JobRow, model: ModelRow) -> None:

@@ -171,15 +171,7 @@ def add_class(workspace: Workspace, model_id: str, name: str) -> None:
 
 def ensure_classes(workspace: Workspace, model_id: str, names: list[str]) -> None:
     """Add those that the model lacks: all of them, or none."""
-    _change_classes(workspace, model_id, partial(with_classes, names=names))
-
-
-def with_classes(old: Classes, names: list[str]) -> list[Class]:
-    new = list(old)
-    for name in names:
-        if name.strip() not in names_of(new):
-            new = classes.add_class(new, name, now())
-    return new
+    _change_classes(workspace, model_id, partial(classes.with_classes, names=names, now=now()))
 
 
 def rename_class(workspace: Workspace, model_id: str, name: str, new_name: str) -> None:

@@ -1,15 +1,13 @@
 """Recording what a job left: all of it in one transaction, or none of it."""
 
 from contextlib import suppress
-from datetime import timedelta
 from pathlib import Path
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from acclimate.core.contract.answers import Answer, Draw
 from acclimate.core.contract.classes import with_source
-from acclimate.core.contract.job import Labels
+from acclimate.core.contract.tables import job_answers
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.draft import Draft, learn
 from acclimate.core.learning.evidence import Evidence
@@ -58,15 +56,12 @@ def _result(attempt: Attempt, evidence: Evidence) -> Draft:
     with attempt.transaction() as session:
         job = session.get_one(JobRow, attempt.job_id)
         _carry(session, job, evidence)
-        model, tables = job.model, dict[Draw, Labels]({"scoring": job.eval_labels, "table": job.target_labels})
+        model, tables = job.model, (job.target_labels, job.eval_labels)
         given = answers.given(attempt.workspace, session, job.target_id).answers
     if not job.use_answers:
         hashes = dict(zip(evidence.paths.to_pylist(), map(bytes.decode, evidence.hashes), strict=True))
-        given = [
-            Answer(hashes[path], label, draw, job.created_at + timedelta(microseconds=at))
-            for at, (draw, labels) in enumerate(tables.items())
-            for path, label in labels.items()
-        ]
+        training, scoring = ({hashes[path]: label for path, label in table.items()} for table in tables)
+        given = job_answers(training, scoring, job.created_at)
     return learn(evidence, with_source(model.classes, _source_names(evidence)), given, model.goal, model.tries)
 
 

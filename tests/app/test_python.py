@@ -45,6 +45,7 @@ def place(hub, tmp_path_factory):
 @pytest.fixture(scope="module")
 def result(place):
     everything_is_red = dict.fromkeys((str(f.relative_to("field")) for f in Path("field").rglob("*.png")), "red")
+    everything_is_red |= {path: "unknown" for path in everything_is_red if path.startswith("blue/")}
     return acclimate.adapt("studio", "field", "first", baseline=everything_is_red, **QUICK | {"steps": 150})
 
 

@@ -163,7 +163,7 @@ def test_a_wrong_table_is_taken_back_alone_and_the_model_is_as_it_was(workspace,
     bad = desk.table(TARGET.images[1::5], "train", wrong)
     assert desk.accuracy(desk.save().id) < 0.3
     answer_tables.take_back(workspace, desk.id, bad.id)
-    assert desk.images() == before and answer_tables.browse(workspace, desk.id) == [good]
+    assert desk.images() == before and [each.id for each in answer_tables.browse(workspace, desk.id)] == [good.id]
     assert desk.accuracy(desk.save().id) > 0.9
 
 
@@ -386,8 +386,10 @@ def test_adapting_again_keeps_the_model_with_its_classes_answers_and_goal(worksp
 
 @ON_BOTH
 def test_an_import_is_whole_or_leaves_nothing_to_train(workspace, desk, evidence, tmp_path, monkeypatch):
-    desk.teach(5)
-    desk.table([each for each in desk.images() if not each.answered][:3], "train")
+    asked = [each.image for each in batches.deal(workspace, desk.id, BOB, size=2).images]
+    desk.table([*asked, *(each for each in desk.images()[:3] if each not in asked)], "train")
+    desk.table([each for each in desk.images() if not each.answered][:3], "measure")
+    sizes = [each.answers for each in answer_tables.browse(workspace, desk.id)]
     _, draft, given = drafts.of_model(workspace, desk.id)
     (image := tmp_path / "image").write_bytes(b"1")
     (report := tmp_path / "report.html").write_bytes(b"as it was")
@@ -403,4 +405,4 @@ def test_an_import_is_whole_or_leaves_nothing_to_train(workspace, desk, evidence
     desk.id, version_id = add_result(workspace, **result)
     assert desk.images() == desk.images(version_id) == shown and desk.save().id == version_id
     assert result_file(workspace, version_id, "report.html").read_bytes() == b"as it was"
-    assert [each.answers for each in answer_tables.browse(workspace, desk.id)] == [3]
+    assert [each.answers for each in answer_tables.browse(workspace, desk.id)] == sizes

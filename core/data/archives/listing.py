@@ -48,7 +48,7 @@ class Tally:
             raise AcclimateError(
                 "unknown_encoding",
                 f"The file name '{name[-60:].decode(errors='replace')}' cannot be read as {self.encoding or 'UTF-8'}. "
-                f"Name the encoding, in the upload's encoding field or with --encoding. Windows uses {_CODE_PAGES}.",
+                f"You can name its encoding. Windows uses {_CODE_PAGES}.",
             ) from None
 
     def disk_name(self, name: str) -> str:

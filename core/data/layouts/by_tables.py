@@ -44,7 +44,7 @@ class FoundTables:
             is_rival = 2 * len(ours) > len(whole.labels) and whole.contradicts(other)
             if is_rival and not whole.is_named:
                 names = quoted([str(each.layout.table) for each in (parts[0], other)])
-                message = f"The tables {names} give the same images different classes. Choose one, with --table."
+                message = f"The tables {names} give the same images different classes. Choose one table."
                 raise Unclear("unclear_table", message, [each.offered for each in usable[:MOST_OFFERS]])
             # A table of one class beside one of several is a test set's dummy, unless each folder has its like.
             is_alike = _kind(other) == _kind(parts[0]) or (other.classes[1:] and other.shares_a_class(whole))
@@ -93,7 +93,7 @@ class FoundTables:
             examples = quoted(sorted({row.label for row in rows}), 3)
             notes.append(
                 f"Passed over {counted(len(rows), 'row')} of '{reading.table}' with several labels: {examples}. "
-                "If each is one class, take the names exactly (--exact-names)."
+                "If each is one class, take the names exactly."
             )
         layout = self._layout.changed(table=reading.table)
         return Option(layout, reading.description, table.labels, tuple(notes), table.is_named, (reading,))

@@ -137,7 +137,7 @@ def _last_resort(images: ImageSet, tree: FolderTree, found: FoundTables) -> Opti
     )
     offers = [*found.options[:MOST_OFFERS], *[names] * (2 <= len(names.classes) <= len(names.labels) / 2)]
     if names in offers:
-        cause += f" If the file names give the classes ({quoted(names.classes, 3)}), say so with --classes-in-names."
+        cause += f" If the file names give the classes ({quoted(names.classes, 3)}), take the classes from the names."
     refusal = _too_few_classes(cause)
     raise Unclear(refusal.code, refusal.message, [each.offered for each in offers])
 
@@ -148,7 +148,7 @@ def _notes(images: ImageSet, tree: FolderTree, chosen: Option, merged: dict[str,
         spellings[merged[spelling]].append(spelling)
     notes = [
         f"{quoted(names)} differ only in how they were typed, and were merged into '{name}'. "
-        "To keep them apart, take the names exactly (--exact-names)."
+        "To keep them apart, take the names exactly."
         for name, names in spellings.items()
         if len(names) > 1
     ]

@@ -22,6 +22,9 @@ class TableChoice(BaseModel):
     exact_names: bool = Field(False, description="Each name is a class as it is written: none is merged or dropped.")
 
 
+UNCHOSEN = TableChoice()
+
+
 class SampleRow(BaseModel):
     line: int
     cell: str
@@ -65,9 +68,6 @@ class UnclearColumn(AcclimateError):
     def __init__(self, table: str, field: str, choices: list[str], hint: str = "") -> None:
         what = "name the images" if field == "path_column" else "be the class"
         which = f"{'any of the columns' if choices[1:] else 'the column'} {quoted(choices, 10)}"
-        super().__init__(
-            "unclear_column",
-            f"In '{table}', {which} could {what}.{hint} "
-            f"Choose one, on the page or with --{field.replace('_', '-')}, or remove the others.",
-        )
+        advice = f"Choose one as the {field.replace('_', ' ')}, or remove the others."
+        super().__init__("unclear_column", f"In '{table}', {which} could {what}.{hint} {advice}")
         self.field, self.choices = field, choices

@@ -153,7 +153,7 @@ class Columns:
             if not any(pattern.fullmatch(grid.word(at)) for pattern in (headers.ASIDE, headers.PREDICTION))
         ]
         if doubted:
-            yield f"{start} for the classes. If {quoted(doubted)} holds them, choose that (--label-column)."
+            yield f"{start} for the classes. If {quoted(doubted)} holds them, choose that as the label column."
 
     def _says_class(self, at: int) -> bool:
         return bool(headers.CLASS.fullmatch(self._grid.word(at)))

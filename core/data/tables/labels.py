@@ -11,7 +11,7 @@ from acclimate.core.data.imageset import ImageSet, NamedFile
 from acclimate.core.data.names import NO_CLASS, class_key, counted, merge_spellings, quoted
 from acclimate.core.data.tables import headers
 from acclimate.core.data.tables.cells import MAYBE_MISSING, missing_markers, split_cells
-from acclimate.core.data.tables.choice import Purpose, SampleRow, TableChoice, TableReading, UnclearColumn
+from acclimate.core.data.tables.choice import UNCHOSEN, Purpose, SampleRow, TableChoice, TableReading, UnclearColumn
 from acclimate.core.data.tables.columns import Columns, Row
 from acclimate.core.data.tables.grid import HEADER_LINES, Grid
 from acclimate.core.data.tables.matching import ClassIndex, PathIndex
@@ -19,7 +19,6 @@ from acclimate.core.data.tables.sheets import bad_table, read_sheets
 from acclimate.core.errors import AcclimateError
 
 _STRAY = re.compile(r"[\ufffd\x00]")
-_FIND = TableChoice()
 _SAMPLE_ROWS = 4
 
 
@@ -40,7 +39,7 @@ def read_table(
     file: Path,
     images: ImageSet,
     classes: Sequence[str] | None = None,
-    choice: TableChoice = _FIND,
+    choice: TableChoice = UNCHOSEN,
     purpose: Purpose = "truth",
 ) -> Table:
     """Read a table about a target, and lose no label: a row that cannot be used is refused, or has a note.
@@ -59,12 +58,6 @@ def as_answers(table: Table, classes: Sequence[str] | None) -> dict[str, str | N
     """Return the labels with None for `NO_CLASS`, unless a model has a class of that very name."""
     nothing = None if NO_CLASS in (classes or ()) else NO_CLASS
     return {path: None if label == nothing else label for path, label in table.labels.items()}
-
-
-def read_answers(
-    file: Path, images: ImageSet, classes: Sequence[str] | None, encoding: str | None = None
-) -> dict[str, str | None]:
-    return as_answers(read_table(file, images, classes, TableChoice(encoding=encoding)), classes)
 
 
 def is_predictions(file: Path) -> bool:
@@ -115,7 +108,7 @@ class TableReader:
             table.reading.notes.append(
                 f"Passed over {counted(sum(counts[text] for text in missing), 'row')} of '{name}' with "
                 f"{quoted(sorted(missing))}, which marks a missing value."
-                + " If it is a class, take the names exactly (--exact-names)."
+                + " If it is a class, take the names exactly."
                 * (not self._known)
             )
         doubted = sorted(text for text in counts.keys() - missing if MAYBE_MISSING.fullmatch(class_key(text)))
@@ -164,7 +157,7 @@ class TableReader:
             is_known = bool(self._known and self._known.find(row.label))
             if _STRAY.search((row.path if not found else "") + (row.label if not is_known else "")):
                 cause = f"line {row.line} is not UTF-8 text, or not in the given encoding. Save the table as CSV UTF-8"
-                raise bad_table(file, f"{cause}, or name its encoding, such as --encoding cp1252")
+                raise bad_table(file, f"{cause}, or name its encoding, such as cp1252")
             if not found or looseness > closest[found[0]]:
                 table.absent.append(row)
             elif len(found) > 1:

@@ -56,6 +56,24 @@ def test_a_table_with_an_unknown_label_is_refused_with_the_way_to_add_it(server,
     assert table not in [each["id"] for each in server.get("/tables")]
 
 
+def test_an_unclear_table_offers_its_columns_and_shows_how_the_chosen_one_is_read(server, domains, target_folder):
+    paths = sorted(file.relative_to(target_folder) for file in target_folder.rglob("*.png"))
+    lines = "".join(
+        f"{path},{path.parent},{'unknown' if at == 0 else paths[-at].parent}\n" for at, path in enumerate(paths)
+    )
+    table = server.post("/tables", files={"file": ("labels.csv", f"path,first,second\n{lines}")})["id"]
+    refusal = server.api.post(f"/tables/{table}/preview", json=domains).json()
+    assert (refusal["field"], refusal["choices"]) == ("label_column", ["first", "second"])
+    assert "--" not in refusal["message"]
+    reading = server.post(f"/tables/{table}/preview", json=domains | {"label_column": "first"})
+    assert reading["label_columns"] == ["first"] and reading["rows"][0]["label"] == "blue"
+
+    baseline = {"baseline_id": table, "baseline_columns": {"label_column": "second"}}
+    job = server.post("/jobs", json=domains | {"config": QUICK} | baseline)
+    server.post(f"/jobs/{job['id']}/cancel")
+    assert "'unknown'. Each counts as an error" in job["readings"]["baseline"]["notes"][-1]
+
+
 def test_a_bad_config_is_refused_by_name(server, domains):
     response = server.api.post("/jobs", json=domains | {"config": {"stepz": 1, "method": "magic"}})
     assert response.status_code == 422

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from acclimate.app.commands import evaluate
 from acclimate.app.commands.cli import cli
 from acclimate.core.errors import AcclimateError
+from tests.app import commanding
 
 
 def run(*arguments):
@@ -93,10 +94,12 @@ def test_evaluate_takes_a_table_for_a_flat_folder(model_file, target_folder, tmp
     said = run("evaluate", model_file, target_folder / "red", "--labels", tmp_path / "labels.csv", "--json")
     assert [each["images"] for each in json.loads(said)["classes"]] == [0, 0, 2]
     (table := tmp_path / "labels.csv").write_text("path,first,second\n0.png,red,red\n1.png,blue,red\n2.png,red,pink\n")
-    with pytest.raises(AcclimateError, match=r"'first', 'second'.*--label-column"):
+    with pytest.raises(AcclimateError, match=r"'first', 'second'.*as the label column"):
         run("evaluate", model_file, target_folder / "red", "--labels", table)
-    accuracy = evaluate.run(model_file, target_folder / "red", table, None, None, as_json=True, label_column="second")
-    assert accuracy.value == 2 / 3
+    chosen = "evaluate", model_file, target_folder / "red", "--labels", table, "--label-column", "second"
+    assert json.loads(run(*chosen, "--json"))["accuracy"]["value"] == 2 / 3
+    said = commanding.run(*chosen, "--min-recall", 0.1, code=3)
+    assert "the recall of 'pink' may be as low as 0.0%" in said and "the recall of 'red'" not in said
 
 
 @pytest.mark.parametrize("is_zipped", [False, True])

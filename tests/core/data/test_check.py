@@ -48,7 +48,7 @@ def test_each_finding_names_its_files():
         (("cat", "dog"), 1, Traits(), "only 1 image"),
         (("train", "test", "ground_truth"), 30, Traits(), "look like splits"),
         (("leaves_part_1", "leaves_part_2"), 30, Traits(), "look like splits"),
-        (("cat", "dog"), 30, Traits(side=4000), "under about 17 pixels wide will vanish.*--image-size"),
+        (("cat", "dog"), 30, Traits(side=4000), "under about 17 pixels wide will vanish.*raise the image size"),
         (("cat", "dog"), 30, Traits(remarks={"many bands": 3}), "3 images have over three bands"),
     ],
 )

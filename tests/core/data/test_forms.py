@@ -156,7 +156,7 @@ def test_a_flat_validation_folder_joins_the_class_folders(files):
 def test_file_names_give_classes_with_a_note_but_a_camera_s_prefixes_do_not(files):
     found, reading = read(files, stored("{n:04}_{label}.png")[0])
     assert found == by_bytes() and "file names" in reading.notes[0]
-    with pytest.raises(Unclear, match="--classes-in-names"):
+    with pytest.raises(Unclear, match="take the classes from the names"):
         read(files, stored("{label}_{n}.png", ["IMG", "DSC"] * 4)[0])
 
 
@@ -189,7 +189,7 @@ def test_of_two_plausible_columns_the_user_picks_one(files):
     images, rows = stored("{n}.png")
     rows = [(path, label, ("north", "south")[n % 2]) for n, (path, label) in enumerate(rows)]
     contents = images | {"survey.csv": delimited(rows, ["photo", "tree", "slope"])}
-    with pytest.raises(Unclear, match=r"'tree', 'slope'.*--label-column") as refusal:
+    with pytest.raises(Unclear, match=r"'tree', 'slope'.*as the label column") as refusal:
         read(files, contents)
     assert read(files, contents, refusal.value.alternatives[0].layout)[0] == by_bytes()
     assert set(read(files, contents, Layout(label_column="3"))[0].values()) == {"north", "south"}
@@ -213,7 +213,7 @@ def test_a_table_takes_its_encoding(files):
     labels = ["chêne", "frêne"] * 3
     images, rows = stored("{n}.png", labels)
     contents = images | {"labels.csv": delimited(rows).decode().encode("cp1252")}
-    with pytest.raises(AcclimateError, match="--encoding"):
+    with pytest.raises(AcclimateError, match="name its encoding"):
         read(files, contents)
     assert read(files, contents, Layout(encoding="cp1252"))[0] == by_bytes(labels)
 

@@ -11,7 +11,7 @@ from acclimate.core.data.imageset import NamedFile
 from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.layouts.reading import Layout, Unclear
 from acclimate.core.data.tables.choice import TableChoice, UnclearColumn
-from acclimate.core.data.tables.labels import read_answers, read_table
+from acclimate.core.data.tables.labels import as_answers, read_table
 from acclimate.core.errors import AcclimateError
 from tests.core.data.storing import FORMS, delimited
 
@@ -99,7 +99,7 @@ def test_a_present_model_is_read_from_its_predictions(files, named):
 def test_a_second_column_of_classes_is_asked_about_or_named(source):
     groups = [("tall", "short")[n % 2] for n in range(24)]
     for header, other in (("Photo,Tree,Category", groups), ("Photo,label,corrected", ["oak", *[""] * 23])):
-        with pytest.raises(Unclear, match="--label-column"):
+        with pytest.raises(Unclear, match="as the label column"):
             source(table(header, TRUTH, TRUTH.values(), other))
     found, reading = source(table("Photo,label,habit", TRUTH, TRUTH.values(), groups))
     assert found == TRUTH and "'habit'" in reading.notes[0]
@@ -166,7 +166,7 @@ def test_json_of_any_shape_gives_its_rows(source, document):
 def test_how_names_are_merged_or_dropped_can_be_overridden(source, cells, usual):
     found, reading = source(table("path,label", TRUTH, cells))
     assert Counter(found.values()) == usual
-    assert usual == Counter(cells) or "--exact-names" in " ".join(reading.notes)
+    assert usual == Counter(cells) or "take the names exactly" in " ".join(reading.notes)
     assert Counter(source(table("path,label", TRUTH, cells), exact_names=True)[0].values()) == Counter(cells)
 
 
@@ -174,7 +174,8 @@ def test_class_folders_get_names_that_survive_a_round_trip(source, files, named)
     assert set(source({}, ["A/1", "a/2"])[0].values()) == {"A", "a"}
     found, _ = source({}, ["bell\x07jar/1", "(none of these)/2"])
     assert set(found.values()) == {"bell jar", "none of these"}
-    assert read_answers(files.file(delimited(found.items())), named(*found), sorted(found.values())) == found
+    classes = sorted(found.values())
+    assert as_answers(read_table(files.file(delimited(found.items())), named(*found), classes), classes) == found
 
 
 def test_a_table_s_numbers_join_padded_class_folders(source):

@@ -221,7 +221,7 @@ def test_legacy_names_read_once_the_encoding_is_named(files, read, refusal, name
         assert paths(read(archive, encoding=None if encoding == "utf-8" else encoding)) == [f"{name}/1.png"]
         if encoding != "utf-8":
             message = refusal(archive).message
-            assert "--encoding" in message and encoding in message and "/1.png" in message
+            assert "name its encoding" in message and encoding in message and "/1.png" in message
             assert "cannot be read as klingon" in refusal(archive, encoding="klingon").message
 
 
