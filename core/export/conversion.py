@@ -15,7 +15,7 @@ from acclimate.core.contract.result import CONVERSION_FILE, Conversion, Precisio
 from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.export.model import THRESHOLD, threshold_of
-from acclimate.core.export.precision import write_fp16, write_int8
+from acclimate.core.export.precision import check_fp16_range, write_fp16, write_int8
 from acclimate.core.inference.engine import Engine
 from acclimate.core.inference.model import Model, Scores
 from acclimate.core.learning.draft import Draft
@@ -46,11 +46,13 @@ def convert(
         : max(len(tests), MOST_CHECKED)
     ]
     file = out / converted_name(precision)
+    model = Model(original)
+    examples = next(pixel_batches([image.file for image in images[:_EXAMPLES]], model.size, _EXAMPLES, model.decoding))
+    del model
     if precision == "int8":
-        examples, model = [image.file for image in images[:_EXAMPLES]], Model(original)
-        write_int8(original, file, next(pixel_batches(examples, model.size, _EXAMPLES, model.decoding)))
-        del model
+        write_int8(original, file, examples)
     else:
+        check_fp16_range(original, examples)
         write_fp16(original, file)
     cuda = precision != "int8"  # the original runs where the new file does, or their speeds would compare devices
     before, original_seconds, _ = _label(original, cuda, images, telling("Labelling with the original", 0.1, 0.6))

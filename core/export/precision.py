@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
+from acclimate.core.errors import AcclimateError
 from acclimate.core.export.pieces import ENCODER
 from acclimate.core.inference.model import CPU
 
@@ -27,6 +28,23 @@ def write_fp16(original: Path, file: Path) -> None:
     for number, node in enumerate(others):
         node.name = f"exact/{number}"  # the converter tells nodes apart by name
     onnx.save(convert_float_to_float16(model, keep_io_types=True, node_block_list=[n.name for n in others]), file)
+
+
+def check_fp16_range(original: Path, examples: NDArray[np.uint8]) -> None:
+    """Refuse an encoder whose values would overflow. A CPU runs an fp16 file in float32, so it would not show."""
+    probe = onnx.load(original)
+    sums = ("MatMul", "Gemm", "Conv", "Add", "Mul", "Pow")
+    names = [node.output[0] for node in probe.graph.node if node.name.startswith(ENCODER) and node.op_type in sums]
+    for name in names:
+        probe.graph.node.append(helper.make_node("Cast", [name], [f"{name}/float"], to=onnx.TensorProto.FLOAT))
+        probe.graph.node.append(helper.make_node("Abs", [f"{name}/float"], [f"{name}/size"]))
+        probe.graph.node.append(helper.make_node("ReduceMax", [f"{name}/size"], [f"{name}/peak"], keepdims=0))
+        probe.graph.output.append(helper.make_empty_tensor_value_info(f"{name}/peak"))
+    session = onnxruntime.InferenceSession(probe.SerializeToString(), providers=[CPU])
+    peak = np.max([session.run([f"{name}/peak" for name in names], {"image": image[None]}) for image in examples])
+    if peak > (most := float(np.finfo(np.float16).max)):
+        cause = f"This model's values reach {peak:,.0f}, and fp16 holds at most {most:,.0f}."
+        raise AcclimateError("not_converted", f"{cause} Use the original, or int8.")
 
 
 def write_int8(original: Path, file: Path, examples: NDArray[np.uint8]) -> None:
