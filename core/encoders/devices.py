@@ -4,6 +4,8 @@ import json
 import logging
 import os
 import re
+import shutil
+import subprocess
 import timeit
 
 import torch
@@ -15,8 +17,10 @@ _NO_GPU = "PyTorch finds no GPU: check the driver."
 
 
 def gpu_too_old() -> str | None:
-    """What to tell the user, if there is a GPU and the installed PyTorch has no kernels for it."""
-    built = re.findall(r"sm_(\d+)(\d)", " ".join(torch.cuda.get_arch_list())) if torch.cuda.is_available() else []
+    """What to tell the user, if there is a GPU that the installed PyTorch cannot use."""
+    if not torch.cuda.is_available():
+        return _unseen_gpu()
+    built = re.findall(r"sm_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     if not built or (has := torch.cuda.get_device_capability()) >= (needs := min((int(a), int(b)) for a, b in built)):
         return None
     return (
@@ -25,9 +29,24 @@ def gpu_too_old() -> str | None:
     )
 
 
+def _unseen_gpu() -> str | None:
+    """A GPU that the user has hidden, or that the driver does not list, is no news."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
+        return None
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    if (listed := subprocess.run(query, capture_output=True, text=True, check=False)).returncode or not listed.stdout:
+        return None
+    if not torch.version.cuda:
+        return "There is a GPU, but this build of PyTorch has no CUDA. To use it, install one that has."
+    return (
+        f"There is a GPU, but PyTorch cannot use it. Its driver, {listed.stdout.split()[0]}, may be too old for CUDA "
+        f"{torch.version.cuda}. Update the driver, or install a build of PyTorch for an older CUDA."
+    )
+
+
 def device_for(config: JobConfig) -> torch.device:
     """For a GPU, it also sets up this process's arithmetic."""
-    if config.device == "cuda" and (obstacle := gpu_too_old() if torch.cuda.is_available() else _NO_GPU):
+    if config.device == "cuda" and (obstacle := gpu_too_old() or (not torch.cuda.is_available() and _NO_GPU)):
         raise AcclimateError("no_gpu", f"The job asks for the device cuda. {obstacle} Or choose the device auto.")
     if config.device == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
