@@ -45,7 +45,7 @@ def _images(folder: Folder, kind: labelled.Tool | Literal["sorted"], least: floa
     images = labelled.labelled(version, {image.sha256: image.file for image in target.images}.__getitem__)
     if kind == "sorted":
         return labelled.sorted_members(labelled.reliable(images, least, with_unknown=True))
-    return labelled.FORMATS[kind](images, version.names)
+    return labelled.annotations(kind, images, version.names, folder.report.config.decoding)
 
 
 def _converted(folder: Folder, precision: Precision, scratch: Path, staging: Path) -> Path:

@@ -5,20 +5,24 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from io import BytesIO
 from itertools import chain, count, starmap
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
+from acclimate.core.data.images.decode import decode
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.imageset import ImageRecord
-from acclimate.core.data.names import member_name, name_key
+from acclimate.core.data.names import member_name, name_key, suffix
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.draft import Draft, Labels
 from acclimate.core.report.zipping import Members
 
 UNKNOWN_FOLDER = "(unknown)"
 Tool = Literal["label-studio", "fiftyone"]
+_DRAWN_BY_BROWSERS = ("jpg", "jpeg", "png", "gif", "webp", "bmp", "avif")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -73,15 +77,35 @@ def sorted_members(images: Iterable[ImageRecord]) -> Members:
         yield str(member), image.file
 
 
-def _label_studio(images: Iterable[Labelled], classes: Sequence[str]) -> Members:
+def annotations(
+    tool: Tool,
+    images: Iterable[Labelled],
+    classes: Sequence[str],
+    decoding: Decoding,
+    fetch: Callable[[Path], Path] = Path,
+) -> Members:
+    """`fetch` makes sure that an image's file is on this machine, before its pixels are read."""
+
+    def as_png(file: Path) -> bytes:
+        decode(fetch(file), decoding).save(content := BytesIO(), "PNG")
+        return content.getvalue()
+
+    return _label_studio(images, classes, as_png) if tool == "label-studio" else _fiftyone(images, classes)
+
+
+def _label_studio(images: Iterable[Labelled], classes: Sequence[str], as_png: Callable[[Path], bytes]) -> Members:
     """Give tasks with pre-annotations, whose images Label Studio serves as local files."""
+
+    def served(name: str) -> str:
+        return f"images/{name}" if suffix(name) in _DRAWN_BY_BROWSERS else f"images/{name}.png"
+
     shown = {name: _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], name) for name in classes}
     choices = "".join(f"    <Choice value={quoteattr(name)}/>\n" for name in shown.values())
     choice = {"from_name": "label", "to_name": "image", "type": "choices"}
     tasks = (
         {
             "data": {
-                "image": f"/data/local-files/?d={quote(f'images/{name}')}",
+                "image": f"/data/local-files/?d={quote(served(name))}",
                 "path": image.path,
                 "unknown": unknown,
             },
@@ -98,7 +122,8 @@ def _label_studio(images: Iterable[Labelled], classes: Sequence[str]) -> Members
     yield "tasks.json", _listed("[", map(json.dumps, tasks), "]")
     view = f'  <Image name="image" value="$image"/>\n  <Choices name="label" toName="image">\n{choices}  </Choices>\n'
     yield "labelling-interface.xml", f"<View>\n{view}</View>\n"
-    yield from ((f"images/{name}", each.image.file) for name, each in _named(images))
+    for name, (image, _, _) in _named(images):
+        yield served(name), image.file if suffix(name) in _DRAWN_BY_BROWSERS else as_png(image.file)
 
 
 def _fiftyone(images: Iterable[Labelled], classes: Sequence[str]) -> Members:
@@ -124,9 +149,3 @@ def _listed(opening: str, entries: Iterable[str], closing: str) -> Iterator[str]
     yield opening
     yield from (f"{',' if at else ''}\n{entry}" for at, entry in enumerate(entries))
     yield f"\n{closing}\n"
-
-
-FORMATS: dict[Tool, Callable[[Iterable[Labelled], Sequence[str]], Members]] = {
-    "label-studio": _label_studio,
-    "fiftyone": _fiftyone,
-}

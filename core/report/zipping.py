@@ -10,8 +10,8 @@ from pathlib import Path
 from stream_zip import ZIP_AUTO, MemberFile, stream_zip
 
 _CHUNK = 2**20
-Members = Iterable[tuple[str, Path | str | Iterator[str]]]
-"""Each is its name, and its file or its text. A text may come in pieces, and is under 4 GB."""
+Members = Iterable[tuple[str, Path | bytes | str | Iterator[str]]]
+"""Each is its name, and its file, its bytes or its text. A text may come in pieces, and is under 4 GB."""
 
 
 def zipped(members: Members) -> Iterator[bytes]:
@@ -24,6 +24,8 @@ def _opened(members: Members) -> Iterator[MemberFile]:
     for name, content in members:
         if isinstance(content, Path):
             size, pieces = content.stat().st_size, _read(content)
+        elif isinstance(content, bytes):
+            size, pieces = len(content), iter([content])
         else:
             size, pieces = 0, (piece.encode() for piece in ([content] if isinstance(content, str) else content))
         method = ZIP_AUTO(size, level=0)  # images and weights hardly compress

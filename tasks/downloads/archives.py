@@ -10,7 +10,7 @@ from acclimate.core.contract.result import PORTABLE_FILE
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.errors import AcclimateError
 from acclimate.core.report import bundle
-from acclimate.core.report.labelled import FORMATS, Labelled, Tool, labelled, reliable, sorted_members
+from acclimate.core.report.labelled import Labelled, Tool, annotations, labelled, reliable, sorted_members
 from acclimate.core.report.zipping import Members, zipped
 from acclimate.tasks.datasets import datasets
 from acclimate.tasks.downloads import conversions
@@ -32,7 +32,9 @@ def bundle_zip(workspace: Workspace, version_id: str) -> Iterator[bytes]:
 
 
 def annotations_zip(workspace: Workspace, version_id: str, tool: Tool) -> Iterator[bytes]:
-    return zipped(_fetched(workspace, FORMATS[tool](*target_of(workspace, version_id))))
+    (images, classes), decoding = target_of(workspace, version_id), jobs.get(workspace, version_id).config.decoding
+    members = annotations(tool, images, classes, decoding, lambda file: workspace.storage.fetch(file.name))
+    return zipped(_fetched(workspace, members))
 
 
 def sorted_zip(
