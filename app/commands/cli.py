@@ -112,6 +112,8 @@ def adapt(
     method: Annotated[str | None, option(f"One of: {', '.join(method_summaries())}.")] = None,
     backbone: Annotated[str | None, option("A timm model, a hub repository or a checkpoint's folder.")] = None,
     architecture: Annotated[str | None, option("If --backbone is a state dict's file, its model in timm.")] = None,
+    mean: Annotated[str | None, option("The mean that the state dict was trained with: 0.5,0.5,0.5.")] = None,
+    std: Annotated[str | None, option("Likewise, its standard deviation.")] = None,
     student: Annotated[str | None, option("Another backbone to train on the job's labels, and export.")] = None,
     depth: Annotated[str | None, option("What trains: frozen, top or full.")] = None,
     recipe: Annotated[str | None, option("The optimiser, schedule and augmentation.")] = None,

@@ -27,15 +27,16 @@ def job_config(settings: dict[str, Any]) -> JobConfig:
     """Beside a job's own settings, `config` may name a file of more, and `architecture` that of a state dict."""
     given = {name: value for name, value in settings.items() if value is not None}
     file, architecture = given.pop("config", None), given.pop("architecture", None)
+    scaling = [_as_text(given.pop(name, None)) for name in ("mean", "std")]
     decoding = {name: given.pop(name) for name in ("bands", "pages") if name in given}
     values = (_read(Path(file)) if file else {}) | given
     if decoding and isinstance(others := values.get("decoding") or {}, dict):
         values["decoding"] = others | decoding
     is_file = Path(str(values.get("backbone", ""))).expanduser().is_file()
-    if bool(architecture) != is_file:
+    if bool(architecture) != is_file or (any(scaling) and not is_file):
         raise AcclimateError("bad_config", "A state dict takes both: its file as --backbone, and --architecture.")
     if is_file:
-        values["backbone"] = _as_checkpoint(Path(values["backbone"]).expanduser(), architecture)
+        values["backbone"] = _as_checkpoint(Path(values["backbone"]).expanduser(), architecture, *scaling)
     for key in ("backbone", "student"):
         name = values.get(key)
         if name and isinstance(name, str | Path) and name != AUTO and (folder := Path(name).expanduser()).is_dir():
@@ -69,9 +70,15 @@ def layout(
     return Layout(level=class_level, splits=tuple(splits) if splits else None, file_names=in_names, **of_table)
 
 
-def _as_checkpoint(weights: Path, architecture: str) -> Path:
+def _as_text(numbers: object) -> str | None:
+    return (
+        None if numbers is None else ",".join(map(str, numbers)) if isinstance(numbers, list | tuple) else str(numbers)
+    )
+
+
+def _as_checkpoint(weights: Path, architecture: str, *scaling: str | None) -> Path:
     """Return a folder in the home, where a later job of the same model finds it too."""
-    name, config = state_dict_files(weights.name, architecture)
+    name, config = state_dict_files(weights.name, architecture, *scaling)
     with weights.open("rb") as content:
         key = hashlib.file_digest(content, lambda: hashlib.sha256(config)).hexdigest()[:32]
     folder = load_settings().home / "backbones" / key / weights.stem

@@ -112,13 +112,17 @@ def create_table(workspace: Here, file: UploadFile) -> label_tables.TableView:
 
 @router.post("/backbones")
 def create_backbone(
-    workspace: Here, files: list[UploadFile], architecture: Annotated[str | None, Form()] = None
+    workspace: Here,
+    files: list[UploadFile],
+    architecture: Annotated[str | None, Form()] = None,
+    mean: Annotated[str | None, Form()] = None,
+    std: Annotated[str | None, Form()] = None,
 ) -> backbones.BackboneView:
     """Send `model.safetensors` (or its shards and their index), `config.json` and any `preprocessor_config.json`.
 
-    Or send one state dict, with its `architecture` in timm.
+    Or send one state dict, with its `architecture` in timm and any `mean` and `std` that it was trained with.
     """
-    return backbones.add(workspace, {file.filename or "": file.file for file in files}, architecture)
+    return backbones.add(workspace, {file.filename or "": file.file for file in files}, architecture, mean, std)
 
 
 @router.delete("/backbones/{backbone_id}", status_code=204)

@@ -123,7 +123,9 @@ def weight_files(name: str) -> list[Path]:
     return [checkpoint_file(name, shard) for shard in shards]
 
 
-def state_dict_files(filename: str, architecture: str) -> tuple[str, bytes]:
+def state_dict_files(
+    filename: str, architecture: str, mean: str | None = None, std: str | None = None
+) -> tuple[str, bytes]:
     """To make a checkpoint's folder of a timm state dict: the name that its file has there, and `config.json`."""
     ending = filename.lower().rpartition(".")[2]
     if ending not in ("safetensors", "pth", "pt", "bin") or not re.fullmatch(_WORD, architecture):
@@ -131,8 +133,17 @@ def state_dict_files(filename: str, architecture: str) -> tuple[str, bytes]:
             "backbone_invalid",
             "Give a .safetensors or .pth file, and its architecture's name in timm, such as resnet50.",
         )
-    config = json.dumps({"architecture": architecture, "state_dict": True}).encode()
+    scaling = {name: _per_colour(name, text) for name, text in (("mean", mean), ("std", std)) if text}
+    config = json.dumps({"architecture": architecture, "state_dict": True, **scaling}).encode()
     return "model.safetensors" if ending == "safetensors" else PICKLED_WEIGHTS, config
+
+
+def _per_colour(name: str, text: str) -> list[float]:
+    """One number serves for red, green and blue."""
+    values = [float(each) if re.fullmatch(r"\d*\.?\d+", each.strip()) else -1 for each in text.split(",")]
+    if len(values) not in (1, 3) or not all(0 <= each <= 1 and (each or name == "mean") for each in values):
+        raise AcclimateError("backbone_invalid", f"Give the {name} for pixels from 0 to 1, such as 0.5,0.5,0.5.")
+    return values * (3 // len(values))
 
 
 def activation(config: dict[str, Any]) -> str | None:

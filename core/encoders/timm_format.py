@@ -26,7 +26,8 @@ def timm_network(name: str, architecture: str, size: int, drop_path: float) -> A
     defaults = timm.get_pretrained_cfg(architecture)
     if defaults is not None and defaults.fixed_input_size:
         options["img_size"] = size
-    if checkpoint_config(name).get("state_dict"):
+    if (stored := checkpoint_config(name)).get("state_dict"):
+        options["pretrained_cfg_overlay"] = {key: stored[key] for key in ("mean", "std") if key in stored}
         return _with_state_dict(timm.create_model(architecture, **options), Path(name))
     # timm is handed its files. It would ask the hub for cached ones, and take one shard or unpickle another file.
     source = timm_name(name) or f"local-dir:{checkpoint_file(name, 'config.json').parent}"

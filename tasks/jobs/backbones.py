@@ -46,15 +46,23 @@ class BackboneView(BaseModel):
     """The value for a job's `backbone`."""
 
 
-def add(workspace: Workspace, files: Mapping[str, IO[bytes]], architecture: str | None = None) -> BackboneView:
+def add(
+    workspace: Workspace,
+    files: Mapping[str, IO[bytes]],
+    architecture: str | None = None,
+    mean: str | None = None,
+    std: str | None = None,
+) -> BackboneView:
     """`files` are a checkpoint folder's, by name; or one state dict of the timm model `architecture`."""
     others = {name for name in files if not is_weights_name(name)}
     if architecture:
         if len(files) != 1:
             raise AcclimateError("backbone_invalid", "With an architecture, give just one file: the state dict.")
         [(name, content)] = files.items()
-        stored_as, config = state_dict_files(name, architecture)
+        stored_as, config = state_dict_files(name, architecture, mean, std)
         files = {stored_as: content, _CONFIG: BytesIO(config)}
+    elif mean or std:
+        raise AcclimateError("backbone_invalid", "Only a state dict, with its architecture, takes a mean and a std.")
     elif others == set(files) or not {_CONFIG} <= others <= {_CONFIG, _PREPROCESSOR, WEIGHTS_INDEX}:
         raise AcclimateError(
             "backbone_invalid",
