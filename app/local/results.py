@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,7 +21,7 @@ from acclimate.core.contract.classes import Classes, merge_classes, rename_class
 from acclimate.core.contract.goals import Rule, goal_of
 from acclimate.core.contract.job import Job, check_tables
 from acclimate.core.contract.result import AgainstBaseline, Report
-from acclimate.core.contract.tables import by_hash, job_answers, job_labels
+from acclimate.core.contract.tables import by_hash, job_answers, job_labels, stops_measuring
 from acclimate.core.data.carrying import carried
 from acclimate.core.data.check import decoding_for
 from acclimate.core.data.tables.choice import TableChoice
@@ -201,9 +202,13 @@ class Result:
             config = config.model_copy(update={"decoding": decoding_for(config.decoding, source.traits, new.traits)})
             train(Job(source, target, config, given, earlier=earlier), staging / STATE)
             evidence = Evidence((staging / STATE).joinpath)
-            version = learn(evidence, version.classes, record.answers, version.goal, version.tries)
+            along = {each.sha256 for each in target.images if each.path in earlier}
+            answers = [
+                replace(e, released=e.released or stops_measuring(e.sha256, e.draw, along)) for e in record.answers
+            ]
+            version = learn(evidence, version.classes, answers, version.goal, version.tries)
             places = [files.places[0], Path(images).absolute(), *files.places[1:]]
-            write_result(staging, version, record.model_copy(update={"places": places}), {})
+            write_result(staging, version, record.model_copy(update={"places": places, "answers": answers}), {})
         return Result(Path(out))
 
     def compare(self, other: "Result", *, eval_labels: Table | None = None, **reading: str | None) -> AgainstBaseline:

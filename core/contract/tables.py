@@ -1,11 +1,11 @@
 """A user's tables of target labels, as every front reads them and as a job gets them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from acclimate.core.contract.answers import Answer, standing
+from acclimate.core.contract.answers import AT_RANDOM, Answer, Draw, standing
 from acclimate.core.contract.classes import Classes, source_classes
 from acclimate.core.contract.job import Labels, own_guesses
 from acclimate.core.contract.result import JobWarning
@@ -54,3 +54,8 @@ def job_labels(answers: Iterable[Answer], source_names: Sequence[str]) -> ByHash
     """Return the answers that a job may train on. It knows only the source's classes, as they were."""
     stood, known = standing(answers, source_classes(source_names)), {None, *source_names}
     return {key: each.label for key, each in stood.items() if each.teaches and each.label in known}
+
+
+def stops_measuring(sha256: str, draw: Draw, earlier: Collection[str]) -> bool:
+    """The `earlier` images, which come along to a later target, are no random sample of that."""
+    return draw in AT_RANDOM and sha256 in earlier

@@ -128,6 +128,7 @@ def _add_tables() -> None:
         *(("jobs", sa.Column(name, _ID)) for name in ("model_id", "version_id")),
         ("jobs", sa.Column("earlier", sa.JSON())),
         ("jobs", sa.Column("use_answers", sa.Boolean(), nullable=False, server_default=sa.false())),
+        ("jobs", sa.Column("rounds", sa.Integer(), nullable=False, server_default="0")),
         ("batches", sa.Column("model_id", _ID)),
         ("target_answers", sa.Column("predicted", sa.Text())),
         ("target_answers", sa.Column("table_id", _ID)),

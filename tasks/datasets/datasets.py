@@ -9,6 +9,7 @@
 Only a data set that is ready can be used.
 """
 
+from contextlib import nullcontext
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -162,7 +163,7 @@ def try_table(workspace: Workspace, dataset_id: str, table_id: str) -> Acclimate
 def label(
     workspace: Workspace, scanned: ImageSet, layout: Layout | None, table_id: str | None
 ) -> tuple[ImageSet, Reading]:
-    with label_tables.opened(workspace, table_id) as table:
+    with label_tables.opened(workspace, table_id) if table_id else nullcontext() as table:
         return label_source(scanned, layout or Layout(), table, workspace.limits)
 
 

@@ -57,11 +57,8 @@ def remove(workspace: Workspace, table_id: str) -> None:
 
 
 @contextmanager
-def opened(workspace: Workspace, table_id: str | None) -> Iterator[Path | None]:
+def opened(workspace: Workspace, table_id: str) -> Iterator[Path]:
     """Yield the table under its own name, which messages about its rows quote."""
-    if table_id is None:
-        yield None
-        return
     with workspace.transaction() as session:
         table = find(session, TableRow, table_id, "label table")
     with workspace.scratch_folder() as folder:

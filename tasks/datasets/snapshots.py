@@ -1,10 +1,11 @@
 """Image sets in SQL."""
 
 from collections import Counter
+from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Select, insert, select
+from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from acclimate.core.data.imageset import ImageRecord, ImageSet, NamedFile, Traits
@@ -45,10 +46,13 @@ def save(session: Session, images: ImageSet) -> str:
     return snapshot.id
 
 
-def rows_with(session: Session, snapshot_id: str | None, hashes: Select[str] | list[str]) -> list[Any]:
-    """Return a snapshot's rows with those hashes. If the query named the snapshot, SQLite would walk all its rows."""
-    rows = session.execute(select(ImageRow.__table__).where(ImageRow.sha256.in_(hashes)))
-    return sorted((row for row in rows if row.snapshot_id == snapshot_id), key=lambda row: row.position)
+def rows_with(session: Session, snapshot_ids: Collection[str | None], hashes: Collection[str]) -> list[Any]:
+    """Return the snapshots' rows with those hashes. If the query named a snapshot, SQLite would walk all its rows."""
+    waiting, found = iter(hashes), list[Any]()
+    while part := list(islice(waiting, _ROWS_AT_ONCE)):
+        rows = session.execute(select(ImageRow.__table__).where(ImageRow.sha256.in_(part)))
+        found += [row for row in rows if row.snapshot_id in snapshot_ids]
+    return sorted(found, key=lambda row: row.position)
 
 
 def traits(workspace: Workspace, snapshot_id: str) -> Traits:

@@ -12,6 +12,7 @@ from acclimate.tasks.errors import Conflict
 from acclimate.tasks.jobs import jobs
 from acclimate.tasks.jobs.lifecycle import UNFINISHED
 from acclimate.tasks.store import holdings, viewers
+from acclimate.tasks.store.columns import now
 from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.queries import find, lock_row
 from acclimate.tasks.store.records import (
@@ -30,6 +31,7 @@ from acclimate.tasks.store.records import (
     TableRow,
     VersionRow,
 )
+from acclimate.tasks.store.records.answers import KEPT_FOR
 from acclimate.tasks.store.workspace import Workspace
 
 _ROWS_AT_ONCE = 10_000
@@ -37,7 +39,7 @@ _KINDS = get_args(DatasetKind)
 
 
 def delete_job(workspace: Workspace, job_id: str) -> None:
-    """Delete a job and its version. The model goes with its last one, unless someone has begun to label for it."""
+    """Delete a job and its version. The model goes with its last one, unless someone is labelling for it."""
     with workspace.transaction() as session:
         lock(session)
         lock_row(session, JobRow, job_id)
@@ -51,9 +53,8 @@ def delete_job(workspace: Workspace, job_id: str) -> None:
         for column in ("live_version", "checked_version"):
             if getattr(model, column) == job_id:
                 setattr(model, column, None)
-        is_labelled = exists().where(AnswerRow.target_id == model.target_id) | _has(BatchRow)
-        is_unused = ~_has(JobRow) & ~_has(VersionRow) & (ModelRow.evidence_id.is_(None) | ~is_labelled)
-        session.execute(delete(ModelRow).filter_by(id=model.id).where(is_unused))
+        if not _is_being_labelled(session, model):
+            session.execute(delete(ModelRow).filter_by(id=model.id).where(~_has(JobRow), ~_has(VersionRow)))
     collect(workspace)
 
 
@@ -122,7 +123,15 @@ def collect(workspace: Workspace) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _has(table: type[JobRow | VersionRow | BatchRow]) -> ColumnElement[bool]:
+def _is_being_labelled(session: Session, model: ModelRow) -> bool:
+    """Whether someone has lately been dealt an image that still waits for its answer."""
+    recent = select(BatchRow.images).filter_by(model_id=model.id).where(BatchRow.used_at > now() - KEPT_FOR)
+    dealt = {sha256 for images in session.scalars(recent) for sha256, draw in images.items() if draw != "skipped"}
+    answered = select(AnswerRow.sha256).filter_by(target_id=model.target_id).where(AnswerRow.sha256.in_(dealt))
+    return not dealt <= set(session.scalars(answered))
+
+
+def _has(table: type[JobRow | VersionRow]) -> ColumnElement[bool]:
     return exists().where(table.model_id == ModelRow.id)
 
 

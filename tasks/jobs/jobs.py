@@ -121,8 +121,7 @@ def add(workspace: Workspace, session: Session, job: JobRow) -> None:
         model = add_model(session, domains[0], domains[1], classes, job.name)
     job.model_id, job.project_id = model.id, viewers.project_for(model, *domains)
     holdings.require_room(workspace, session, job.project_id)
-    wants_gpu = job.config.device == "auto" and job.config.depth != "frozen" and roster.has_gpu(session)
-    job.needs_gpu = not job.precision and (job.config.device == "cuda" or wants_gpu)
+    job.needs_gpu = queue.needs_gpu(session, job)
     job.started_by = viewers.current().account
     session.add(job)
     session.flush()

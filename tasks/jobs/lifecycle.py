@@ -5,7 +5,7 @@
     running → succeeded   its evidence and its version are recorded in the same transaction
     running → failed      an error, or too many crashes
     running → cancelled
-    running → queued      it gave way to a smaller job, its worker stopped, or it or its process crashed
+    running → queued      it gave way to a smaller job, it needs more images, its worker stopped, or either crashed
     failed or cancelled → queued    a user runs it again
 
 A succeeded job never changes. Each move is one conditional UPDATE, so of two rivals only one wins.

@@ -21,6 +21,21 @@ def turns_in(seconds_run: float, turn_seconds: float) -> int:
     return 0 if seconds_run < turn_seconds else 1 + int(math.log(seconds_run / turn_seconds, _GROWTH))
 
 
+def needs_gpu(session: Session, job: JobRow) -> bool:
+    """The device `auto` takes a GPU worker if one runs. A job that trains the backbone also waits for a silent one."""
+    if job.precision or job.config.device != "auto":
+        return not job.precision and job.config.device == "cuda"
+    return roster.has_gpu(session) if job.config.depth != "frozen" else not roster.obstacle(session, needs_gpu=True)
+
+
+def reroute(workspace: Workspace) -> None:
+    """Let the waiting jobs follow the GPU workers that have come or gone."""
+    with workspace.transaction() as session:
+        for job in session.scalars(select(JobRow).filter_by(status="queued")).all():
+            if job.config.depth == "frozen" or not job.needs_gpu:
+                job.needs_gpu = needs_gpu(session, job)
+
+
 def place(session: Session, job: JobRow) -> int:
     """From 1. A job that needs a GPU is in no other's way while no worker has one."""
     before = _waiting(has_gpu=job.needs_gpu or not roster.obstacle(session, needs_gpu=True))

@@ -62,7 +62,7 @@ def as_csv(workspace: Workspace, target_id: str, purpose: Purpose | None = None)
     snapshot_id = datasets.ready_snapshot_id(workspace, target_id, "target")
     given, rows = answering.of_target(workspace, target_id), []
     with workspace.transaction() as session:
-        images = snapshots.rows_with(session, snapshot_id, select(AnswerRow.sha256).filter_by(target_id=target_id))
+        images = snapshots.rows_with(session, [snapshot_id], given)
     for image in images:
         if (each := given.get(image.sha256)) and purpose in (None, each.purpose):
             vote = next(vote for vote in reversed(each.votes) if vote.label == each.label)
@@ -96,7 +96,6 @@ def preview(
     if purpose != "baseline":
         return read(workspace, table_id, purpose, target_id, classes, choice).labels.reading
     with label_tables.opened(workspace, table_id) as file:
-        assert file
         return read_baseline(file, _images(workspace, target_id), names or names_of(classes), choice)[1]
 
 
@@ -177,7 +176,6 @@ def read(
     workspace: Workspace, table_id: str, purpose: Purpose, target_id: str, classes: Classes, choice: TableChoice
 ) -> Table:
     with label_tables.opened(workspace, table_id) as file:
-        assert file
         try:
             labels = read_labels(file, _images(workspace, target_id), classes, choice, scores=purpose == "measure")
         except AcclimateError as error:

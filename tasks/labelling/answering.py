@@ -14,7 +14,7 @@ from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.head import Reading
 from acclimate.tasks.errors import NotFound
-from acclimate.tasks.models import answers, drafts, models, predictions
+from acclimate.tasks.models import answers, drafts, models, moving, predictions
 from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store.columns import now
 from acclimate.tasks.store.queries import PAGE_SIZE, Page, find, lock_row
@@ -118,8 +118,12 @@ def browse(
     """List a model's answered images, the one that was answered last first."""
     _, draft, given = drafts.of_model(workspace, model_id)
     found = described(given, draft.classes, person)
-    for sha256, rows in draft.evidence.rows(found).items():
-        found[sha256].position, found[sha256].path = int(rows[0]), draft.evidence.paths[int(rows[0])].as_py()
+    found = {
+        sha256: found[sha256].model_copy(
+            update={"position": (at := int(rows[0])), "path": draft.evidence.paths[at].as_py()}
+        )
+        for sha256, rows in draft.evidence.rows(found).items()
+    }
     listed = sorted(filter(search.passes, found.values()), key=lambda each: each.votes[-1].created_at, reverse=True)
     return Page(items=listed[offset : offset + limit], total=len(listed))
 
@@ -132,18 +136,21 @@ def give(
     labels: Mapping[str, str | None],
     draws: Mapping[str, Draw],
     person: Person,
-) -> None:
-    """Record `labels` for images of `draft`, by hash. They share one time, so one undo takes them all back.
+) -> str:
+    """Record `labels` by hash, and return the id of the target that got them. One undo takes them all back.
 
-    An answer that only repeats the person's last for that image is left out.
+    An answer that only repeats the person's last for that image is left out. One for an image of the model's earlier
+    target is kept, and the image comes along with the next job.
     """
     rows = draft.evidence.rows(labels)
-    if len(rows) < len(labels):
-        raise NotFound("image")
     ids = {name: None if name is None else _class_id(model.classes, draft.classes, name) for name in labels.values()}
     grown_at = max((each.added_at for each in model.classes if each.added_at), default=None)
     with workspace.transaction() as session:
-        lock_row(session, DatasetRow, target_id)
+        target_id = _locked(session, target_id, model.id if target_id == model.target_id else None)
+        if others := labels.keys() - rows.keys():
+            now_model, sound = find(session, ModelRow, model.id, "model"), [key for key in others if key.isalnum()]
+            if others != {each.sha256 for each in moving.images_of(workspace, session, now_model, sound)}:
+                raise NotFound("image")
         own = select(AnswerRow).filter_by(target_id=target_id, **person.own).where(AnswerRow.sha256.in_(labels))
         last = {row.sha256: row for row in session.scalars(own.order_by(AnswerRow.id))}
         time, new = now(), []
@@ -151,10 +158,11 @@ def give(
             before = last.get(sha256)
             has_lapsed = before and name is None and grown_at and before.created_at < grown_at
             if not before or before.label != ids[name] or before.table_id or has_lapsed:
-                guess = draft.classes[Reading.of(draft.scores(rows[sha256][:1])).labels[0]].id
-                predicted = guess if draws[sha256] == "picked" and sha256 not in draft.answers else None
+                is_first = draws[sha256] == "picked" and sha256 in rows and sha256 not in draft.answers
+                predicted = draft.classes[Reading.of(draft.scores(rows[sha256][:1])).labels[0]].id if is_first else None
                 new.append(Answer(sha256, ids[name], draws[sha256], time, person.key, predicted=predicted))
         answers.record(session, target_id, new)
+    return target_id
 
 
 def choose(workspace: Workspace, model_id: str, position: int, label: str | None, person: Person) -> ImageAnswer:
@@ -173,12 +181,8 @@ def choose_in_version(
 def take_back(workspace: Workspace, model_id: str, position: int, person: Person) -> None:
     """Remove all of the person's own answers for one image."""
     model, draft, _ = drafts.of_model(workspace, model_id)
-    _delete(
-        workspace,
-        model.target_id,
-        person,
-        AnswerRow.sha256 == draft.evidence.sha256(predictions.existing(draft, position)),
-    )
+    sha256 = draft.evidence.sha256(predictions.existing(draft, position))
+    _delete(workspace, model.target_id, person, AnswerRow.sha256 == sha256, model_id)
 
 
 def withdraw(workspace: Workspace, target_id: str, draw: Draw, person: Person) -> None:
@@ -190,10 +194,10 @@ def withdraw(workspace: Workspace, target_id: str, draw: Draw, person: Person) -
         _delete(workspace, target_id, person, (AnswerRow.draw == draw) & AnswerRow.table_id.is_(None))
 
 
-def undo(workspace: Workspace, target_id: str, person: Person) -> None:
+def undo(workspace: Workspace, target_id: str, person: Person, model_id: str | None = None) -> None:
     """Take back what the person answered last, in whatever batch. A table is taken back only by its id."""
     with workspace.transaction() as session:
-        lock_row(session, DatasetRow, target_id)
+        target_id = _locked(session, target_id, model_id)
         if last := _last_time(session, target_id, person):
             session.execute(delete(AnswerRow).filter_by(target_id=target_id, created_at=last, **person.own))
 
@@ -215,7 +219,7 @@ def _chosen(
     workspace: Workspace, model: ModelRow, target_id: str, draft: Draft, at: int, label: str | None, person: Person
 ) -> ImageAnswer:
     sha256 = draft.evidence.sha256(predictions.existing(draft, at))
-    give(workspace, model, target_id, draft, {sha256: label}, {sha256: "chosen"}, person)
+    target_id = give(workspace, model, target_id, draft, {sha256: label}, {sha256: "chosen"}, person)
     with workspace.transaction() as session:
         history = [each for each in answers.given(workspace, session, target_id).answers if each.sha256 == sha256]
         classes = [*answers.classes_of_target(session, target_id, history), *model.classes]
@@ -232,14 +236,24 @@ def _class_id(classes: Classes, shown: Classes, name: str) -> str:
         raise models.with_way_to_add(error) from None
 
 
+def _locked(session: Session, target_id: str, model_id: str | None) -> str:
+    """If it is wanted as the target of a model, and that has just moved on, the new one is returned."""
+    if model_id:
+        return answers.locked_target(session, model_id)
+    lock_row(session, DatasetRow, target_id)
+    return find(session, DatasetRow, target_id, "data set").id
+
+
 def _last_time(session: Session, target_id: str, person: Person) -> datetime | None:
     own = select(AnswerRow.created_at).filter_by(target_id=target_id, table_id=None, **person.own)
     return session.scalar(own.where(AnswerRow.draw.not_in(_OF_TABLES)).order_by(AnswerRow.id.desc()).limit(1))
 
 
-def _delete(workspace: Workspace, target_id: str, person: Person, which: ColumnElement[bool]) -> None:
+def _delete(
+    workspace: Workspace, target_id: str, person: Person, which: ColumnElement[bool], model_id: str | None = None
+) -> None:
     with workspace.transaction() as session:
-        find(session, DatasetRow, target_id, "data set")
+        target_id = _locked(session, target_id, model_id)
         session.execute(delete(AnswerRow).filter_by(target_id=target_id, **person.own).where(which))
         is_empty = AnswerTableRow.held.is_(None) & ~exists().where(AnswerRow.table_id == AnswerTableRow.id)
         session.execute(delete(AnswerTableRow).filter_by(target_id=target_id).where(is_empty))

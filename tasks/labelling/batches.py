@@ -5,7 +5,6 @@ Each person has one batch at a time, and beside it one question.
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 
 from pydantic import BaseModel
@@ -26,12 +25,11 @@ from acclimate.tasks.models.drafts import Living
 from acclimate.tasks.store.columns import now
 from acclimate.tasks.store.queries import find, lock_row
 from acclimate.tasks.store.records import BatchPurpose, BatchRow, DatasetRow, Dealing, ModelRow, VersionRow
+from acclimate.tasks.store.records.answers import KEPT_FOR
 from acclimate.tasks.store.workspace import Workspace
 
 SIZE = 20  # about a minute's work
 LOOK_ALIKES = 12
-KEPT_FOR = timedelta(minutes=30)
-"""After so long without an answer, a person's images may be dealt to others."""
 
 Labels = Mapping[str, str | None]
 """An image's hash → the name of its class, or None for "none of these"."""
@@ -99,7 +97,7 @@ def answer_question(
 
 
 def undo_question(workspace: Workspace, model_id: str, person: Person) -> Question:
-    answering.undo(workspace, models.summary(workspace, model_id).target_id, person)
+    answering.undo(workspace, models.summary(workspace, model_id).target_id, person, model_id)
     return ask(workspace, model_id, person)
 
 
@@ -168,7 +166,7 @@ def skip(workspace: Workspace, batch_id: str, sha256: str, person: Person) -> Ba
 def undo(workspace: Workspace, batch_id: str, person: Person) -> BatchView:
     with workspace.transaction() as session:
         batch = _open(session, batch_id, person)
-    answering.undo(workspace, models.summary(workspace, batch.model_id).target_id, person)
+    answering.undo(workspace, models.summary(workspace, batch.model_id).target_id, person, batch.model_id)
     return _view(workspace, batch)
 
 
@@ -285,7 +283,8 @@ def _view(workspace: Workspace, batch: BatchRow) -> BatchView:
     model, draft, _ = drafts.of_model(workspace, batch.model_id)
     with workspace.transaction() as session:
         frozen = session.get(VersionRow, batch.job_id) if batch.purpose == "check" else None
-    images = _shown(drafts.of_version(workspace, frozen.id).saved if frozen else draft, batch.images)
+    present = draft.evidence.rows(batch.images)  # all, unless the model has moved on to later images
+    images = _shown(drafts.of_version(workspace, frozen.id).saved if frozen else draft, present)
     names = {each.id: each.name for each in draft.classes}
     labels = {key: names.get(each.label or "", each.label) for key in images if (each := draft.answers.get(key))}
     dealt = [

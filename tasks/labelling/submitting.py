@@ -2,27 +2,24 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from acclimate.core.contract.answers import standing
-from acclimate.core.contract.classes import Classes, source_classes, with_source
+from acclimate.core.contract.classes import source_classes, with_source
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Labels, check_tables
 from acclimate.core.contract.result import BASELINE_FILE, BASELINE_MODEL
-from acclimate.core.data.carrying import carried
 from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice, TableReading
 from acclimate.core.inference.baseline import is_model, read_baseline
 from acclimate.tasks.datasets import datasets, label_tables, snapshots
 from acclimate.tasks.jobs import jobs
 from acclimate.tasks.labelling import answer_tables
-from acclimate.tasks.models import answers
+from acclimate.tasks.models import moving
 from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store import holdings, viewers
 from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.queries import find
-from acclimate.tasks.store.records import AnswerRow, DatasetRow, EvidenceRow, JobRow, ModelRow, Purpose, TableRow
+from acclimate.tasks.store.records import DatasetRow, EvidenceRow, JobRow, ModelRow, Purpose, TableRow
 from acclimate.tasks.store.workspace import Workspace
 
 
@@ -79,8 +76,8 @@ def submit(
     with workspace.transaction() as session:
         lock(session)
         if model:
-            _follow(workspace, session, job, find(session, ModelRow, model.id, "model"))
-        earlier = _teaching(workspace, session, job.target_id, classes) if job.use_answers else {}
+            _follow(workspace, session, job, model := find(session, ModelRow, model.id, "model"))
+        earlier = moving.labels_for(workspace, session, job, model) if job.use_answers else {}
         labels = {path: label for path, label in earlier.items() if path not in scoring} | dict(training)
         job.target_labels, job.eval_labels = _of_source(labels, names), _of_source(scoring, names)
         jobs.add(workspace, session, job)
@@ -97,20 +94,11 @@ def _of_source(labels: Labels, names: list[str]) -> Labels:
     return {path: label for path, label in labels.items() if label in known}
 
 
-def _teaching(workspace: Workspace, session: Session, target_id: str, classes: Classes) -> Labels:
-    """Return the target's answers that teach, by path."""
-    stood = standing(answers.given(workspace, session, target_id).answers, classes)
-    answered = select(AnswerRow.sha256).filter_by(target_id=target_id)
-    rows = snapshots.rows_with(session, session.get_one(DatasetRow, target_id).snapshot_id, answered)
-    return {row.path: each.label for row in rows if (each := stood.get(row.sha256)) and each.teaches}
-
-
 def _add_baseline(
     workspace: Workspace, job: JobRow, table_id: str, classes: list[str], choice: TableChoice
 ) -> TableReading | None:
     """Give the job the present model as a stored input. An ONNX file has no reading."""
     with label_tables.opened(workspace, table_id) as file:
-        assert file
         if is_model(file):
             job.inputs |= {BASELINE_MODEL: digest(file)}
             return None
@@ -122,18 +110,10 @@ def _add_baseline(
 
 def _follow(workspace: Workspace, session: Session, job: JobRow, model: ModelRow) -> None:
     """Make it a job of `model`. If answers teach that, its target becomes a copy which has their images too."""
-    job.model_id, later = model.id, find(session, DatasetRow, job.target_id, "data set")
-    viewers.project_for(model, later)
-    if model.target_id == job.target_id:
+    job.model_id, is_same = model.id, model.target_id == job.target_id
+    viewers.project_for(model, find(session, DatasetRow, job.target_id, "data set"))
+    if is_same:
         job.earlier = session.get_one(EvidenceRow, model.evidence_id).earlier
-    elif taught := _teaching(workspace, session, model.target_id, model.classes):
-        new, old = (snapshots.load(workspace, str(each.snapshot_id)) for each in (later, model.target))
-        images = carried(new, old, taught)[0]
-        own = {image.sha256 for image in new.images}
-        earlier = {image.path: image.sha256 for image in images.images if image.sha256 not in own}
-        job.target_id = datasets.add_stored(
-            session, images, f"{later.name[:150]}, with earlier answers", "target", model
-        )
-        job.target_snapshot_id, job.earlier = str(session.get_one(DatasetRow, job.target_id).snapshot_id), list(earlier)
-        answers.copy(session, model.target_id, job.target_id, {*own, *earlier.values()}, set(earlier.values()))
-        answers.copy(session, later.id, job.target_id, None, ())
+    images = moving.lacking(workspace, session, job, model)
+    if images or (not is_same and moving.taught(workspace, session, model)):
+        moving.extend(workspace, session, job, model, images)

@@ -1,6 +1,6 @@
 """A target's answers in SQL. Each belongs to an image, so all models on that target share it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import func, insert, select
 from sqlalchemy.orm import Session
 
-from acclimate.core.contract.answers import AT_RANDOM, Answer
+from acclimate.core.contract.answers import Answer
 from acclimate.core.contract.classes import Class, numbers_of, source_classes
-from acclimate.tasks.store.columns import new_id
-from acclimate.tasks.store.records import AnswerRow, AnswerTableRow, ModelRow
+from acclimate.tasks.errors import NotFound
+from acclimate.tasks.store.queries import lock_row
+from acclimate.tasks.store.records import AnswerRow, DatasetRow, ModelRow
 from acclimate.tasks.store.workspace import Workspace
 
 
@@ -92,33 +93,11 @@ def classes_of_target(session: Session, target_id: str, answers: Sequence[Answer
     return found
 
 
-def copy(session: Session, from_id: str, to_id: str, hashes: Collection[str] | None, earlier: Collection[str]) -> None:
-    """Give another target the answers for `hashes`, or all, that it still lacks, with their tables.
-
-    The images `earlier` are no sample of that target, so their answers there only teach.
-    """
-
-    def rows(target_id: str) -> Sequence[Mapping[Any, Any]]:
-        query = select(AnswerRow.__table__).filter_by(target_id=target_id).order_by(AnswerRow.id)
-        return session.execute(query).mappings().all()
-
-    def identity(row: Mapping[Any, Any]) -> tuple[Any, ...]:
-        return tuple(row[name] for name in ("sha256", "draw", "created_at", "author", "seat"))
-
-    there, tables = set(map(identity, rows(to_id))), dict[str | None, str | None]({None: None})
-    lacking = [
-        row for row in rows(from_id) if identity(row) not in there and (hashes is None or row["sha256"] in hashes)
-    ]
-    for table_id in {row["table_id"] for row in lacking} - {None}:
-        table, tables[table_id] = session.get_one(AnswerTableRow, table_id), new_id()
-        kept = {name: getattr(table, name) for name in ("created_at", "name", "purpose", "author", "seat")}
-        session.add(AnswerTableRow(id=tables[table_id], target_id=to_id, **kept))
-    session.flush()
-    copies = [
-        {name: value for name, value in row.items() if name != "id"}
-        | {"target_id": to_id, "table_id": tables[row["table_id"]]}
-        | {"released": row["released"] or (row["sha256"] in earlier and row["draw"] in AT_RANDOM)}
-        for row in lacking
-    ]
-    if copies:
-        session.connection().execute(insert(AnswerRow), copies)
+def locked_target(session: Session, model_id: str) -> str:
+    """Return the id of the model's target. Until this transaction ends, it gets no other answers, and stays that."""
+    query, locked = select(ModelRow.target_id).filter_by(id=model_id), None
+    while (target_id := session.scalar(query)) != locked:
+        lock_row(session, DatasetRow, str(locked := target_id))
+    if locked is None:
+        raise NotFound("model")
+    return locked

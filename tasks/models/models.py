@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 
 from pydantic import BaseModel
 from sqlalchemy import select
@@ -16,7 +16,7 @@ from acclimate.core.errors import AcclimateError
 from acclimate.core.learning import assessing, teaching
 from acclimate.tasks.datasets.datasets import checked_name
 from acclimate.tasks.errors import Conflict, NotFound
-from acclimate.tasks.models import drafts, versions
+from acclimate.tasks.models import answers, drafts, versions
 from acclimate.tasks.models.versions import Wanted
 from acclimate.tasks.store.columns import now
 from acclimate.tasks.store.installation import lock
@@ -123,9 +123,9 @@ def get(workspace: Workspace, model_id: str) -> ModelDetail:
         has_stopped = view.job_status in ("failed", "cancelled")
         advice = "Run the job again, since it did not finish." if has_stopped else "Wait until the model is adapted."
         return ModelDetail(**dict(view), next_step=NextStep(step="adapt", advice=advice))
-    model, draft, answers = drafts.of_model(workspace, model_id)
+    model, draft, given = drafts.of_model(workspace, model_id)
     report, checked = assessing.report(draft), versions.under_check(workspace, model)
-    step, advice = teaching.next_step(draft, answers)
+    step, advice = teaching.next_step(draft, given)
     reported = ("verdict", "verdict_reason", "estimated_accuracy", "baseline", "warnings", "rule")
     return ModelDetail(
         **dict(view),
@@ -134,10 +134,23 @@ def get(workspace: Workspace, model_id: str) -> ModelDetail:
         measurement=assessing.measurement(draft),
         is_calibrated=draft.is_calibrated,
         check=checked and checked.rule,
-        progress=Progress(**teaching.progress(draft, answers)._asdict()),
+        progress=Progress(**teaching.progress(draft, given)._asdict()),
         doubtful_answers=teaching.doubtful_answers(draft),
         unnamed_class=teaching.unnamed_class(draft),
     )
+
+
+def remembered(workspace: Workspace, view: ModelView) -> ModelDetail:
+    """Return what `get` does, but open the model's files only if something has changed. A list needs that."""
+    with workspace.transaction() as session:
+        model = find(session, ModelRow, view.id, "model")
+        state = answers.state_of(session, model.target_id), model.evidence_id, *model.classes, *model.tries
+    return _detail(workspace, view.id, (view.model_dump_json(), state))
+
+
+@lru_cache(maxsize=256)
+def _detail(workspace: Workspace, model_id: str, _state: object) -> ModelDetail:
+    return get(workspace, model_id)
 
 
 def change(workspace: Workspace, model_id: str, **changes: str | None) -> None:

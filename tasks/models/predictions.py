@@ -59,7 +59,7 @@ def explain(workspace: Workspace, shown: Shown, position: int) -> Explanation:
     _corrected(shown, [why.prediction, *why.target_neighbours])
     with workspace.transaction() as session:
         snapshot_id = find(session, EvidenceRow, shown.evidence_id, "model").source_snapshot_id
-        rows = snapshots.rows_with(session, snapshot_id, [each.sha256 for each in why.source_neighbours])
+        rows = snapshots.rows_with(session, [snapshot_id], [each.sha256 for each in why.source_neighbours])
     positions = {row.path: row.position for row in rows}
     for each in why.source_neighbours:
         each.position = positions.get(each.path)

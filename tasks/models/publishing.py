@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from acclimate.core.contract.classes import with_source
 from acclimate.core.contract.tables import job_answers
@@ -12,14 +11,21 @@ from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.draft import Draft, learn
 from acclimate.core.learning.evidence import Evidence
 from acclimate.tasks.jobs.lifecycle import Attempt, move
-from acclimate.tasks.models import answers, versions
+from acclimate.tasks.models import answers, moving, versions
 from acclimate.tasks.store import holdings
 from acclimate.tasks.store.installation import lock
-from acclimate.tasks.store.records import EvidenceRow, HoldingRow, JobRow
+from acclimate.tasks.store.queries import lock_row
+from acclimate.tasks.store.records import DatasetRow, EvidenceRow, HoldingRow, JobRow
+
+MOST_ROUNDS = 3
+"""A job runs again only so often for answers that came meanwhile, or a model that is always taught would never move."""
 
 
-def publish(attempt: Attempt, folder: Path) -> None:
-    """An adapting job's evidence becomes its model's, and its result is a version with the job's id."""
+def publish(attempt: Attempt, folder: Path) -> bool:
+    """An adapting job's evidence becomes its model's, and its result is a version with the job's id.
+
+    It returns False if the job is queued again instead, since its target lacks images that now teach the model.
+    """
     workspace, job_id = attempt.workspace, attempt.job_id
     with attempt.transaction() as session:  # a worker that wakes too late stores nothing
         job = session.get_one(JobRow, job_id)
@@ -34,15 +40,24 @@ def publish(attempt: Attempt, folder: Path) -> None:
         lock(session)  # before the job's row, as a deletion takes them
         attempt.renew(session)
         if draft:
-            model = versions.locked(session, job.model_id)
-            _carry(session, session.get_one(JobRow, job_id), draft.evidence)
+            answers.locked_target(session, job.model_id)
+            lock_row(session, DatasetRow, job.target_id)
+            model, job = versions.locked(session, job.model_id), session.get_one(JobRow, job_id)
+            if job.rounds < MOST_ROUNDS and (images := moving.lacking(workspace, session, job, model)):
+                moving.extend(workspace, session, job, model, images)
+                labels = moving.labels_for(workspace, session, job, model)
+                job.target_labels = {path: label for path, label in labels.items() if path not in job.eval_labels}
+                stage = "Waiting to take in the images that were answered meanwhile"
+                move(session, job_id, "queued", rounds=job.rounds + 1, stage=stage, progress=0, checkpoints={})
+                return False
+            moving.carry(workspace, session, job, model)
             session.add(evidence := EvidenceRow(files=made, **job.adaptation()))
             session.flush()
             holdings.hold(session, evidence.id, made.values())
             model.classes = with_source(model.classes, _source_names(draft.evidence))
             model.evidence_id, model.source_id, model.target_id = evidence.id, job.source_id, job.target_id
             model.checked_version = None
-            version.evidence_id, version.name = evidence.id, session.get_one(JobRow, job_id).name
+            version.evidence_id, version.name = evidence.id, job.name
             versions.add(session, model, version)
             move(session, job_id, "succeeded", device=draft.evidence.facts.report.device)
         else:
@@ -50,27 +65,23 @@ def publish(attempt: Attempt, folder: Path) -> None:
         held = set(session.scalars(select(HoldingRow.sha256).filter_by(owner_id=job_id)))
     with suppress(AcclimateError):  # at the latest, they go with the job
         holdings.release(workspace, job_id, held - {*kept.values(), *job.inputs.values()})
+    return True
 
 
 def _result(attempt: Attempt, evidence: Evidence) -> Draft:
     with attempt.transaction() as session:
         job = session.get_one(JobRow, attempt.job_id)
-        _carry(session, job, evidence)
         model, tables = job.model, (job.target_labels, job.eval_labels)
+        lock_row(session, DatasetRow, job.target_id)
+        moving.carry(attempt.workspace, session, job, model)
         given = answers.given(attempt.workspace, session, job.target_id).answers
+        session.expunge_all()
+        session.rollback()  # The answers are carried for good only when the model moves.
     if not job.use_answers:
         hashes = dict(zip(evidence.paths.to_pylist(), map(bytes.decode, evidence.hashes), strict=True))
         training, scoring = ({hashes[path]: label for path, label in table.items()} for table in tables)
         given = job_answers(training, scoring, job.created_at)
     return learn(evidence, with_source(model.classes, _source_names(evidence)), given, model.goal, model.tries)
-
-
-def _carry(session: Session, job: JobRow, evidence: Evidence) -> None:
-    """People may have gone on labelling the model's earlier target while the job ran."""
-    if job.model.target_id != job.target_id:
-        hashes = dict(zip(evidence.paths.to_pylist(), map(bytes.decode, evidence.hashes), strict=True))
-        earlier = {hashes[path] for path in job.earlier or ()}
-        answers.copy(session, job.model.target_id, job.target_id, set(hashes.values()), earlier)
 
 
 def _source_names(evidence: Evidence) -> list[str]:

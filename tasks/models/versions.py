@@ -34,6 +34,19 @@ def save(workspace: Workspace, model_id: str) -> str:
     return _saved(workspace, draft, model_id, str(model.evidence_id), "settle")
 
 
+def saved_as(workspace: Workspace, model_id: str, draft: Draft) -> str | None:
+    """Return the id that saving the draft would give, if that version exists already."""
+    with workspace.transaction() as session:
+        return last.id if (last := newest(session, model_id)) and last.fingerprint == fingerprint(draft) else None
+
+
+def forecast(draft: Draft, wanted: Wanted) -> Rule | None:
+    """Say how a check would begin. It looks at no test image's answer, so it spends no try."""
+    tests = set(map(draft.evidence.sha256, draft.queue.rows[draft.queue.truths != UNANSWERED]))
+    blind = replace(draft, answers={key: each for key, each in draft.answers.items() if key not in tests})
+    return blind.checked(goal_of(draft.classes, *wanted)).rule
+
+
 def find_rule(workspace: Workspace, version_id: str, wanted: Wanted) -> Rule | None:
     """Looking at what the test images prove is a try like any other, so it is recorded if any has an answer."""
     row, _, today, _ = drafts.of_version(workspace, version_id, to_check=True)
@@ -117,17 +130,15 @@ def _tried(workspace: Workspace, model_id: str, draft: Draft, goal: Goal, *, is_
 def _saved(
     workspace: Workspace, draft: Draft, model_id: str, evidence_id: str, origin: str, parent_id: str | None = None
 ) -> str:
-    key = fingerprint(draft)
-    with workspace.transaction() as session:
-        if (last := newest(session, model_id)) and last.fingerprint == key:
-            return last.id
+    if known := saved_as(workspace, model_id, draft):
+        return known
     with written(workspace, draft) as files:
         stored = holdings.store_named(workspace, model_id, files)  # until the version holds them
     version = row_of(draft, stored, evidence_id=evidence_id, origin=origin)
     with workspace.transaction() as session:
         lock(session)
         model, last = locked(session, model_id), newest(session, model_id)
-        if last and last.fingerprint == key:
+        if last and last.fingerprint == version.fingerprint:
             version = last
         else:
             find(session, EvidenceRow, evidence_id, "version")

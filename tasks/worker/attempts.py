@@ -78,8 +78,8 @@ class Runner:
                     log.warning("job=%s was cut short: %s", attempt.job_id, cause)
                     self._retrying(attempt.crash, cause)
                 else:
-                    self._retrying(publish, attempt, folder / job_folder.OUT_FOLDER)
-                    log.info("job=%s succeeded", attempt.job_id)
+                    is_done = self._retrying(publish, attempt, folder / job_folder.OUT_FOLDER)
+                    log.info("job=%s %s", attempt.job_id, "succeeded" if is_done else "runs again for new answers")
         except Superseded:
             raise
         except (_Stopping, Unreachable):

@@ -59,6 +59,7 @@ def work(workspace: Workspace, *, needs_gpu: bool = False) -> None:
     def sweep() -> None:
         watchdog.look()
         roster.register(workspace, me)
+        queue.reroute(workspace)
         # A message may have been lost. Only an idle worker resends, or a long queue would fill the broker with copies.
         if busy.is_set():
             return

@@ -96,6 +96,23 @@ def test_a_test_image_that_teaches_still_measures(taught, ruled):
     assert ruled.learn("both", target_labels=both).report.evaluation.images == ruled.report.evaluation.images
 
 
+def test_a_present_models_label_that_is_no_class_counts_as_wrong(result, ruled):
+    tests = result.ask(200, "measure")
+    assert ruled.report.baseline.accuracy == pytest.approx(np.mean([path.startswith("red/") for path in tests]))
+
+
+def test_a_table_is_read_by_the_chosen_columns_and_encoding(result):
+    lines = "".join(
+        f"{path},{label},{label.replace('blue', 'red')}\n" for path, label in truths(result.ask(20)).items()
+    )
+    Path("two.csv").write_text(f"path,espèce,other\n{lines}", encoding="cp1252")
+    assert "See --label-column" in refusal(result.learn, "two", target_labels="two.csv", encoding="cp1252")
+    flags = "--target-labels", "two.csv", "--label-column", "espèce", "--encoding", "cp1252"
+    assert "column 'espèce', for the images in 'path'" in run("learn", "first", *flags, "--out", "two")
+    arguments = "adapt", "studio", "field", "--out", "never", "--encoding", "cp1252", "--eval-labels", "two.csv"
+    assert "'absent'" in refusal(run, *arguments, "--eval-labels-columns", "path", "absent")
+
+
 def test_the_gates_pass_only_on_a_measurement(result, ruled):
     write_labels("few.csv", truths(result.ask(9, "measure")))
     assert "is not measured" in run(
@@ -278,7 +295,10 @@ def test_moved_images_are_named_and_found_again(result, tmp_path):
 def test_a_fine_tuned_state_dict_is_a_backbone(place, tmp_path, architecture):
     network, file = timm.create_model(architecture, num_classes=5).eval(), tmp_path / "tuned.pth"
     torch.save({"epoch": 3, "state_dict": {f"module.{k}": v for k, v in network.state_dict().items()}}, file)
-    encoder = load_encoder(job_config({"backbone": file, "architecture": architecture}).backbone, 160)
+    settings = {"backbone": file, "architecture": architecture, "mean": "0,0.2,1", "std": 0.2}
+    encoder = load_encoder(job_config(settings).backbone, 160)
+    assert (encoder.mean.flatten().tolist(), encoder.std.flatten().tolist()) == ([0, 51, 255], [51] * 3)
+    assert "from 0 to 1" in refusal(job_config, settings | {"std": "58.4"})
     network.reset_classifier(0)
     pixels = torch.rand(1, 3, 160, 160)
     assert torch.equal(encoder.network(pixels), network(pixels))

@@ -9,7 +9,7 @@ from acclimate.tasks.downloads import archives
 from acclimate.tasks.downloads.files import result_file
 from acclimate.tasks.errors import Conflict, Forbidden, NotFound
 from acclimate.tasks.jobs import cleanup, jobs
-from acclimate.tasks.labelling import answer_tables, batches, submitting
+from acclimate.tasks.labelling import answer_tables, answering, batches, submitting
 from acclimate.tasks.models import models, versions
 from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store import holdings, viewers
@@ -26,9 +26,12 @@ def upload(workspace, *rows):
 
 def test_a_model_that_nobody_labels_goes_with_its_last_job(workspace, job, done):
     result_file(workspace, done, "model.onnx")
+    batch = batches.deal(workspace, job.model_id, Person(), size=2)
+    batches.answer(workspace, batch.id, {each.image.sha256: "red" for each in batch.images}, Person())
     assert len(stored(workspace)) > 42 + 36
     cleanup.delete_job(workspace, done)
     assert len(stored(workspace)) == 42 + 36 and models.browse(workspace).total == 0
+    assert len(answering.of_target(workspace, job.target_id)) == 2
     with pytest.raises(NotFound):
         result_file(workspace, done, "model.onnx")
 

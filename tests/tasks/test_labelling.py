@@ -385,6 +385,48 @@ def test_adapting_again_keeps_the_model_with_its_classes_answers_and_goal(worksp
 
 
 @ON_BOTH
+@pytest.mark.parametrize("before", [0, 3])
+def test_what_people_do_while_a_model_is_adapted_again_is_in_it_afterwards(workspace, desk, tmp_path, before):
+    def finish(job_id):
+        with workspace.transaction() as session:
+            snapshot_id = session.get_one(JobRow, job_id).target_snapshot_id
+        (out := tmp_path / snapshot_id).mkdir()
+        made_up.write_evidence(out, SOURCE, snapshots.load(workspace, snapshot_id), **SHAPE)
+        return publish(lifecycle.claim(workspace, job_id), out)
+
+    def answered(version_id=None):
+        return {each.sha256 for each in desk.images(version_id) if each.answered}
+
+    kept = desk.teach(before)[:-1]
+    later = desk.add(made_up.images(90, 3, "target", "later"), "target")
+    job = submitting.submit(workspace, desk.source_id, later, after_id=desk.job.id)
+    batches.undo_question(workspace, desk.id, ADA)
+    hashes = {each.sha256 for each in (*kept, *desk.teach(2, BOB))}
+    assert not finish(job.id) and jobs.get(workspace, job.id).status == "queued"
+    batch, question = batches.deal(workspace, desk.id, ADA, "both"), batches.ask(workspace, desk.id, BOB).image
+    assert finish(job.id) and answered() == answered(job.id) == hashes
+    assert datasets.browse(workspace, kind="target").total == 3 and datasets.get(workspace, later).images == 90
+
+    labels = {each.image.sha256: truth(each.image.path) for each in batch.waiting if each.image.sha256 not in hashes}
+    assert not batches.answer(workspace, batch.id, labels, ADA).waiting
+    assert batches.answer_question(workspace, desk.id, {question.sha256: truth(question.path)}, BOB).image
+    assert finish(submitting.submit(workspace, desk.source_id, desk.model().target_id, after_id=job.id).id)
+    assert answered() == {*hashes, question.sha256, *(e.image.sha256 for e in batch.images if e.draw == "picked")}
+
+
+def test_a_table_is_drawn_as_the_model_sees_it_and_withdrawn_whole(workspace, desk):
+    batch = batches.deal(workspace, desk.id, ADA, "both")
+    picked, tests = ([each.image for each in batch.images if each.draw == draw] for draw in ("picked", "random"))
+    desk.table(tests, "measure")
+    desk.table(picked, "train")
+    assert {each.votes[0].draw for each in desk.answers()} == {"picked", "check"}
+    assert not batches.undo(workspace, batch.id, ADA).can_undo
+    for draw, left in (("picked", 20), ("scoring", 10), ("table", 0)):
+        answering.withdraw(workspace, desk.target_id, draw, ADA)
+        assert (len(desk.answers()), len(answer_tables.browse(workspace, desk.id))) == (left, left // 10)
+
+
+@ON_BOTH
 def test_an_import_is_whole_or_leaves_nothing_to_train(workspace, desk, evidence, tmp_path, monkeypatch):
     asked = [each.image for each in batches.deal(workspace, desk.id, BOB, size=2).images]
     desk.table([*asked, *(each for each in desk.images()[:3] if each not in asked)], "train")

@@ -66,6 +66,16 @@ def test_a_job_for_a_gpu_waits_for_a_worker_with_one(workspace, job):
     assert (deep.needs_gpu, deep.obstacle, deep.place_in_queue) == (True, None, 4)
 
 
+def test_a_default_job_takes_a_gpu_worker_for_as_long_as_one_runs(workspace, job):
+    gpu = worker(workspace, "cuda (any)")
+    later, on_cpu = another(workspace, job), another(workspace, job, device="cpu")
+    queue.reroute(workspace)
+    assert later.needs_gpu and queue.first(workspace, has_gpu=False).id == on_cpu.id
+    roster.unregister(workspace, gpu)
+    queue.reroute(workspace)
+    assert queue.first(workspace, has_gpu=False).id == job.id
+
+
 def test_a_cut_image_fails_its_job_by_name(workspace, job, target_folder):
     content = (target_folder / "red" / "3.png").read_bytes()
     [stored] = [file for file in (workspace.home / "storage").glob("*/*") if file.read_bytes() == content]

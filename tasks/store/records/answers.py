@@ -1,6 +1,6 @@
 """People's labels for target images, and how they were asked."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from sqlalchemy import ForeignKey, Index
@@ -13,6 +13,8 @@ from acclimate.tasks.store.records.base import ID, SHA256, WORD, Base, Entity
 Dealing = Draw | Literal["skipped"]
 BatchPurpose = Literal["both", "improve", "measure", "check", "compare"]
 Purpose = Literal["train", "measure"]
+KEPT_FOR = timedelta(minutes=30)
+"""After so long without an answer, a person has left their batch, and its images may be dealt to others."""
 
 
 class BatchRow(Entity):

@@ -42,6 +42,8 @@ class JobRow(Adaptation, Owned):
     """When a user last asked for it to run."""
     turns: Mapped[int] = mapped_column(server_default="0")
     """How many it has used up. See `tasks.jobs.queue`."""
+    rounds: Mapped[int] = mapped_column(server_default="0")
+    """How often it has run again, to take in images that were answered while it ran."""
     attempt: Mapped[int] = mapped_column(default=0)
     """Raised by each claim. Only the attempt with this number may write."""
     crashes: Mapped[int] = mapped_column(default=0)
