@@ -14,8 +14,8 @@ from acclimate.tasks.store.hashes import cached
 from acclimate.tasks.store.records import ImageRow
 from acclimate.tasks.store.workspace import Workspace
 
-Size = Literal["small", "large"]
-_PIXELS: dict[Size, int] = {"small": 256, "large": 1024}
+Size = Literal["small", "large", "huge"]
+_PIXELS: dict[Size, int] = {"small": 256, "large": 1024, "huge": 4096}
 
 
 def thumbnail(workspace: Workspace, sha256: str, size: Size = "small", decoding: Decoding = USUAL) -> Path:

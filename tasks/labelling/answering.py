@@ -202,9 +202,11 @@ def undo(workspace: Workspace, target_id: str, person: Person, model_id: str | N
             session.execute(delete(AnswerRow).filter_by(target_id=target_id, created_at=last, **person.own))
 
 
-def can_undo(workspace: Workspace, target_id: str, person: Person) -> bool:
+def undoable(workspace: Workspace, target_id: str, person: Person) -> list[str]:
+    """Return the hashes of the images whose answers `undo` would take back."""
     with workspace.transaction() as session:
-        return _last_time(session, target_id, person) is not None
+        own = {"target_id": target_id, "created_at": _last_time(session, target_id, person), **person.own}
+        return list(session.scalars(select(AnswerRow.sha256).filter_by(**own)))
 
 
 def release(workspace: Workspace, target_id: str) -> None:

@@ -79,7 +79,7 @@ def ask(workspace: Workspace, model_id: str, person: Person, skipping: str | Non
         image=next(iter(asked.values()), None),
         classes=draft.names,
         progress=models.Progress(**teaching.progress(draft, given)._asdict()),
-        can_undo=answering.can_undo(workspace, model.target_id, person),
+        can_undo=bool(answering.undoable(workspace, model.target_id, person)),
     )
 
 
@@ -110,8 +110,9 @@ def deal(
     job_id: str | None = None,
     other_id: str | None = None,
     size: int = SIZE,
+    anew: bool = False,
 ) -> BatchView:
-    """Go on with the person's unfinished batch, unless another `purpose` is asked for.
+    """Go on with the person's unfinished batch, unless another `purpose` is asked for, or a batch `anew`.
 
     `compare` is between the versions `job_id` and `other_id`. `check` is of `job_id`, or else of the checked version.
     """
@@ -127,7 +128,7 @@ def deal(
         job_id = job_id or versions.save(workspace, model_id)
     with workspace.transaction() as session:
         own = _own(session, model_id, person)
-        is_alike = own and purpose in (None, own.purpose) and other_id == own.other_id
+        is_alike = own and not anew and purpose in (None, own.purpose) and other_id == own.other_id
         if own and is_alike and (own.job_id == job_id or purpose not in ("check", "compare")) and _waiting(own, draft):
             own.used_at, own.job_id = now(), own.job_id if own.purpose == "check" else job_id
         else:
@@ -297,5 +298,5 @@ def _view(workspace: Workspace, batch: BatchRow) -> BatchView:
         **stored,
         classes=draft.names,
         images=dealt,
-        can_undo=answering.can_undo(workspace, model.target_id, Person(batch.author, batch.seat)),
+        can_undo=bool(answering.undoable(workspace, model.target_id, Person(batch.author, batch.seat))),
     )
