@@ -12,22 +12,21 @@ from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 
-from acclimate.app.pages import comparison, housekeeping, job, labelling, new_job
+from acclimate.app.pages import comparison, housekeeping, model, model_list, new_model
 from acclimate.app.pages.templating import STATIC, render
 from acclimate.app.pages.theme import THEME
 from acclimate.app.pages.views import STATIC_URL, View, panel
 from acclimate.tasks.errors import explain
 from acclimate.tasks.store.workspace import Workspace
 
-SECTIONS = {"": "New job", "jobs": "Jobs", "datasets": "Data sets", "account": "Account"}
+SECTIONS = {"": "Models", "new": "New model", "datasets": "Data sets", "account": "Account"}
 _HEAD = "".join(f'<link rel="stylesheet" href="{STATIC_URL}/{sheet.name}">' for sheet in sorted(STATIC.glob("*.css")))
 _PAGES: dict[str, Callable[[Workspace], object]] = {
-    "jobs": lambda workspace: View(workspace, job.job_list).poll(),
-    "job": job.build,
-    "label": labelling.build,
+    "new": new_model.build,
+    "model": model.build,
     "compare": comparison.build,
     "datasets": lambda workspace: View(workspace, housekeeping.dataset_list),
-    "workers": lambda workspace: View(workspace, housekeeping.worker_list).poll(),
+    "workers": lambda workspace: View(workspace, housekeeping.worker_list),
     "account": lambda workspace: View(workspace, housekeeping.own_account),
     "team": lambda workspace: View(workspace, housekeeping.team, "team"),
 }
@@ -37,11 +36,12 @@ def mount(api: FastAPI, workspace: Workspace) -> FastAPI:
     """Serve the pages at `/`. Routes added to `api` after this are never reached."""
     with gr.Blocks(title="Acclimate", analytics_enabled=False, delete_cache=(3600, 86400)) as site:
         _masthead("")
-        new_job.build(workspace)
+        View(workspace, model_list.model_list)
     for path, build in _PAGES.items():
         with site.route(path, path, show_in_navbar=False):
-            _masthead(path if path in SECTIONS else "account" if path == "team" else "jobs")
+            _masthead(path if path in SECTIONS else "account" if path == "team" else "")
             build(workspace)
+    api.include_router(model_list.router)
     api.mount(f"/{STATIC_URL}", StaticFiles(directory=STATIC))
     warnings.filterwarnings("ignore", "SSR mode is not supported")  # Gradio says so even when it is off
     app: FastAPI = gr.mount_gradio_app(

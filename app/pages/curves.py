@@ -1,15 +1,15 @@
 """The training curves of one job, a candidate at a time."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import gradio as gr
 from pandas import DataFrame
 
 from acclimate.app.pages.templating import render
-from acclimate.app.pages.views import EVENT, LATEST, Trigger, panel
+from acclimate.app.pages.views import EVENT, LATEST, View, panel
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.jobs import jobs
+from acclimate.tasks.models import drafts
 from acclimate.tasks.store.workspace import Workspace
 
 # A plot is rebuilt when its title or colours change, from the rows that it has by then. So they follow the rows.
@@ -20,8 +20,10 @@ _TITLE_AND_COLOURS = """table => {
 }"""
 
 
-def curves(workspace: Workspace, triggers: Sequence[Trigger], parameter: str = "id") -> None:
-    """Drawn at each of `triggers`, for the job that `parameter` names in the page's address."""
+def curves(workspace: Workspace, view: View, number: int = 0) -> None:
+    """Follow that one of the view's `data-curves`, which holds a job's id and then whatever changes as it trains."""
+    wanted = gr.Textbox(visible="hidden")
+    view.copy_to(wanted, f"document.querySelectorAll('[data-curves]')[{number}]?.dataset.curves ?? ''")
     with gr.Column(visible=False, elem_classes="curves") as card:
         panel(render("curves"))
         choice = gr.Radio(label="Candidate", container=False, interactive=True)
@@ -30,16 +32,17 @@ def curves(workspace: Workspace, triggers: Sequence[Trigger], parameter: str = "
             losses = gr.LinePlot(y="loss", **axes)
             shares = gr.LinePlot(y="share", y_title="share of the images", y_lim=[0, 1], y_axis_format=".0%", **axes)
 
-    def draw(request: gr.Request, chosen: str | None) -> Any:
-        job_id = request.query_params.get(parameter, "")
+    def draw(marker: str, chosen: str | None) -> Any:
+        job_id, hidden = marker.partition(" ")[0], {card: gr.update(elem_classes=["curves", "unused"])}
         try:
             if not (epochs := jobs.epochs(workspace, job_id)):
-                return gr.skip()
+                return hidden
             titles = {epoch.candidate: epoch.candidate.replace("auto", "student") for epoch in epochs}
             shown = chosen if chosen in titles else _leading(workspace, job_id, list(titles))
         except AcclimateError:  # the page's heading says why
-            return gr.skip()
-        updates = {card: gr.update(visible=True), choice: gr.update(choices=[(b, a) for a, b in titles.items()])}
+            return hidden
+        updates: dict[Any, Any] = {card: gr.update(visible=True, elem_classes=["curves"])}
+        updates[choice] = gr.update(choices=[(title, name) for name, title in titles.items()])
         for plot, kind in ((losses, "losses"), (shares, "shares")):
             rows = [
                 (f"{kind.capitalize()}: {titles[shown]}", name.replace("_", " "), epoch.epoch + 1, value)
@@ -55,12 +58,13 @@ def curves(workspace: Workspace, triggers: Sequence[Trigger], parameter: str = "
     for plot in (losses, shares):
         plot.change(None, plot, plot, js=_TITLE_AND_COLOURS, **EVENT)
     outputs = [card, choice, losses, shares]
-    gr.on([*triggers, choice.input], draw, choice, outputs, preprocess=False, **LATEST)
+    gr.on([wanted.change, choice.input], draw, [wanted, choice], outputs, preprocess=False, **LATEST)
 
 
 def _leading(workspace: Workspace, job_id: str, names: list[str]) -> str:
     """The last to train, but for a finished job not one that has no weight in the model."""
     if jobs.get(workspace, job_id).status == "succeeded":
-        unused = {each.name for each in results.report(workspace, job_id).candidates if not each.weight}
+        report = drafts.of_version(workspace, job_id).saved.evidence.facts.report
+        unused = {each.name for each in report.candidates if not each.weight}
         names = [name for name in names if name not in unused] or names
     return names[-1]

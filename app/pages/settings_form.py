@@ -1,4 +1,4 @@
-"""The controls under "Advanced", built from `JobConfig`."""
+"""The quality and the controls under "Advanced", built from `JobConfig`."""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -30,13 +30,14 @@ class SettingsForm:
             [(name.capitalize(), name) for name in STOCK],
             value=JobConfig().quality,
             label="Quality",
-            info=JobConfig.model_fields["quality"].description,
+            info="A higher one is more often right, and takes longer.",
+            scale=2,
             elem_id="quality",
         )
-        self.controls: dict[Key, gr.Radio | gr.Dropdown | gr.Textbox] = {
-            ("quality",): self.quality,
-            **dict(_controls(JobConfig, ())),
-        }
+        self.controls: dict[Key, gr.Radio | gr.Dropdown | gr.Textbox] = {("quality",): self.quality}
+
+    def add_advanced(self) -> None:
+        self.controls |= dict(_controls(JobConfig, ()))
         leading = [self.controls[name,] for name in _LEADING]
         gr.on([each.change for each in leading], self._show_defaults, leading, list(self.controls.values()), **LATEST)
 

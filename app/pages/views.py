@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import gradio as gr
 from gradio.components import Component
@@ -24,8 +24,6 @@ EVENT: dict[str, Any] = {"api_visibility": "private", "queue": False, "show_prog
 LATEST: dict[str, Any] = EVENT | {"trigger_mode": "always_last"}
 """For an event that redraws: one request at a time, and the last change is never dropped."""
 
-Trigger = Callable[..., Any]
-"""A component's event, such as `timer.tick`."""
 PageId = Annotated[str, Field(validation_alias="id")]
 """The `id` in the page's address."""
 PageNumber = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -47,7 +45,8 @@ class View:
     """The HTML of a fragment, whose controls `static/<script>.js` works.
 
     A fragment takes the workspace, then what it needs by name: the values in the page's address, the caller's
-    `account`, and whatever its script adds. A `project` in the address keeps it to that one.
+    `account`, and whatever its script adds. A `project` in the address keeps it to that one. It is drawn again
+    every second for as long as it has an element marked `data-live`.
     """
 
     def __init__(
@@ -64,31 +63,15 @@ class View:
             except Exception as error:
                 return refusal(error)
 
-        self._draw = draw
         start = f"{imported(script)}.then(script => script.default({{element, server, props}}))"
         self.html = gr.HTML(
             "", js_on_load=start, server_functions=[draw], apply_default_css=False, elem_classes="view", elem_id=name
         )
 
-    def redraw_on(self, trigger: Trigger, **controls: Component) -> None:
-        """Gradio changes only the nodes that differ, so the focus and what was typed stay."""
-
-        def redraw(request: gr.Request, *values: Any) -> str:
-            return self._draw(dict(request.query_params) | dict(zip(controls, values, strict=True)))
-
-        gr.on(trigger, redraw, list(controls.values()), self.html, **LATEST)
-
     def copy_to(self, output: Component, expression: str) -> None:
         """Keep `output` at a JavaScript `expression` of the fragment's `document`, with no request."""
         js = f"html => (document => ({expression}))(new DOMParser().parseFromString(html, 'text/html'))"
         self.html.change(None, self.html, output, js=js, **EVENT)
-
-    def poll(self, **controls: Component) -> Self:
-        """Redraw every second, for as long as the fragment has an element marked `data-live`."""
-        timer = gr.Timer(1, active=False)
-        self.redraw_on(timer.tick, **controls)
-        self.copy_to(timer, "{__type__: 'update', active: Boolean(document.querySelector('[data-live]'))}")
-        return self
 
 
 def refusal(error: Exception) -> str:

@@ -11,6 +11,7 @@ export async function checkConnection() {
   const status = response?.status;
   const cause = status === 503 && (await response.json().catch(() => null))?.message;
   const fault = status === 200 ? "" : status === 401 ? "Your login has ended." : cause || "Acclimate does not answer.";
+  if (!fault) document.querySelector(".complaint.passing")?.remove();
   if (fault === (document.body.dataset.lost ?? "")) return fault;
   if (fault) {
     const link = Object.assign(document.createElement("a"), { href: "login", target: "_blank", textContent: "Log in again in a new tab" });
@@ -20,6 +21,7 @@ export async function checkConnection() {
   } else {
     delete document.body.dataset.lost;
     banner.remove();
+    for (const button of document.querySelectorAll(".toast-close")) button.click(); // Gradio's own notices
     dispatchEvent(new Event("reconnected"));
   }
   return fault;

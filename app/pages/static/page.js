@@ -5,6 +5,9 @@ import { checkConnection } from "./connection.js";
 const UNREACHABLE = "Acclimate does not answer. Check that it is still running, then try again.";
 const PAST_PROXY = "A proxy before Acclimate refuses uploads of this size. Ask whoever runs it to raise its limit (in nginx, client_max_body_size).";
 
+/** Its notice goes when the server and the login are back. */
+class Outage extends Error {}
+
 /** Names this browser, so that two people with one account, or none, are dealt different images to label. */
 const seat = (localStorage.acclimateSeat ??= crypto.getRandomValues(new Uint32Array(2)).join("-"));
 
@@ -14,12 +17,13 @@ export async function api(method, route, body, signal) {
   const headers = { "Acclimate-Seat": seat, "Acclimate-Project": address().project ?? "", ...(isJson && { "Content-Type": "application/json" }) };
   const content = { headers, body: isJson ? JSON.stringify(body) : body };
   const response = await fetch(`api/v1${route}`, { method, signal, ...content }).catch((error) => {
-    throw signal?.aborted ? error : new Error(UNREACHABLE);
+    throw signal?.aborted ? error : new Outage(UNREACHABLE);
   });
   if (response.ok) return response.status === 204 ? null : response.json();
   // A proxy's page is no JSON.
   const refusal = await response.json().catch(() => ({ message: response.status === 413 ? PAST_PROXY : UNREACHABLE }));
-  throw new Error(response.status === 401 ? await checkConnection() : refusal.message);
+  if (response.status === 401) throw new Outage(await checkConnection());
+  throw new ([502, 503, 504].includes(response.status) ? Outage : Error)(refusal.message);
 }
 
 export function multipart(fields) {
@@ -44,29 +48,36 @@ export function remember(changes) {
 
 /**
  * Start a view, with `actions` of its own beside the common ones. Returns `show(values)`, which draws its fragment
- * afresh from the address and those values. `prepare` runs before the first drawing.
+ * afresh from the address and those values. `prepare(values)` may first change them, and `finish()` runs afterwards.
  */
-export default function start({ element, server, props }, actions = {}, prepare = async () => {}) {
-  let latest;
-  async function show(values) {
-    const request = (latest = draw(server, values));
-    const html = await request;
+export default function start({ element, server, props }, actions = {}, { prepare = async (values) => values, finish = () => {} } = {}) {
+  let latest, timer, isStale;
+  async function show(values = {}, isPoll = false) {
+    const request = (latest = prepare(values).then((prepared) => draw(server, prepared)));
+    request.then(() => (isStale = false), () => (isStale = true));
+    const html = await request.finally(() => {
+      clearTimeout(timer);
+      timer = setTimeout(() => element.querySelector("[data-live]") && show({}, true).catch(() => {}), 1000);
+    });
     if (request !== latest || html === props.value) return;
-    // Gradio would reuse the old nodes, and leave an old image above a new label while the new image loads.
-    await keepingFocus(element, () => (element.replaceChildren(), (props.value = html)));
-    const heading = element.querySelector("h1");
+    // Gradio changes only the nodes that differ. That suits a poll, but would leave an old image above a new label.
+    if (isPoll) await (props.value = html);
+    else await keepingFocus(element, () => (element.replaceChildren(), (props.value = html)));
+    const [heading, forward] = [element.querySelector("h1"), element.querySelector("[data-forward]")];
     if (heading) document.title = `${heading.textContent} · Acclimate`;
+    if (forward) location.replace(forward.href);
+    await finish();
   }
 
   const change = (values) => (remember(values), show());
-  act(element, {
+  act(element.closest(".view"), {
     /** `data-call` is a method and a route, which get the button's form. `data-open` is a page, which gets the reply's id. */
     async call(button) {
       const { call, confirm: question, open } = button.dataset;
       if (button.form?.reportValidity() === false || (question && !confirm(question))) return;
       const fields = { ...(button.form && formValues(button.form)), ...(button.name && { [button.name]: button.value }) };
       const reply = await api(...call.split(" "), fields);
-      await (open ? location.assign(open + (reply?.id ?? "")) : show({ reply }));
+      await (open ? location.assign(open + (open.endsWith("=") ? reply.id : "")) : show({ reply }));
     },
     async rename({ dataset }) {
       const name = prompt("Name", dataset.name);
@@ -84,12 +95,18 @@ export default function start({ element, server, props }, actions = {}, prepare 
       const others = (address().chosen?.split(" ") ?? []).filter((id) => id !== name);
       return change({ chosen: (checked ? [...others.slice(-1), name] : others).join(" ") });
     },
+    /** The ticked ones are versions, or models whose drafts are then saved. */
+    async compare({ value }) {
+      const saved = (id) => (value === "models" ? api("POST", `/models/${id}/versions`) : { id });
+      const [a, b] = await Promise.all(address().chosen.split(" ").map(saved));
+      location.assign(`compare?a=${a.id}&b=${b.id}`);
+    },
     ...actions,
   });
-  const load = () => prepare().then(() => show()).catch((error) => complain(error.message));
+  const load = () => show().catch(complain);
   // After Back, the browser would show the page as it was left.
   addEventListener("pageshow", (event) => event.persisted && load());
-  addEventListener("reconnected", () => (!props.value || element.querySelector("[data-live], .failure")) && load());
+  addEventListener("reconnected", () => (isStale || element.querySelector("[data-live], .failure")) && load());
   load();
   return show;
 }
@@ -98,21 +115,26 @@ export default function start({ element, server, props }, actions = {}, prepare 
 export async function draw(server, values) {
   const html = await server.draw({ ...address(), seat, ...values }).catch(() => undefined);
   if (typeof html === "string") return html;
-  throw new Error((await checkConnection()) || UNREACHABLE);
+  throw new Outage((await checkConnection()) || UNREACHABLE);
 }
 
-/** Let `replace` renew what is in `region`, then focus the control of the same name as before. */
+/** Let `replace` renew what is in `region`. Then focus the control of the same name as before, with what was typed. */
 export async function keepingFocus(region, replace) {
-  const name = region.contains(document.activeElement) && document.activeElement.name;
+  const before = region.contains(document.activeElement) ? document.activeElement : null;
   await replace();
-  if (name) region.querySelector(`[name="${name}"]`)?.focus({ preventScroll: true });
+  const control = before?.name && region.querySelector(`[name="${CSS.escape(before.name)}"]`);
+  if (control && control.matches("[data-keeps]")) {
+    control.value = before.value;
+    control.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+  (control || region.querySelector("[autofocus]"))?.focus({ preventScroll: true });
 }
 
 /**
  * Run `actions[name](control, event)` for each control in `element` that names one in `data-do` (a click),
  * `data-change`, `data-input`, `data-submit` or `data-drop`. A click on `data-call` runs `actions.call`.
  */
-export function act(element, actions) {
+function act(element, actions) {
   const attributes = { do: "click", call: "click", change: "change", input: "input", submit: "submit", drop: "drop" };
   for (const [attribute, type] of Object.entries(attributes)) {
     element.addEventListener(type, async (event) => {
@@ -126,7 +148,7 @@ export function act(element, actions) {
       try {
         await action(control, event);
       } catch (error) {
-        complain(error.message);
+        complain(error);
       } finally {
         control.ariaBusy = null;
       }
@@ -134,10 +156,11 @@ export function act(element, actions) {
   }
 }
 
-function complain(message) {
+export function complain(error) {
   document.querySelector(".complaint")?.remove();
   const note = Object.assign(document.createElement("p"), { className: "complaint", role: "alert", popover: "auto" });
-  note.textContent = message;
+  note.textContent = error.message;
+  note.classList.toggle("passing", error instanceof Outage);
   (document.querySelector("dialog[open]") ?? document.body).append(note);
   note.showPopover();
 }

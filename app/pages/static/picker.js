@@ -23,7 +23,7 @@ export default function picker(view) {
     if (!entries.length) throw new Error("There are no files in that folder.");
     const { status, name, hasFiles } = find(".picker").dataset;
     const areTables = entries.every(isTable);
-    if (areTables && kind === "target") throw new Error("A target needs no table. Give its labels to the job instead.");
+    if (areTables && kind === "target") throw new Error("A target needs no table. Give its labels below, under “Labels or a model that you already have”.");
     if (status === "reading" || element.hasAttribute("data-sending")) throw new Error("Wait until these images have been read, then add more.");
     if (status === "none" || status === "receiving") return upload(entries, find("[name=more]").checked || (areTables && !hasFiles));
     if (areTables && entries.length === 1) return useTable(entries[0].file);

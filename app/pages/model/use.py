@@ -1,0 +1,97 @@
+"""The step Use: the files of the draft or of a version, and the list of versions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from acclimate.app.pages.model import check
+from acclimate.app.pages.model.visit import Values, Visit
+from acclimate.core.learning.draft import Draft, Labels
+from acclimate.tasks.downloads import conversions
+from acclimate.tasks.errors import NotFound
+from acclimate.tasks.jobs import jobs
+from acclimate.tasks.models import drafts, measurements, predictions, versions
+from acclimate.tasks.models.models import VersionView
+from acclimate.tasks.store.workspace import Workspace
+
+DRAFT = "draft"
+"""In the address, it takes the place of a version's id."""
+SHOWN_VERSIONS = 12
+
+
+class Offered(NamedTuple):
+    """What the files are made from."""
+
+    version: VersionView | None
+    route: str
+    draft: Draft
+    labels: Labels
+
+
+def downloads(visit: Visit) -> Values:
+    model = visit.model
+    is_unsaved = check.is_unsaved(model) and not (model.rule and model.rule.is_guaranteed)
+    return {"offered": _offered(visit), "is_unsaved": is_unsaved}
+
+
+def trial(visit: Visit) -> Values:
+    return {"trial": visit.address.outcome, "is_calibrated": _offered(visit).draft.is_calibrated}
+
+
+def sorting(visit: Visit) -> Values:
+    return kept(visit) | {"unknown": int(_offered(visit).labels.unknown.sum())}
+
+
+def kept(visit: Visit) -> Values:
+    """`percent` is the lowest reliability or, while those are no chances, the share of the least sure to leave out."""
+    offered, address = _offered(visit), visit.address
+    least, labels = address.share if address.percent else 0, offered.labels
+    if least and not offered.draft.is_calibrated:
+        least = float(np.quantile(labels.reliability, least, method="higher"))
+    count = 0 if least is None else int(np.sum((labels.reliability >= least) & ~labels.unknown))
+    zipped = count + address.unknown * int(labels.unknown.sum())
+    return {"offered": offered, "least": least, "count": count, "zipped": zipped, "total": len(labels.labels)}
+
+
+def smaller_files(visit: Visit) -> Values:
+    offered = _offered(visit)
+    saved = offered.version.id if offered.version else versions.saved_as(visit.workspace, visit.model.id, visit.draft)
+    made = conversions.browse(visit.workspace, saved) if saved else []
+    return {"offered": offered, "made": {view.precision: view for view in made}}
+
+
+def history(visit: Visit) -> Values:
+    """The address may name a version whose contradicted labels are then shown."""
+    workspace, model, opened = visit.workspace, visit.model, _version(visit, visit.address.version)
+    found = predictions.contradictions(predictions.of_version(workspace, opened.id)).items if opened else []
+    answered = visit.draft.evidence.rows([each.sha256 for each in found])
+    return {
+        "versions": versions_of(workspace, model.id, visit.address.page),
+        "size": SHOWN_VERSIONS,
+        "is_saved": versions.saved_as(workspace, model.id, visit.draft),
+        "opened": opened,
+        "contradicted": [(each, *visit.images(answered[each.sha256][:1])) for each in found if each.sha256 in answered],
+    }
+
+
+def versions_of(workspace: Workspace, model_id: str, page: int = 1) -> list[jobs.JobView]:
+    listed = jobs.browse(workspace, model_id=model_id, offset=(page - 1) * SHOWN_VERSIONS, limit=SHOWN_VERSIONS)
+    return [measurements.with_measurement(workspace, each) for each in listed.items if each.version]
+
+
+def _offered(visit: Visit) -> Offered:
+    """Return the draft, unless the address names a version, or teaching has left a proved one behind."""
+    model, version = visit.model, _version(visit, visit.address.version)
+    if not visit.address.version and not (model.rule and model.rule.is_guaranteed):
+        version = check.proved_version(model)
+    if not version:
+        return Offered(None, f"/models/{model.id}", visit.draft, visit.draft.labels)
+    frozen = drafts.of_version(visit.workspace, version.id)
+    return Offered(version, f"/jobs/{version.id}", frozen.saved, frozen.answered_labels)
+
+
+def _version(visit: Visit, key: str) -> VersionView | None:
+    found = next((each for each in visit.model.versions if each.id == key), None)
+    if not found and key not in ("", DRAFT):
+        raise NotFound("version of this model")
+    return found
