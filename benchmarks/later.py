@@ -21,7 +21,7 @@ from PIL import Image, ImageFilter
 from acclimate.core.arrays import Floats, Integers
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.result import Exported, Parity
-from acclimate.core.data.decode import decode_to_size
+from acclimate.core.data.images.decode import decode_to_size
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.scan import scan
 from acclimate.core.export.neck import neck_graph

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from acclimate.app.access.routing import PREFIX
 from acclimate.core.contract.result import SAFE, Signal
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.names import counted
 from acclimate.tasks.store import viewers
 from acclimate.tasks.store.columns import now
@@ -71,3 +71,4 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals |= {"api": f".{PREFIX}", "viewer": viewers.current, "thumbnail_url": thumbnail_url}
 _TEMPLATES.filters |= {write.__name__: write for write in (ago, chance, counted, duration, grade, plain)}
 _TEMPLATES.filters |= {"percent": "{:.0%}".format, "grouped": "{:,}".format}
+_TEMPLATES.filters["hundreds"] = lambda share: f"{100 * share:g}"

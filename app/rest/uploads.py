@@ -6,7 +6,7 @@ from fastapi import Form, UploadFile
 from pydantic import Field, TypeAdapter
 
 from acclimate.app.access.routing import Body, Here, new_router
-from acclimate.core.data.reading import Layout
+from acclimate.core.data.layouts.reading import Layout
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import announcing, ingest, label_tables, uploads
 from acclimate.tasks.datasets.datasets import DatasetView
@@ -21,6 +21,7 @@ _PATHS = TypeAdapter(list[str])
 class NewUpload(Body):
     name: str
     kind: DatasetKind
+    extends: str | None = Field(None, description="The id of a data set whose files the new one starts with.")
 
 
 class Announcement(Body):
@@ -50,7 +51,7 @@ def create_dataset(
 @router.post("/uploads")
 def begin_upload(workspace: Here, body: NewUpload) -> DatasetView:
     """Begin a data set that arrives in several requests. The upload's id is the data set's."""
-    return uploads.begin(workspace, body.name, body.kind)
+    return uploads.begin(workspace, body.name, body.kind, body.extends)
 
 
 @router.post("/uploads/{dataset_id}/announce", status_code=204)
@@ -111,13 +112,17 @@ def create_table(workspace: Here, file: UploadFile) -> label_tables.TableView:
 
 @router.post("/backbones")
 def create_backbone(
-    workspace: Here, files: list[UploadFile], architecture: Annotated[str | None, Form()] = None
+    workspace: Here,
+    files: list[UploadFile],
+    architecture: Annotated[str | None, Form()] = None,
+    mean: Annotated[str | None, Form()] = None,
+    std: Annotated[str | None, Form()] = None,
 ) -> backbones.BackboneView:
     """Send `model.safetensors` (or its shards and their index), `config.json` and any `preprocessor_config.json`.
 
-    Or send one state dict, with its `architecture` in timm.
+    Or send one state dict, with its `architecture` in timm and any `mean` and `std` that it was trained with.
     """
-    return backbones.add(workspace, {file.filename or "": file.file for file in files}, architecture)
+    return backbones.add(workspace, {file.filename or "": file.file for file in files}, architecture, mean, std)
 
 
 @router.delete("/backbones/{backbone_id}", status_code=204)

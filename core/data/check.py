@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from acclimate.core.data.decoding import USUAL, Decoding, Remark
+from acclimate.core.data.images.bit_depth import with_scale
+from acclimate.core.data.images.decoding import USUAL, Decoding, Remark
 from acclimate.core.data.imageset import ImageRecord, ImageSet, Skipped, Traits
-from acclimate.core.data.levels import odd_classes
+from acclimate.core.data.layouts.levels import odd_classes
+from acclimate.core.data.layouts.reading import Reading
 from acclimate.core.data.names import counted, quoted
-from acclimate.core.data.reading import Reading
+from acclimate.core.data.tables.choice import TableReading
 from acclimate.core.errors import AcclimateError
 
 FEW_IMAGES = 10
@@ -19,7 +21,7 @@ MOST_SHRINKING = 4
 """Beyond this, a scratch four pixels wide is thinner than one."""
 EXAMPLES = 4
 
-_CHOOSE_BANDS = "To choose others, set bands (--bands 4,3,2)."
+_CHOOSE_BANDS = "To choose others, set the bands, such as to 4,3,2."
 _REMARKS: dict[Remark, str] = {
     "extra band": f"bands beyond the first three, which are not used, nor taken for transparency. {_CHOOSE_BANDS}",
     "many bands": f"over three bands or channels, which are averaged in turn into red, green and blue. {_CHOOSE_BANDS}",
@@ -43,6 +45,8 @@ class Copies(BaseModel):
 class DataCheck(BaseModel):
     rule: str | None
     """How the source's images got their classes."""
+    tables: list[TableReading] = []
+    """How each table that gave them was read."""
     class_counts: dict[str, int]
     """In the order of the classes."""
     examples: dict[str, list[str]]
@@ -87,6 +91,7 @@ def check_data(
         members[image.label].append(image.sha256)
     check = DataCheck(
         rule=reading.description if reading else None,
+        tables=reading.tables if reading else [],
         examples={name: sorted(set(members[name]))[:EXAMPLES] for name in source.classes},
         class_counts={name: counts[name] for name in source.classes},
         target_images=len(target.images) if target else None,
@@ -105,11 +110,12 @@ def check_data(
     return check
 
 
-def check_bands(decoding: Decoding, *sets: Traits) -> None:
-    """Refuse a choice of bands that some images lack."""
+def decoding_for(decoding: Decoding, *sets: Traits) -> Decoding:
+    """Return the decoding that a job on these sets must store: its bands are checked, and its scale is fixed."""
     fewest = min((count for traits in sets for count in traits.bands), default=None)
     if decoding.bands and fewest and max(decoding.bands) > fewest:
         raise AcclimateError("no_such_band", f"Some images have {fewest} bands, and so no band {max(decoding.bands)}.")
+    return with_scale(decoding, *(traits.spans for traits in sets))
 
 
 def _of_images(side: str, traits: Traits, size: int, decoding: Decoding) -> Iterator[str]:
@@ -121,8 +127,8 @@ def _of_images(side: str, traits: Traits, size: int, decoding: Decoding) -> Iter
     if traits.side > MOST_SHRINKING * size:
         yield (
             f"The {side}'s images are about {traits.side:,} pixels long, and are shrunk to {size}. Defects or details "
-            f"under about {traits.side // size} pixels wide will vanish. If those matter, raise the image size "
-            "(--image-size), or cut the images into tiles."
+            f"under about {traits.side // size} pixels wide will vanish. If those matter, raise the image size, "
+            "or cut the images into tiles."
         )
 
 

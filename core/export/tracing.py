@@ -10,8 +10,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from acclimate.core.data.decode import DECODER_VERSION
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decode import DECODER_VERSION
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.encoders.encoder import Encoder
 from acclimate.core.errors import AcclimateError
 from acclimate.core.export.pieces import ENCODER, FEATURES, IR_VERSION, OPINION, OPSET

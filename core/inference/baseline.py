@@ -10,12 +10,13 @@ import scipy
 from numpy.typing import NDArray
 
 from acclimate.core.contract.result import Baseline
-from acclimate.core.data.decode import decode
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decode import decode
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.imageset import ImageRecord, ImageSet
-from acclimate.core.data.matching import ClassIndex
 from acclimate.core.data.names import counted, quoted
-from acclimate.core.data.tables import read_labels
+from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice, TableReading
+from acclimate.core.data.tables.labels import read_table
+from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.model import CPU
 
@@ -36,15 +37,19 @@ def is_model(file: Path) -> bool:
     return file.suffix.lower() == ".onnx"
 
 
-def read_baseline(table: Path, target: ImageSet, classes: Sequence[str], encoding: str | None = None) -> Baseline:
-    labels = read_labels(table, target, classes, encoding)
+def read_baseline(
+    table: Path, target: ImageSet, classes: Sequence[str], choice: TableChoice = UNCHOSEN
+) -> tuple[Baseline, TableReading]:
+    """A label that is none of the classes stays as it is, and counts as wrong."""
+    read = read_table(table, target, classes, choice, "predictions")
+    labels = read.labels
     if missing := [image.path for image in target.images if image.path not in labels]:
         raise AcclimateError(
             "baseline_incomplete",
             f"'{table.name}' has no label for {counted(len(missing), 'target image')}, such as {quoted(missing[:3])}. "
             "Give your model's label for each.",
         )
-    return Baseline(name=table.name, labels={image.sha256: labels[image.path] for image in target.images})
+    return Baseline(name=table.name, labels={image.sha256: labels[image.path] for image in target.images}), read.reading
 
 
 def load_baseline(

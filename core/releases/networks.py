@@ -12,8 +12,8 @@ import onnxruntime
 from sklearn.preprocessing import normalize
 
 from acclimate.core.arrays import Flags, Floats, Integers
-from acclimate.core.data.decode import pixel_batches
-from acclimate.core.data.decoding import Decoding
+from acclimate.core.data.images.decode import pixel_batches
+from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.errors import AcclimateError
 from acclimate.core.export.neck import neck_graph

@@ -8,7 +8,7 @@ import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from acclimate.core.contract.result import Figure
-from acclimate.core.data.writing import write_table
+from acclimate.core.data.tables.writing import write_table
 from acclimate.core.export.model import write_model
 from acclimate.core.learning import assessing, predictions
 from acclimate.core.learning.draft import Draft

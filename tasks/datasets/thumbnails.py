@@ -6,16 +6,16 @@ from typing import Literal
 
 from sqlalchemy import select
 
-from acclimate.core.data.decode import DECODER_VERSION, decode
-from acclimate.core.data.decoding import USUAL, Decoding
+from acclimate.core.data.images.decode import DECODER_VERSION, decode
+from acclimate.core.data.images.decoding import USUAL, Decoding
 from acclimate.tasks.errors import NotFound
 from acclimate.tasks.store import viewers
 from acclimate.tasks.store.hashes import cached
 from acclimate.tasks.store.records import ImageRow
 from acclimate.tasks.store.workspace import Workspace
 
-Size = Literal["small", "large"]
-_PIXELS: dict[Size, int] = {"small": 256, "large": 1024}
+Size = Literal["small", "large", "huge"]
+_PIXELS: dict[Size, int] = {"small": 256, "large": 1024, "huge": 4096}
 
 
 def thumbnail(workspace: Workspace, sha256: str, size: Size = "small", decoding: Decoding = USUAL) -> Path:

@@ -5,7 +5,6 @@ Each person has one batch at a time, and beside it one question.
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 
 from pydantic import BaseModel
@@ -26,12 +25,11 @@ from acclimate.tasks.models.drafts import Living
 from acclimate.tasks.store.columns import now
 from acclimate.tasks.store.queries import find, lock_row
 from acclimate.tasks.store.records import BatchPurpose, BatchRow, DatasetRow, Dealing, ModelRow, VersionRow
+from acclimate.tasks.store.records.answers import KEPT_FOR
 from acclimate.tasks.store.workspace import Workspace
 
 SIZE = 20  # about a minute's work
 LOOK_ALIKES = 12
-KEPT_FOR = timedelta(minutes=30)
-"""After so long without an answer, a person's images may be dealt to others."""
 
 Labels = Mapping[str, str | None]
 """An image's hash → the name of its class, or None for "none of these"."""
@@ -70,7 +68,7 @@ class Question(BaseModel):
 
 def ask(workspace: Workspace, model_id: str, person: Person, skipping: str | None = None) -> Question:
     """Pick the image whose answer would teach the newest draft most. `skipping` is never asked of the person again."""
-    _, draft, given = living = drafts.of_model(workspace, model_id)
+    model, draft, given = living = drafts.of_model(workspace, model_id)
     with workspace.transaction() as session:
         own = _own(session, model_id, person, is_question=True)
     skipped = _skipped(own) | dict.fromkeys(draft.evidence.rows([skipping] if skipping else []), "skipped")
@@ -81,7 +79,7 @@ def ask(workspace: Workspace, model_id: str, person: Person, skipping: str | Non
         image=next(iter(asked.values()), None),
         classes=draft.names,
         progress=models.Progress(**teaching.progress(draft, given)._asdict()),
-        can_undo=answering.can_undo(given, person),
+        can_undo=bool(answering.undoable(workspace, model.target_id, person)),
     )
 
 
@@ -99,7 +97,7 @@ def answer_question(
 
 
 def undo_question(workspace: Workspace, model_id: str, person: Person) -> Question:
-    answering.undo(workspace, models.summary(workspace, model_id).target_id, person)
+    answering.undo(workspace, models.summary(workspace, model_id).target_id, person, model_id)
     return ask(workspace, model_id, person)
 
 
@@ -112,8 +110,9 @@ def deal(
     job_id: str | None = None,
     other_id: str | None = None,
     size: int = SIZE,
+    anew: bool = False,
 ) -> BatchView:
-    """Go on with the person's unfinished batch, unless another `purpose` is asked for.
+    """Go on with the person's unfinished batch, unless another `purpose` is asked for, or a batch `anew`.
 
     `compare` is between the versions `job_id` and `other_id`. `check` is of `job_id`, or else of the checked version.
     """
@@ -129,7 +128,7 @@ def deal(
         job_id = job_id or versions.save(workspace, model_id)
     with workspace.transaction() as session:
         own = _own(session, model_id, person)
-        is_alike = own and purpose in (None, own.purpose) and other_id == own.other_id
+        is_alike = own and not anew and purpose in (None, own.purpose) and other_id == own.other_id
         if own and is_alike and (own.job_id == job_id or purpose not in ("check", "compare")) and _waiting(own, draft):
             own.used_at, own.job_id = now(), own.job_id if own.purpose == "check" else job_id
         else:
@@ -168,7 +167,7 @@ def skip(workspace: Workspace, batch_id: str, sha256: str, person: Person) -> Ba
 def undo(workspace: Workspace, batch_id: str, person: Person) -> BatchView:
     with workspace.transaction() as session:
         batch = _open(session, batch_id, person)
-    answering.undo(workspace, models.summary(workspace, batch.model_id).target_id, person)
+    answering.undo(workspace, models.summary(workspace, batch.model_id).target_id, person, batch.model_id)
     return _view(workspace, batch)
 
 
@@ -282,10 +281,11 @@ def _shown(draft: Draft, hashes: Collection[str]) -> dict[str, Prediction]:
 
 def _view(workspace: Workspace, batch: BatchRow) -> BatchView:
     """A check shows the labels of the version that it is about, for as long as that exists."""
-    _, draft, given = drafts.of_model(workspace, batch.model_id)
+    model, draft, _ = drafts.of_model(workspace, batch.model_id)
     with workspace.transaction() as session:
         frozen = session.get(VersionRow, batch.job_id) if batch.purpose == "check" else None
-    images = _shown(drafts.of_version(workspace, frozen.id).saved if frozen else draft, batch.images)
+    present = draft.evidence.rows(batch.images)  # all, unless the model has moved on to later images
+    images = _shown(drafts.of_version(workspace, frozen.id).saved if frozen else draft, present)
     names = {each.id: each.name for each in draft.classes}
     labels = {key: names.get(each.label or "", each.label) for key in images if (each := draft.answers.get(key))}
     dealt = [
@@ -298,5 +298,5 @@ def _view(workspace: Workspace, batch: BatchRow) -> BatchView:
         **stored,
         classes=draft.names,
         images=dealt,
-        can_undo=answering.can_undo(given, Person(batch.author, batch.seat)),
+        can_undo=bool(answering.undoable(workspace, model.target_id, Person(batch.author, batch.seat))),
     )

@@ -2,27 +2,30 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from acclimate.core.contract.answers import standing
-from acclimate.core.contract.classes import Classes, source_classes, with_source
+from acclimate.core.contract.classes import source_classes, with_source
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Labels, check_tables
 from acclimate.core.contract.result import BASELINE_FILE, BASELINE_MODEL
-from acclimate.core.data.carrying import carried
+from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice, TableReading
 from acclimate.core.inference.baseline import is_model, read_baseline
 from acclimate.tasks.datasets import datasets, label_tables, snapshots
 from acclimate.tasks.jobs import jobs
 from acclimate.tasks.labelling import answer_tables
-from acclimate.tasks.models import answers
+from acclimate.tasks.models import moving
 from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store import holdings, viewers
 from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.queries import find
-from acclimate.tasks.store.records import AnswerRow, DatasetRow, EvidenceRow, JobRow, ModelRow, Purpose, TableRow
+from acclimate.tasks.store.records import DatasetRow, EvidenceRow, JobRow, ModelRow, Purpose, TableRow
 from acclimate.tasks.store.workspace import Workspace
+
+
+class Submitted(jobs.JobView):
+    readings: dict[str, TableReading]
+    """How each table was read, under `target_labels`, `eval_labels` or `baseline`."""
 
 
 def submit(
@@ -34,11 +37,14 @@ def submit(
     target_labels_id: str | None = None,
     eval_labels_id: str | None = None,
     baseline_id: str | None = None,
+    target_labels_columns: TableChoice = UNCHOSEN,
+    eval_labels_columns: TableChoice = UNCHOSEN,
+    baseline_columns: TableChoice = UNCHOSEN,
     after_id: str | None = None,
     use_answers: bool = False,
     name: str | None = None,
     person: Person | None = None,
-) -> jobs.JobView:
+) -> Submitted:
     """Queue a job with its tables, whose rows become the target's answers unless they are a model's guesses.
 
     After an earlier job, it adapts that job's model again, with its answers and by default with its settings.
@@ -51,26 +57,35 @@ def submit(
     job = jobs.checked(workspace, source_id, target_id, config, name)
     names = list(datasets.get(workspace, source_id).classes)
     classes = with_source(model.classes, names) if model else source_classes(names)
-    ids: Mapping[Purpose, str | None] = {"measure": eval_labels_id, "train": target_labels_id}
-    tables = [answer_tables.read(workspace, key, purpose, target_id, classes) for purpose, key in ids.items() if key]
-    given = {table.purpose: table.by_path for table in tables}
-    training, scoring = given.get("train", {}), given.get("measure", {})
+    wanted: Mapping[str, tuple[str | None, Purpose, TableChoice]] = {
+        "eval_labels": (eval_labels_id, "measure", eval_labels_columns),
+        "target_labels": (target_labels_id, "train", target_labels_columns),
+    }
+    tables = {
+        name: answer_tables.read(workspace, key, purpose, target_id, classes, choice)
+        for name, (key, purpose, choice) in wanted.items()
+        if key
+    }
+    scoring, training = (tables[name].labels.by_path if name in tables else {} for name in wanted)
     check_tables(training, scoring)
-    if baseline_id:
-        job.inputs |= _baseline(workspace, baseline_id, job.target_snapshot_id, names)
-    job.warnings, job.use_answers = [table.warning for table in tables if table.warning], use_answers or bool(model)
+    readings = {name: table.labels.reading for name, table in tables.items()}
+    if baseline_id and (reading := _add_baseline(workspace, job, baseline_id, names, baseline_columns)):
+        readings["baseline"] = reading
+    job.warnings = [table.labels.warning for table in tables.values() if table.labels.warning]
+    job.use_answers = use_answers or bool(model)
     with workspace.transaction() as session:
         lock(session)
         if model:
-            _follow(workspace, session, job, find(session, ModelRow, model.id, "model"))
-        earlier = _teaching(workspace, session, job.target_id, classes) if job.use_answers else {}
+            _follow(workspace, session, job, model := find(session, ModelRow, model.id, "model"))
+        earlier = moving.labels_for(workspace, session, job, model) if job.use_answers else {}
         labels = {path: label for path, label in earlier.items() if path not in scoring} | dict(training)
         job.target_labels, job.eval_labels = _of_source(labels, names), _of_source(scoring, names)
         jobs.add(workspace, session, job)
-        answer_tables.keep(workspace, session, job.target_id, [each for each in tables if not each.warning], person)
-        for key in filter(None, (baseline_id, *ids.values())):
+        kept = [each for each in tables.values() if not each.labels.warning]
+        answer_tables.keep(workspace, session, job.target_id, kept, person, None, model and model.target_id)
+        for key in filter(None, (baseline_id, eval_labels_id, target_labels_id)):
             find(session, TableRow, key, "label table").used_with = target_id
-    return jobs.announce(workspace, job.id)
+    return Submitted(**dict(jobs.announce(workspace, job.id)), readings=readings)
 
 
 def _of_source(labels: Labels, names: list[str]) -> Labels:
@@ -79,38 +94,26 @@ def _of_source(labels: Labels, names: list[str]) -> Labels:
     return {path: label for path, label in labels.items() if label in known}
 
 
-def _teaching(workspace: Workspace, session: Session, target_id: str, classes: Classes) -> Labels:
-    """Return the target's answers that teach, by path."""
-    stood = standing(answers.given(workspace, session, target_id).answers, classes)
-    answered = select(AnswerRow.sha256).filter_by(target_id=target_id)
-    rows = snapshots.rows_with(session, session.get_one(DatasetRow, target_id).snapshot_id, answered)
-    return {row.path: each.label for row in rows if (each := stood.get(row.sha256)) and each.teaches}
-
-
-def _baseline(workspace: Workspace, table_id: str, snapshot_id: str, classes: list[str]) -> dict[str, str]:
-    """The stored file that a job needs, by its name there."""
+def _add_baseline(
+    workspace: Workspace, job: JobRow, table_id: str, classes: list[str], choice: TableChoice
+) -> TableReading | None:
+    """Give the job the present model as a stored input. An ONNX file has no reading."""
     with label_tables.opened(workspace, table_id) as file:
-        assert file
         if is_model(file):
-            return {BASELINE_MODEL: digest(file)}
-        file.write_text(read_baseline(file, snapshots.load(workspace, snapshot_id), classes).model_dump_json(), "utf-8")
-        return holdings.store_named(workspace, table_id, {BASELINE_FILE: file})
+            job.inputs |= {BASELINE_MODEL: digest(file)}
+            return None
+        baseline, reading = read_baseline(file, snapshots.load(workspace, job.target_snapshot_id), classes, choice)
+        file.write_text(baseline.model_dump_json(), "utf-8")
+        job.inputs |= holdings.store_named(workspace, table_id, {BASELINE_FILE: file})
+        return reading
 
 
 def _follow(workspace: Workspace, session: Session, job: JobRow, model: ModelRow) -> None:
     """Make it a job of `model`. If answers teach that, its target becomes a copy which has their images too."""
-    job.model_id, later = model.id, find(session, DatasetRow, job.target_id, "data set")
-    viewers.project_for(model, later)
-    if model.target_id == job.target_id:
+    job.model_id, is_same = model.id, model.target_id == job.target_id
+    viewers.project_for(model, find(session, DatasetRow, job.target_id, "data set"))
+    if is_same:
         job.earlier = session.get_one(EvidenceRow, model.evidence_id).earlier
-    elif taught := _teaching(workspace, session, model.target_id, model.classes):
-        new, old = (snapshots.load(workspace, str(each.snapshot_id)) for each in (later, model.target))
-        images = carried(new, old, taught)[0]
-        own = {image.sha256 for image in new.images}
-        earlier = {image.path: image.sha256 for image in images.images if image.sha256 not in own}
-        job.target_id = datasets.add_stored(
-            session, images, f"{later.name[:150]}, with earlier answers", "target", model
-        )
-        job.target_snapshot_id, job.earlier = str(session.get_one(DatasetRow, job.target_id).snapshot_id), list(earlier)
-        answers.copy(session, model.target_id, job.target_id, {*own, *earlier.values()}, set(earlier.values()))
-        answers.copy(session, later.id, job.target_id, None, ())
+    images = moving.lacking(workspace, session, job, model)
+    if images or (not is_same and moving.taught(workspace, session, model)):
+        moving.extend(workspace, session, job, model, images)

@@ -7,7 +7,7 @@ import pytest
 from acclimate.core.contract import config, quality
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Job
-from acclimate.core.data.layout import label_source
+from acclimate.core.data.layouts.layout import label_source
 from acclimate.core.data.scan import scan
 from acclimate.core.features.rows import Rows
 from acclimate.core.pipeline.job import run_job

@@ -6,7 +6,7 @@ import numpy as np
 
 from acclimate.core.contract.answers import Answer
 from acclimate.core.contract.classes import source_classes
-from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.export.model import write_model
 from acclimate.core.inference.model import Model
 from acclimate.core.learning.draft import learn

@@ -7,7 +7,7 @@ import pytest
 
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.goals import Goal
-from acclimate.core.data.decode import pixel_batches
+from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.export import conversion
 from acclimate.core.inference.model import Model
 from tests.core.jobs import answers_for, exported, outputs_of
