@@ -66,9 +66,7 @@ _TEMPLATES = Environment(
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
-    lstrip_blocks=True,
 )
 _TEMPLATES.globals |= {"api": f".{PREFIX}", "viewer": viewers.current, "thumbnail_url": thumbnail_url}
 _TEMPLATES.filters |= {write.__name__: write for write in (ago, chance, counted, duration, grade, plain)}
 _TEMPLATES.filters |= {"percent": "{:.0%}".format, "grouped": "{:,}".format}
-_TEMPLATES.filters["hundreds"] = lambda share: f"{100 * share:g}"

@@ -59,7 +59,7 @@ class Teaching(Answers):
 class NewBatch(Body):
     purpose: BatchPurpose | None = Field(None, description="Default: that of your unfinished batch, or else improve.")
     other_id: str | None = Field(None, description="The version to compare with.")
-    size: int = Field(batches.SIZE, ge=1, le=100)
+    size: int = Field(batches.SIZE, ge=0, le=100)
     anew: bool = Field(False, description="Give up your unfinished batch, and deal the images that come first now.")
 
 

@@ -10,6 +10,7 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import update
 
+from acclimate.app.pages.model import PARTS, STEPS
 from acclimate.app.server import build
 from acclimate.tasks.accounts import accounts, credentials, projects
 from acclimate.tasks.store import viewers
@@ -229,26 +230,31 @@ def test_no_rest_route_reaches_or_changes_another_project(team):
             ), (operation, name, response.text)
 
 
+MODEL_PAGES = [*({"step": step, "tab": tab} for step in STEPS for tab in STEPS[step]), *({"part": p} for p in PARTS)]
+
+
 def events(config):
     """Each view's drawing and each event that reaches Python, by page and name, as a function of member and ids."""
     components = {each["id"]: each for each in config["components"]}
 
-    def address(ids):
-        job = dict.fromkeys(("id", "a", "b", "after"), ids["job_id"])
-        return job | {"source": ids["source_id"], "target": ids["target_id"], "image": 0}
+    def address(ids, page):
+        values = dict.fromkeys(("a", "b", "after"), ids["job_id"]) | {"id": ids["model_id"], "image": 0}
+        values |= dict.fromkeys(("table", "baseline"), ids["table_id"])
+        return values | {"source": ids["source_id"], "target": ids["target_id"], **page}
 
-    def drawing(number):
+    def drawing(number, **page):
         def send(member, ids):
-            body = {"component_id": number, "fn_name": "draw", "session_hash": "s", "data": address(ids)}
+            body = {"component_id": number, "fn_name": "draw", "session_hash": "s", "data": address(ids, page)}
             return member.post("http://testserver/gradio_api/component_server", json=body)
 
         return send
 
     def event(dependency):
         def send(member, ids):
-            hidden = cycle(
-                [ids["target_id"]] if len(dependency["inputs"]) == 1 else [ids["source_id"], ids["target_id"]]
+            hidden = {"offer_answers": ["target_id"], "draw": ["job_id"]}.get(
+                name_of(dependency), ["source_id", "target_id"]
             )
+            hidden = cycle(ids[name] for name in hidden)
             controls = [components[number]["props"] for number in dependency["inputs"]]
             data = [next(hidden) if each.get("visible") == "hidden" else each.get("value") for each in controls]
             data = [
@@ -256,18 +262,24 @@ def events(config):
                 for each, at in zip(controls, data, strict=True)
             ]
             body = {"fn_index": dependency["id"], "session_hash": "s", "data": data}
-            return member.post("http://testserver/gradio_api/run/predict", params=address(ids), json=body)
+            params = {name: value for name, value in address(ids, {}).items() if name != "baseline"}
+            return member.post("http://testserver/gradio_api/run/predict", params=params, json=body)
 
         return send
+
+    def name_of(dependency):
+        return dependency["api_name"].rstrip("_0123456789")
 
     for page, contents in config["page"].items():
         for number in contents["components"]:
             if functions := components.get(number, {}).get("props", {}).get("server_fns"):
                 assert functions == ["draw"]
                 yield (page, "draw"), drawing(number)
+                for each in MODEL_PAGES if page == "model" else ():
+                    yield (page, *each.values()), drawing(number, **each)
         for dependency in config["dependencies"]:
             if dependency["backend_fn"] and dependency["id"] in contents["dependencies"]:
-                yield (page, dependency["api_name"].rstrip("_0123456789")), event(dependency)
+                yield (page, name_of(dependency)), event(dependency)
 
 
 def test_no_page_reaches_or_changes_another_project(team):
@@ -280,21 +292,20 @@ def test_no_page_reaches_or_changes_another_project(team):
         real = send(team.ada, team.adas)
         if shown(real) == shown(send(team.ada, team.missing)) and not team.leaks(real):
             idle.append(name)
-    # All but these showed Ada something of hers. The job's one is Try it, which starts empty.
-    assert idle == [
-        ("", "_show_defaults"),
-        ("", "warn_before_start"),
-        ("job", "draw"),
-        ("workers", "draw"),
-        ("workers", "redraw"),
-        ("team", "draw"),
-    ]
+    # All but these showed Ada something of hers.
+    assert idle == [("new", "_show_defaults"), ("new", "warn_before_start"), ("workers", "draw"), ("team", "draw")]
 
     before = team.state()
     for name, send in walk:
         real = send(team.eve, team.adas)
         assert shown(real) == shown(send(team.eve, team.missing)) and not team.leaks(real), name
     assert team.state() == before
+    for name, send in walk:  # Ada's other ids open nothing on Eve's own model either
+        if name[0] == "model":
+            assert not team.leaks(send(team.eve, team.adas | {"model_id": team.eves["model_id"]})), name
+    assert team.state() == before  # so looking at a page spends no try, and saves nothing
+    moved = team.eve.get("http://testserver/job", params={"id": team.adas["job_id"]}, follow_redirects=False)
+    assert moved.headers["location"] == f"/model?id={team.adas['job_id']}"
     assert "Only an administrator" in shown(dict(walk)["team", "draw"](team.eve, team.adas))
 
 
@@ -312,7 +323,7 @@ def test_gradios_other_routes_are_closed_or_show_nobodys_work(team):
     assert team.state() == before
     pages = set(team.ada.json("GET", "http://testserver/config")["page"])
     assert {re.sub(r"^ui/.*", "ui", path) for path in opened - pages} == {
-        *("login", "logout", "api/v1", "api/v1/openapi.json", "openapi.json", "config"),
+        *("login", "logout", "job", "api/v1", "api/v1/openapi.json", "openapi.json", "config"),
         *("ui", "assets", "static", "svelte", "theme.css", "favicon.ico", "manifest.json", "robots.txt"),
         *(f"gradio_api/{name}" for name in ("component_server", "upload", "upload_progress", "app_id", "info")),
     }

@@ -11,6 +11,7 @@ import numpy as np
 from acclimate.app.pages.model import teach
 from acclimate.app.pages.model.visit import Values, Visit
 from acclimate.core.contract.classes import numbers_of
+from acclimate.core.contract.goals import Rule
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.head import Reading
@@ -18,10 +19,10 @@ from acclimate.core.learning.predictions import Prediction
 from acclimate.core.measuring.accuracy import LEAST_IMAGES
 from acclimate.tasks.labelling import batches
 from acclimate.tasks.models import drafts, measurements, versions
-from acclimate.tasks.models.models import ModelDetail, VersionView
+from acclimate.tasks.models.models import GoalView, ModelDetail, VersionView
 
 MATRIX_CLASSES = 20
-USUAL_ERROR, USUAL_RECALL = 0.05, 0.9
+USUAL_ERRORS = (0.05, 0.1, 0.2, 0.3)
 
 
 def goal(visit: Visit) -> Values:
@@ -31,15 +32,13 @@ def goal(visit: Visit) -> Values:
     confused = dict.fromkeys(
         name for each in [*mistakes, *scores.confusion] for name in (each.answer, each.label) if name
     )
-    error = wanted.error if wanted and not wanted.class_name else USUAL_ERROR
-    recall, name = (wanted.recall, wanted.class_name) if wanted and wanted.recall else (USUAL_RECALL, draft.names[0])
     return {
         "rule": judged.rule,
         "is_frozen": judged is not draft,
         "is_left_behind": judged.head.key != draft.head.key,
         "is_unsaved": is_unsaved(visit.model),
-        "error": (error, versions.forecast(draft, (error, None, None))),
-        "recall": (recall, versions.forecast(draft, (None, recall, name))),
+        "error": _proposed(draft, wanted, None),
+        "recall": _proposed(draft, wanted, (wanted and wanted.class_name) or draft.names[0]),
         "scores": scores,
         "confused": sorted(list(confused)[:MATRIX_CLASSES]),
         "cells": {(each.answer, each.label): each for each in scores.confusion},
@@ -51,7 +50,8 @@ def forecast(visit: Visit) -> Values:
     share, name = visit.address.share, visit.address.label
     if not share or share == 1:
         return {"outlook": None}
-    return {"outlook": versions.forecast(visit.draft, (None, share, name) if name else (share, None, None))}
+    outlook = versions.forecast(visit.draft, (None, share, name) if name else (share, None, None))
+    return {"outlook": outlook, **_counts(visit.draft)}
 
 
 def testing(visit: Visit) -> Values:
@@ -120,6 +120,16 @@ def _judged(visit: Visit) -> Draft:
     if not (frozen and frozen.rule) or frozen.rule.state == "unchecked":
         return draft
     return draft if frozen.head.key != draft.head.key and draft.rule and draft.rule.state != "unchecked" else frozen
+
+
+def _proposed(draft: Draft, wanted: GoalView | None, name: str | None) -> Rule | None:
+    """Forecast the model's own goal of that kind, or else the strictest usual one that seems within reach."""
+    errors = [wanted.error] if wanted and wanted.class_name == name else USUAL_ERRORS
+    rules = [versions.forecast(draft, (error, None, name)) for error in errors]
+    return next(
+        (each for each in rules if each and each.state == "checking" and each.more_answers <= len(draft.queue.rows)),
+        rules[0],
+    )
 
 
 def _counts(draft: Draft) -> Values:

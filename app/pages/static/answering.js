@@ -15,6 +15,8 @@ export function answering(root, route, show) {
   /** Get what the page asks about. A check that has its outcome ends, unless the user chose to go on. */
   async function deal({ question }) {
     const { step, tab, purpose = "measure", more, a, b } = address();
+    // Test images count in their order, so those that one holds unanswered would keep a colleague's from counting.
+    if (!isTesting() && root.querySelector("[data-batch]")) await post("batches", { size: 0, anew: true });
     if (step === "teach" && !tab) return { asked: (question ?? (await post("question"))).image?.position };
     if (!isTesting()) return {};
     if (purpose === "check" && !more && (await api("GET", route)).check?.state !== "checking") remember({ tab: null, purpose: null });

@@ -6,7 +6,7 @@ import { tableActions } from "./tables.js";
 
 export default function model(view) {
   const { element, server } = view;
-  const root = element.closest(".view");
+  const root = element.closest(".block");
   const route = `/models/${encodeURIComponent(address().id)}`;
   const dialog = Object.assign(document.createElement("dialog"), { ariaLabel: "One image", className: "opened" });
   dialog.setAttribute("closedby", "any");
@@ -36,6 +36,7 @@ export default function model(view) {
     arrows().forEach((arrow, at) => (arrow.value = neighbours[at]));
   }
 
+  let hadGrid = false;
   const previews = new WeakMap();
   const show = start(view, {
     ...loop.actions,
@@ -88,6 +89,8 @@ export default function model(view) {
     async finish() {
       const grid = element.querySelector(".grid")?.getBoundingClientRect();
       if (grid && (grid.top < 0 || grid.bottom > innerHeight - 60)) element.querySelector(".testing").scrollIntoView();
+      if (hadGrid && !grid) scrollTo(0, 0);
+      hadGrid = Boolean(grid);
       const { proved, goal } = element.querySelector("[data-proved]")?.dataset ?? {};
       if (proved) await api("POST", `/jobs/${proved}/rule`, JSON.parse(goal)).then(() => show());
     },

@@ -70,7 +70,7 @@ export default function start({ element, server, props }, actions = {}, { prepar
   }
 
   const change = (values) => (remember(values), show());
-  act(element.closest(".view"), {
+  act(element.closest(".block"), {
     /** `data-call` is a method and a route, which get the button's form. `data-open` is a page, which gets the reply's id. */
     async call(button) {
       const { call, confirm: question, open } = button.dataset;
@@ -142,15 +142,16 @@ function act(element, actions) {
       const action = actions[attribute === "call" ? "call" : control?.dataset[attribute]];
       if (!control || !action) return;
       event.preventDefault();
-      if (control.ariaBusy && type !== "input" && type !== "change") return;
-      control.ariaBusy = "true";
+      const isEdit = type === "input" || type === "change";
+      if (control.ariaBusy && !isEdit) return;
+      if (type !== "input") control.ariaBusy = "true";
       document.querySelector(".complaint")?.remove();
       try {
         await action(control, event);
       } catch (error) {
         complain(error);
       } finally {
-        control.ariaBusy = null;
+        if (type !== "input") control.ariaBusy = null;
       }
     });
   }

@@ -1,51 +1,54 @@
 """What holds for every page."""
 
-import pytest
+import re
+
 from playwright.sync_api import expect
 
+from tests.app.pages.browsing import FITS, follow, press
 from tests.samples import QUICK
 
-FITS = "document.documentElement.scrollWidth <= innerWidth"
 
+def test_every_page_fits_a_phone_and_names_no_flag(page, server, new_model):
+    def check(where):
+        text = page.locator("body").inner_text()
+        assert page.evaluate(FITS) and not re.search(r"\s--[a-z]", text) and not page.locator(".failure").count(), where
 
-def test_every_page_fits_a_phone(page, finished_job):
+    model = new_model()
+    version = model["versions"][0]["id"]
     page.set_viewport_size({"width": 375, "height": 720})
-    job = f"/job?id={finished_job}"
     for address, landmark in {
-        "/": ".drop-zone",
-        "/jobs": "table",
+        "/": ".model",
+        "/new": ".drop-zone",
         "/datasets": "table",
         "/workers": "table",
-        f"{job}&image=0": "dialog .portrait",
-        f"{job}&tab=accuracy": "text=Upload a table",
-        f"{job}&tab=rule": ".offers",
-        f"{job}&tab=usage": "text=Run it in Python",
-        f"{job}&tab=details": "text=Export and settings",
-        f"/label?id={finished_job}": ".question",
-        f"/compare?a={finished_job}&b={finished_job}": ".plot",
+        f"/compare?a={version}&b={version}": ".contrast",
+        f"/model?id={model['id']}&image=0": "dialog .portrait",
     }.items():
         page.goto(address)
         expect(page.locator(landmark).first).to_be_visible()
-        assert page.evaluate(FITS), address
+        check(address)
+    press(page, "Close")
+    for name in (
+        *("Adapt", "What the methods trusted", "How it was made", "Teach", "Answers", "Classes", "Tables"),
+        *("Check", "Measure the accuracy", "One at a time", "Use", "Sorted images", "Smaller files", "Versions"),
+    ):
+        follow(page, name)
+        check(name)
 
 
-@pytest.mark.parametrize(
-    ("status", "words"), [(None, "does not answer"), (401, "Your login has ended"), (503, "The database hangs")]
-)
-def test_a_page_that_loses_its_server_or_login_says_so_and_keeps_what_was_typed(page, status, words):
-    page.goto("/")
-    page.get_by_role("button", name="Advanced").click()
-    page.get_by_label("Name", exact=True).fill("Half typed")
-    page.route(
-        "**/*",
-        lambda route: (
-            route.fulfill(status=status, json={"message": "The database hangs."}) if status else route.abort()
-        ),
-    )
-    expect(page.locator(".lost")).to_contain_text(words)
-    page.unroute("**/*")
-    expect(page.locator(".lost")).to_have_count(0)
-    expect(page.get_by_label("Name", exact=True)).to_have_value("Half typed")
+def test_a_page_that_loses_its_server_or_login_says_so_and_keeps_what_was_typed(page):
+    page.goto("/new")
+    page.get_by_label(re.compile("^Name")).fill("Half typed")
+    for status, words in (None, "does not answer"), (401, "Your login has ended"), (503, "The database hangs"):
+        refusal = {"status": status, "json": {"message": "The database hangs."}}
+        page.route(
+            "**/*", lambda route, _, refusal=refusal: route.fulfill(**refusal) if refusal["status"] else route.abort()
+        )
+        press(page, "Run the example")
+        expect(page.locator(".lost, .complaint")).to_contain_text([words] * 2)
+        page.unroute("**/*")
+        expect(page.locator(".lost, .complaint, .toast-body")).to_have_count(0)
+    expect(page.get_by_label(re.compile("^Name"))).to_have_value("Half typed")
 
 
 def test_a_job_is_not_shown_as_running_while_the_server_is_lost(page, server, domains):

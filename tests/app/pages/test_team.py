@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 from acclimate.tasks.accounts import accounts
 from acclimate.tasks.store.workspace import Workspace
-from tests.app.pages.browsing import choose, fill, open_tab, press, unfold
+from tests.app.pages.browsing import FITS, attach, choose, fill, follow, press, table, unfold
 from tests.app.pages.conftest import PATIENCE
 from tests.app.running import Server, copy_home
 from tests.samples import QUICK
@@ -100,32 +100,32 @@ def test_a_team_works_behind_nginx(page, proxy, finished_job, archives, target_f
     page.get_by_role("row", name="<b>Birds").get_by_label("Add a member").select_option("eve")
     page.get_by_role("row", name="<b>Birds").get_by_label("Take eve out").click()
     expect(page.get_by_label("Take eve out")).to_have_count(1)
+    page.set_viewport_size({"width": 375, "height": 720})
+    assert page.evaluate(FITS)
 
     large = Path(shutil.copy(archives["source"], tmp_path))
     with zipfile.ZipFile(large, "a") as archive:
         archive.writestr("notes.bin", bytes(9 * 2**20))  # so that it goes in chunks
-    page.get_by_role("link", name="New job").click()
+    page.get_by_role("link", name="New model").first.click()
     page.get_by_label("Project").select_option(label="<b>Birds")
-    page.wait_for_url("**/?project=*")
+    page.wait_for_url("**/new?project=*")
     choose(page, "source", large)
     choose(page, "target", target_folder)
     expect(page.locator("[data-ready]")).to_have_count(2)
     unfold(page, "Advanced")
     fill(page, **QUICK)
-    unfold(page, "Labels that you already have")
-    (tmp_path / "known.csv").write_text("path,label\nred/0.png,red\n")
-    page.locator("#advanced [type=file]").last.set_input_files(tmp_path / "known.csv")
-    expect(page.locator(".file-preview")).to_contain_text("known")
+    attach(page, "Labels that teach", table(tmp_path / "known.csv", {"red/0.png": "red"}))
     press(page, "Start")
-    page.wait_for_url("**/acclimate/job?id=*")
+    page.wait_for_url("**/acclimate/model?id=*")
     expect(page.locator("header", has_text="by ada in <b>Birds")).to_be_visible()
     job = page.url
     press(page, "Cancel")
     expect(page.get_by_text("The job was cancelled")).to_be_visible()
 
     page.goto(f"job?id={finished_job}")
-    page.wait_for_function("document.querySelector('.tile img')?.naturalWidth")
-    open_tab(page, "Use the model")
+    page.wait_for_function("document.querySelector('button.tile img')?.naturalWidth")
+    follow(page, "Use")
+    page.get_by_text("More files").click()
     with page.expect_download() as download:
         page.get_by_role("link", name="bundle.zip").click()
     assert "model.onnx" in zipfile.ZipFile(download.value.path()).namelist()
@@ -134,22 +134,23 @@ def test_a_team_works_behind_nginx(page, proxy, finished_job, archives, target_f
     with httpx.Client(verify=trusted, trust_env=False, cookies={cookie["name"]: cookie["value"]}) as client:
         assert client.get(f"{proxy.url}api/v1/openapi.json").json()["servers"] == [{"url": "/acclimate"}]
         assert client.get(proxy.url.rstrip("/")).headers["location"] == proxy.url
-    for name in ("Jobs", "Data sets", "Account"):
+    for name in ("Models", "Data sets", "Account"):
         page.get_by_role("link", name=name, exact=True).click()
         expect(page.get_by_role("heading", name=name.replace("Account", "ada"))).to_be_visible()
         expect(page.get_by_text("<b>Birds").last).to_be_visible()
+        assert page.evaluate(FITS)
 
     press(page, "Log out")
     page.wait_for_url("**/acclimate/login")
     page.goto(job)
     log_in(page, "eve")
-    expect(page.get_by_role("alert")).to_have_text("There is no such job.")
+    expect(page.get_by_role("alert")).to_have_text("There is no such model.")
 
 
 def test_a_proxys_own_limit_is_named(window, archives):
     page = window.new_page()
     page.route("**/api/v1/uploads/*/files", lambda route: route.fulfill(status=413, body="<html>"))
-    page.goto("/")
+    page.goto("/new")
     choose(page, "source", archives["source"])
     expect(page.locator(".complaint")).to_contain_text("client_max_body_size")
     page.close()

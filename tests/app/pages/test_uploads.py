@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.app.pages.browsing import choose, in_address, open_tab, opened_job, press
+from tests.app.pages.browsing import choose, follow, in_address, keys, opened_model, press
 from tests.samples import QUICK
 from tests.tasks.waiting import until
 
@@ -43,7 +43,7 @@ def test_3000_files_with_markup_in_their_names_stay_text(page, server, tmp_path)
     source = write_classes(tmp_path / MARKUP, NAMES, 600)
     target = write_classes(tmp_path / "target" / MARKUP, NAMES, 11)
     (target / f"{MARKUP}.jpg").write_text("no image")
-    page.goto("/")
+    page.goto("/new")
     choose(page, "source", source)
     choose(page, "target", target)
     expect(page.locator("#source .dataset")).to_have_text(f"{MARKUP} 3,000 images in 5 classes")
@@ -57,22 +57,27 @@ def test_3000_files_with_markup_in_their_names_stay_text(page, server, tmp_path)
     ids = {f"{kind}_id": in_address(page, kind) for kind in ("source", "target")}
     job_id = server.post("/jobs", json=ids | {"config": QUICK | {"method": "source-only"}})["id"]
     page.goto(f"/job?id={job_id}")
-    opened_job(page, server)
+    model, _ = opened_model(page, server)
     expect(page.locator("h1")).to_have_text(f"{MARKUP} → {MARKUP}")
     press(page, "Next")
     last = server.get(f"/jobs/{job_id}/predictions", offset=48)["items"]
-    expect(page.locator(".tile bdi")).to_have_text([image["label"] for image in last])
-    page.locator(".tile").first.click()
-    expect(page.locator("dialog header")).to_contain_text(last[0]["path"])
+    expect(page.locator("button.tile bdi")).to_have_text([image["label"] for image in last])
+    page.locator("button.tile").first.click()
+    expect(page.locator("dialog")).to_contain_text(last[0]["path"])
     press(page, "Close")
-    open_tab(page, "How it was made")
-    expect(page.get_by_role("tabpanel")).to_contain_text(f"{MARKUP}.jpg")
-    assert is_text_only(page)
-    page.get_by_role("link", name="Label some images").click()
+    follow(page, "How it was made")
+    expect(page.locator(".listing")).to_contain_text(f"{MARKUP}.jpg")
+    follow(page, "Teach")
     expect(page.locator(".choices bdi")).to_have_text(NAMES)
+    keys(page, str(NAMES.index(MARKUP) + 1))
+    expect(page.locator(".latest")).to_have_text(f"Last: {MARKUP}")
+    for names in (["Answers"], ["Classes"], ["Use", "Sorted images"], ["Check"], ["Measure the accuracy"]):
+        follow(page, *names)
+        assert is_text_only(page) and not page.locator(".failure").count()
+    keys(page, "a", str(NAMES.index(MARKUP) + 1), "Enter")
     assert is_text_only(page)
-    page.goto("/jobs")
-    expect(page.locator(f"[href*='{job_id}']")).to_have_text(f"{MARKUP} → {MARKUP}")
+    page.goto("/")
+    expect(page.locator(f"a.title[href*='{model['id']}']")).to_have_text(f"{MARKUP} → {MARKUP}")
     assert is_text_only(page)
 
 
@@ -89,7 +94,7 @@ def test_an_interrupted_upload_sends_only_the_rest(page, tmp_path):
         route.continue_()
 
     page.route("**/uploads/*/files", stall_the_second)
-    page.goto("/")
+    page.goto("/new")
     choose(page, "target", folder)
     expect(page.locator("#target").get_by_text("Uploading: ")).to_be_visible()
     until(lambda: page.wait_for_timeout(100) or len(batches) == 2)
@@ -105,7 +110,7 @@ def test_an_interrupted_upload_sends_only_the_rest(page, tmp_path):
 def test_a_dropped_folder_is_read_and_its_reading_can_be_corrected(page, tmp_path):
     for animal in ("cat", "dog"):
         write_classes(tmp_path / "pets" / animal, ["day", "dusk", "night"], 40)
-    page.goto("/")
+    page.goto("/new")
     drop(page, "source", tmp_path / "pets")
     classes = page.locator("#source .classes .chip")
     expect(classes).to_have_text(["cat 120", "dog 120"])
@@ -123,7 +128,7 @@ def test_an_old_zip_reads_once_it_has_its_encoding_and_a_table(page, tmp_path, s
             members.write(source_folder / name / "0.png", f"@@{name}.png")
     archive.write_bytes(archive.read_bytes().replace(b"@@blue", "猫blue".encode("cp932")))
     (tmp_path / "labels.csv").write_text("path,label\n猫blue.png,007\n@@red.png,NA\n", encoding="utf-8")
-    page.goto("/")
+    page.goto("/new")
     choose(page, "source", archive)
     page.get_by_label("Encoding").fill("cp932")
     press(page, "Read it again")
@@ -140,7 +145,7 @@ def test_another_folder_takes_the_place_of_half_an_upload(page, tmp_path, target
         route.abort() if route.request.method == "POST" and len(sent) == 2 else route.continue_()
 
     page.route("**/uploads/*/files", break_the_second)
-    page.goto("/")
+    page.goto("/new")
     choose(page, "target", write_classes(tmp_path / "many", ["a", "b"], 110))
     expect(page.locator("#target")).to_contain_text("Arrived so far: 200 of 220 files")
     expect(page.get_by_role("button", name="That is all")).to_have_count(0)
@@ -152,7 +157,7 @@ def test_a_mended_folder_is_read_afresh(page, tmp_path, target_folder):
     folder = shutil.copytree(target_folder, tmp_path / "field")
     for file in folder.glob("red/*"):
         file.write_bytes(bytes(file.stat().st_size))
-    page.goto("/")
+    page.goto("/new")
     choose(page, "target", folder)
     expect(page.locator("#target").get_by_role("alert")).to_contain_text("12 of 36 files cannot be read")
     choose(page, "target", shutil.copytree(target_folder, folder, dirs_exist_ok=True))
@@ -164,7 +169,7 @@ def test_the_user_picks_one_of_two_plausible_columns(page, tmp_path):
     rows = [f"all {n},{('oak', 'ash')[n % 2]},{('rust', 'blight', 'sound')[n % 3]}" for n in range(12)]
     (table := folder / "survey.csv").write_text("\n".join(["photo,tree,state", *rows]))
     classes = page.locator("#source .classes .chip")
-    page.goto("/")
+    page.goto("/new")
     choose(page, "source", folder)
     page.get_by_role("button", name="The column 'state'").click()
     expect(classes).to_have_text(["blight 4", "rust 4", "sound 4"])
@@ -184,7 +189,7 @@ def test_a_card_takes_a_table_first_and_more_images_or_another_table_later(page,
     rows = [f"all {n},{('oak', 'ash', 'NA')[n % 3]},{('rust', 'sound')[n % 2]}" for n in range(18)]
     (table := tmp_path / "survey.csv").write_text("\n".join(["photo,label,state", *rows]))
     classes = page.locator("#source .classes .chip")
-    page.goto("/")
+    page.goto("/new")
     choose(page, "source", table)
     expect(page.locator("#source")).to_contain_text("Now add the images")
     drop(page, "source", folder)
@@ -209,7 +214,7 @@ def test_a_card_takes_a_table_first_and_more_images_or_another_table_later(page,
 
 
 def test_several_uploads_make_one_data_set(page, tmp_path, source_folder):
-    page.goto("/")
+    page.goto("/new")
     page.locator("#source").get_by_label("I have more to add").check()
     choose(page, "source", source_folder / "blue")
     expect(page.locator("#source")).to_contain_text("Arrived so far: 14 files")

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import numpy as np
 import onnxruntime
@@ -11,14 +12,29 @@ from playwright.sync_api import expect
 from acclimate.core.contract.checking import slow_on_cpu
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.methods import method_summaries
-from tests.app.pages.browsing import choose, fill, in_address, opened_job, press, unfold
+from tests.app.pages.browsing import (
+    attach,
+    choose,
+    download,
+    fill,
+    follow,
+    give,
+    images,
+    in_address,
+    opened_model,
+    press,
+    stored,
+    table,
+    unfold,
+    visit,
+)
 from tests.samples import QUICK
 
 
 @pytest.fixture
 def form(page, domains):
-    """New job, with both data sets chosen and Advanced open."""
-    page.goto("/?source={source_id}&target={target_id}".format(**domains))
+    """New model, with both data sets chosen and Advanced open."""
+    page.goto("/new?source={source_id}&target={target_id}".format(**domains))
     unfold(page, "Advanced")
     return page
 
@@ -29,7 +45,7 @@ def select(page, name, option):
 
 
 def test_two_folders_become_a_model_that_gives_the_pages_labels(page, server, source_folder, target_folder, tmp_path):
-    page.goto("/")
+    page.goto("/new")
     expect(page.locator("#start")).to_be_disabled()
     choose(page, "source", source_folder)
     choose(page, "target", target_folder)
@@ -41,44 +57,70 @@ def test_two_folders_become_a_model_that_gives_the_pages_labels(page, server, so
     select(page, "Method", "utep")
     unfold(page, "UTEP's")
     select(page, "NCE", "no")
-    unfold(page, "Labels that you already have")
-    (tmp_path / "scoring.csv").write_text("path,label\nred/0.png,red\nblue/0.png,blue\n")
-    page.locator("#advanced [type=file]").last.set_input_files(tmp_path / "scoring.csv")
-    expect(page.locator("#advanced .file-preview")).to_contain_text("scoring")
+    page.get_by_text("Labels or a model that you already have").click()
+    scoring = {f"{name}/{number}.png": name for name in ("red", "blue") for number in range(2)}
+    attach(page, "Labels that only measure", table(tmp_path / "scoring.csv", scoring))
+    page.get_by_label(re.compile("^Name")).fill("Kept")
+    page.wait_for_url(re.compile("Kept"))
+    page.reload()
+    expect(page.get_by_role("radio", name="Quick")).to_be_checked()
+    expect(page.locator("#known .table-rows")).to_contain_text("red/0.png")
     press(page, "Start")
-    job = opened_job(page, server)
+    model, job = opened_model(page, server)
     assert JobConfig(**job["config"]) == JobConfig(method="utep", utep={"nce": False}, **QUICK)
-    expect(page.locator(".accuracy").first).to_contain_text("On 2 answered images")
+    assert (model["name"], stored(server, model)) == ("Kept", scoring)
 
-    tiles = page.locator(".tile")
+    tiles = page.locator("button.tile")
     expect(tiles).to_have_count(36)
     shown = dict(tiles.evaluate_all("all => all.map(t => [t.querySelector('img').alt, t.querySelector('bdi').title])"))
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Download the model").click()
-    model = onnxruntime.InferenceSession(download.value.path(), providers=["CPUExecutionProvider"])
-    classes = json.loads(model.get_modelmeta().custom_metadata_map["classes"])
-    for path, label in shown.items():
-        pixels = np.asarray(Image.open(target_folder / path))[None]
-        assert classes[model.run(["probabilities"], {"image": pixels})[0].argmax()] == label
-
     page.locator("[name=label]").select_option("green")
     expect(tiles.locator("bdi")).to_have_text([label for label in shown.values() if label == "green"])
     for name, value in (("show", "selected"), ("sort", "u"), ("descending", "True")):
         page.locator(f"[name={name}]").select_option(value)
         expect(page.locator(f"[name={name}] [selected]")).to_have_attribute("value", value)
-    wanted = server.get(f"/jobs/{job['id']}/predictions", label="green", selected=True, sort="u", descending=True)
-    page.reload()
+    wanted = server.get(f"/models/{model['id']}/predictions", label="green", selected=True, sort="u", descending=True)
     expect(tiles).to_have_count(wanted["total"])
     assert [int(tile.get_attribute("value")) for tile in tiles.all()] == [i["position"] for i in wanted["items"]] != []
     tiles.first.click()
     expect(page.locator("dialog")).to_contain_text("The rule for that: Its confidence is at least 70%")
-    page.goto(f"/compare?a={job['id']}&b={job['id']}")
-    expect(page.locator(".curves .role-title-text", has_text="Losses")).to_have_text(
-        ["Losses: utep, your settings"] * 2
-    )
+    press(page, "Close")
+    follow(page, "Use")
+    exported = onnxruntime.InferenceSession(download(page, "Download model.onnx"), providers=["CPUExecutionProvider"])
+    classes = json.loads(exported.get_modelmeta().custom_metadata_map["classes"])
+    for path in shown.keys() - scoring.keys():
+        pixels = np.asarray(Image.open(target_folder / path))[None]
+        assert classes[exported.run(["probabilities"], {"image": pixels})[0].argmax()] == shown[path]
+    page.goto(f"/compare?a={job['id']}&b={job['id']}&plots=true")
+    titles = page.locator(".curves .role-title-text", has_text="Losses")
+    expect(titles).to_have_text(["Losses: utep, your settings"] * 2)
 
 
-def test_the_form_offers_every_method_and_names_a_wrong_setting(form):
+def test_a_model_adapts_to_later_images_with_its_answers_and_is_compared_with_the_present_one(
+    page, server, new_model, target_folder, tmp_path
+):
+    model = new_model()
+    give(server, model, {"red/20.png": "red", "blue/0.png": "blue"})
+    visit(page, model, step="use")
+    present = shutil.copy(download(page, "Download model.onnx"), tmp_path / "present.onnx")
+    guesses = shutil.copy(download(page, "Download predictions.csv"), tmp_path / "guesses.csv")
+    page.get_by_role("link", name="Adapt to later images").click()
+    page.get_by_text("Labels or a model that you already have").click()
+    attach(page, "Labels that teach", guesses)
+    expect(page.locator("#known .notice")).to_contain_text("the model's own guesses")
+    press(page, "Remove")
+    expect(page.locator("#known details")).not_to_have_attribute("open", "")
+    attach(page, "The model that you use now", present)
+    choose(page, "target", target_folder)
+    unfold(page, "Advanced")
+    fill(page, **QUICK)
+    press(page, "Start")
+    later, _ = opened_model(page, server)
+    assert later["id"] == model["id"] and len(images(server, later)) == 36 + 2
+    assert stored(server, later) == {"red/20.png": "red", "blue/earlier 0.png": "blue"}
+    expect(page.locator(".verdict")).to_contain_text("your present model")
+
+
+def test_the_form_offers_every_method_names_a_wrong_setting_and_follows_a_papers_recipe(form):
     form.get_by_label("Method", exact=True).click()
     expect(form.get_by_role("option")).to_have_count(len(method_summaries()) + 1)
     form.keyboard.press("Escape")
@@ -90,8 +132,7 @@ def test_the_form_offers_every_method_and_names_a_wrong_setting(form):
     press(form, "Start")
     expect(form.locator("#notice")).to_contain_text("reads a vision transformer's attention maps")
 
-
-def test_a_papers_recipe_brings_its_own_defaults_and_a_warning(form):
+    fill(form, backbone="")
     paper = JobConfig(recipe="utep-paper")
     select(form, "Recipe", "utep-paper")
     expect(form.locator("#notice")).to_have_text(slow_on_cpu(paper))
@@ -110,10 +151,11 @@ def test_a_running_job_shows_its_curves_and_can_be_cancelled(form, server):
     form.wait_for_timeout(1500)  # for a tick that was under way
     with pytest.raises(BrowserTimeout), form.expect_request("**/gradio_api/**", timeout=1500):
         pass
-    job_id = in_address(form, "id")
-    assert server.outcome(job_id)["status"] == "cancelled"
-    form.get_by_role("link", name="Jobs", exact=True).click()
-    expect(form.locator(f"tr:has([href*='{job_id}']) .badge")).to_have_text("Cancelled")
+    model = server.get(f"/models/{in_address(form, 'id')}")
+    assert server.outcome(model["job_id"])["status"] == "cancelled"
+    form.get_by_role("link", name="Models", exact=True).click()
+    expect(form.get_by_role("article", name=model["name"], exact=True)).to_contain_text("Cancelled")
+    expect(form.get_by_role("article", name=model["name"], exact=True)).to_contain_text("Run the job again")
 
 
 def test_a_failed_job_says_why(page, server, domains):
@@ -122,4 +164,4 @@ def test_a_failed_job_says_why(page, server, domains):
     page.goto(f"/job?id={job_id}")
     expect(page.get_by_role("alert")).to_have_text(server.outcome(job_id)["error"]["message"])
     page.goto("/job?id=mistyped")
-    expect(page.get_by_role("alert")).to_have_text("There is no such job.")
+    expect(page.get_by_role("alert")).to_have_text("There is no such model.")
