@@ -4,6 +4,7 @@ Nothing here spends a try. Only the button that starts a check does.
 """
 
 from collections import defaultdict
+from operator import attrgetter
 from string import ascii_lowercase
 
 import numpy as np
@@ -104,10 +105,12 @@ def behind(visit: Visit) -> Values:
 
 def proved_version(model: ModelDetail) -> VersionView | None:
     """Return the version that has what the latest check proves today, if that has been saved."""
-    return next(
-        (each for each in model.versions[::-1] if each.rule and each.rule == model.check and each.rule.is_guaranteed),
-        None,
-    )
+    checked = next((each.number for each in model.versions if each.id == model.checked_version), None)
+    if not (checked and model.check and model.check.is_guaranteed):
+        return None
+    proof = attrgetter("error", "class_name", "threshold", "answers")
+    later = (each for each in reversed(model.versions) if each.number >= checked)
+    return next((each for each in later if each.rule and proof(each.rule) == proof(model.check)), None)
 
 
 def is_unsaved(model: ModelDetail) -> bool:

@@ -108,7 +108,7 @@ def test_classes_are_added_by_keyboard_named_renamed_and_merged(page, server, ne
     keys(page, "4")
     assert stored(server, model) == {first: "<b>rust", second: "<b>rust"}
 
-    give(server, model, dict.fromkeys(list(images(server, model, answered=False, label="red"))[-6:]))
+    give(server, model, {f"green/{number}.png": None for number in range(6)})
     follow(page, "Label images", "Name them as a new class")
     alike = page.locator(".tile img").evaluate_all("all => all.map(image => image.alt)")
     page.keyboard.type("scale\n")
