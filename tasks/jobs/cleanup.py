@@ -83,6 +83,7 @@ def delete_dataset(workspace: Workspace, dataset_id: str) -> None:
         lock(session)
         lock_row(session, DatasetRow, dataset_id)
         dataset = find(session, DatasetRow, dataset_id, "data set")
+        viewers.require_own(dataset.owner)
         if dataset.status == "reading":
             raise Conflict("dataset_in_use", f"'{dataset.name}' is being read. Wait until that has ended.")
         if names := session.scalars(select(ModelRow.name).where(needs_it).order_by(ModelRow.created_at)).all():

@@ -76,7 +76,11 @@ def test_only_an_administrator_deletes_work_that_has_no_owner(workspace, job, do
     for name in ("ada", "bob"):
         accounts.add(workspace, name, "a long phrase")
     with viewers.acting_as(projects.viewer(workspace, "bob")):
-        for delete, key in ((cleanup.delete_job, done), (cleanup.delete_model, job.model_id)):
+        for delete, key in (
+            (cleanup.delete_job, done),
+            (cleanup.delete_model, job.model_id),
+            (cleanup.delete_dataset, job.target_id),
+        ):
             with pytest.raises(Forbidden, match="no owner"):
                 delete(workspace, key)
     with viewers.acting_as(projects.viewer(workspace, "ada")):
