@@ -46,7 +46,7 @@ def _unseen_gpu() -> str | None:
 
 def device_for(config: JobConfig) -> torch.device:
     """For a GPU, it also sets up this process's arithmetic."""
-    if config.device == "cuda" and (obstacle := gpu_too_old() or (not torch.cuda.is_available() and _NO_GPU)):
+    if config.device == "cuda" and (obstacle := gpu_too_old() or (None if torch.cuda.is_available() else _NO_GPU)):
         raise AcclimateError("no_gpu", f"The job asks for the device cuda. {obstacle} Or choose the device auto.")
     if config.device == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")

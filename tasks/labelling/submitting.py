@@ -82,7 +82,7 @@ def submit(
         job.target_labels, job.eval_labels = _of_source(labels, names), _of_source(scoring, names)
         jobs.add(workspace, session, job)
         kept = [each for each in tables.values() if not each.labels.warning]
-        answer_tables.keep(workspace, session, job.target_id, kept, person, None, model and model.target_id)
+        answer_tables.keep(workspace, session, job.target_id, kept, person, None, model.target_id if model else None)
         for key in filter(None, (baseline_id, eval_labels_id, target_labels_id)):
             find(session, TableRow, key, "label table").used_with = target_id
     return Submitted(**dict(jobs.announce(workspace, job.id)), readings=readings)

@@ -33,7 +33,7 @@ def hold(session: Session, owner_id: str, hashes: Iterable[str], sizes: Mapping[
         )
         if new := batch - set(held):
             weighed = select(HoldingRow.sha256, func.max(HoldingRow.size)).where(HoldingRow.sha256.in_(new))
-            known = sizes or {row[0]: row[1] for row in session.execute(weighed.group_by(HoldingRow.sha256))}
+            known: Mapping[str, int | None] = sizes or dict(session.execute(weighed.group_by(HoldingRow.sha256)).all())
             rows = [{"owner_id": owner_id, "sha256": sha256, "size": known.get(sha256)} for sha256 in new]
             session.execute(insert(HoldingRow), rows)
 

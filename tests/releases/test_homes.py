@@ -30,7 +30,7 @@ def known(now, then):
 def test_a_released_home_opens_whole_and_its_work_goes_on(name, tmp_path):
     shutil.unpack_archive(HOMES / name, tmp_path)
     then = json.loads((tmp_path / "expected.json").read_bytes())
-    with Server(tmp_path, tmp_path) as server:
+    with Server(tmp_path, tmp_path, *([] if "stopped" in then else ["--no-worker"])) as server:
         login = httpx.post(f"{server.url}/login", data={"name": NAME, "password": PASSWORD}, trust_env=False)
         assert login.cookies
         server.api.headers["Authorization"] = f"Bearer {then['token']}"
