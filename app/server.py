@@ -4,9 +4,12 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
+from typing import NoReturn
 
+import gradio
 import uvicorn
 from fastapi import FastAPI
+from gradio import processing_utils
 from starlette.types import Lifespan
 
 from acclimate.app import pages, rest
@@ -21,6 +24,14 @@ from acclimate.tasks.models import upgrading
 from acclimate.tasks.store import viewers
 from acclimate.tasks.store.workspace import Workspace
 from acclimate.tasks.worker.logs import start_logging
+
+
+async def _refuse_download(*_: object, **__: object) -> NoReturn:
+    raise gradio.Error("Acclimate does not fetch URLs.")
+
+
+# Gradio downloads any input that names a URL as its file, and has no setting against that.
+vars(processing_utils).update(async_ssrf_protected_download=_refuse_download)
 
 
 def build(workspace: Workspace, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:

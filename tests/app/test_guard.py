@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 
@@ -26,6 +28,16 @@ def test_only_this_machines_own_pages_and_scripts_get_in(server, route, headers,
 def test_gradio_fetches_no_urls(server, route):
     response = server.api.get(f"{server.url}/gradio_api/{route}{server.url}/config")
     assert (response.status_code, response.json()["message"]) == (403, "Acclimate does not fetch URLs.")
+
+
+def test_a_url_in_place_of_a_pages_file_is_not_fetched(server):
+    from acclimate.app.server import gradio
+
+    field, url = gradio.File(), f"{server.url}/config"
+    with pytest.raises(gradio.Error, match="does not fetch URLs"):
+        field.move_resource_to_block_cache(url)
+    with pytest.raises(gradio.Error, match="does not fetch URLs"):
+        asyncio.run(field.async_move_resource_to_block_cache(url))
 
 
 def test_there_is_no_telemetry_and_no_viewer_from_a_cdn(server):
