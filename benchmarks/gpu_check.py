@@ -13,10 +13,11 @@ import httpx
 import numpy as np
 from PIL import Image
 
+from acclimate.core.contract.classes import source_classes
 from acclimate.core.contract.config import Depth, JobConfig, RecipeName
 from acclimate.core.contract.job import Job
 from acclimate.core.contract.methods import METHODS
-from acclimate.core.contract.result import Precision, read_predictions, read_report
+from acclimate.core.contract.result import Precision, read_report
 from acclimate.core.data.example import write_example
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.data.layouts.layout import label_source
@@ -26,10 +27,12 @@ from acclimate.core.ensemble.candidates import chosen_candidate, fit
 from acclimate.core.export.conversion import convert
 from acclimate.core.features.rows import Rows
 from acclimate.core.inference.model import CPU, CUDA, Model
-from acclimate.core.pipeline.job import run_job
+from acclimate.core.learning.draft import learn
+from acclimate.core.learning.evidence import Evidence
 from benchmarks.running import serving
 from benchmarks.step_speed import ENDLESS, recipe_against_plain, utep_against_dann
 from benchmarks.training import views_of
+from benchmarks.whole_job import first_version
 
 SMALL_IMAGES = {"image_size": 112}
 CONVNET = {"quality": "quick", "backbone": "resnet50.tv_in1k"} | SMALL_IMAGES
@@ -110,7 +113,7 @@ class Checks:
 
     def _run(self, name: str, job: Job, settings: Mapping[str, Any]) -> Path:
         (out := self._folder / name).mkdir()
-        run_job(replace(job, config=_config(settings)), out, out / "cache", lambda _: None)
+        first_version(replace(job, config=_config(settings)), out, out / "cache")
         return out
 
 
@@ -119,7 +122,10 @@ def _config(settings: Mapping[str, Any], **more: Any) -> JobConfig:
 
 
 def _labels(result: Path) -> dict[str, str]:
-    return {prediction.path: prediction.label for prediction in read_predictions(result)}
+    """Return the model's own labels, which the answers that score would hide in `predictions.csv`."""
+    evidence = Evidence(result.joinpath)
+    draft = learn(evidence, source_classes(each.name for each in evidence.facts.report.classes), [])
+    return dict(zip(evidence.paths.to_pylist(), (draft.names[label] for label in draft.labels.labels), strict=True))
 
 
 def run_checks(folder: Path) -> list[str]:

@@ -4,6 +4,7 @@ Nothing here spends a try. Only the button that starts a check does.
 """
 
 from collections import defaultdict
+from operator import attrgetter
 from string import ascii_lowercase
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from acclimate.app.pages.model import teach
 from acclimate.app.pages.model.visit import Values, Visit
 from acclimate.core.contract.classes import numbers_of
+from acclimate.core.contract.goals import Rule
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.head import Reading
@@ -18,10 +20,10 @@ from acclimate.core.learning.predictions import Prediction
 from acclimate.core.measuring.accuracy import LEAST_IMAGES
 from acclimate.tasks.labelling import batches
 from acclimate.tasks.models import drafts, measurements, versions
-from acclimate.tasks.models.models import ModelDetail, VersionView
+from acclimate.tasks.models.models import GoalView, ModelDetail, VersionView
 
 MATRIX_CLASSES = 20
-USUAL_ERROR, USUAL_RECALL = 0.05, 0.9
+USUAL_ERRORS = (0.05, 0.1, 0.2, 0.3)
 
 
 def goal(visit: Visit) -> Values:
@@ -31,15 +33,13 @@ def goal(visit: Visit) -> Values:
     confused = dict.fromkeys(
         name for each in [*mistakes, *scores.confusion] for name in (each.answer, each.label) if name
     )
-    error = wanted.error if wanted and not wanted.class_name else USUAL_ERROR
-    recall, name = (wanted.recall, wanted.class_name) if wanted and wanted.recall else (USUAL_RECALL, draft.names[0])
     return {
         "rule": judged.rule,
         "is_frozen": judged is not draft,
         "is_left_behind": judged.head.key != draft.head.key,
         "is_unsaved": is_unsaved(visit.model),
-        "error": (error, versions.forecast(draft, (error, None, None))),
-        "recall": (recall, versions.forecast(draft, (None, recall, name))),
+        "error": _proposed(draft, wanted, None),
+        "recall": _proposed(draft, wanted, (wanted and wanted.class_name) or draft.names[0]),
         "scores": scores,
         "confused": sorted(list(confused)[:MATRIX_CLASSES]),
         "cells": {(each.answer, each.label): each for each in scores.confusion},
@@ -51,7 +51,8 @@ def forecast(visit: Visit) -> Values:
     share, name = visit.address.share, visit.address.label
     if not share or share == 1:
         return {"outlook": None}
-    return {"outlook": versions.forecast(visit.draft, (None, share, name) if name else (share, None, None))}
+    outlook = versions.forecast(visit.draft, (None, share, name) if name else (share, None, None))
+    return {"outlook": outlook, **_counts(visit.draft)}
 
 
 def testing(visit: Visit) -> Values:
@@ -104,10 +105,12 @@ def behind(visit: Visit) -> Values:
 
 def proved_version(model: ModelDetail) -> VersionView | None:
     """Return the version that has what the latest check proves today, if that has been saved."""
-    return next(
-        (each for each in model.versions[::-1] if each.rule and each.rule == model.check and each.rule.is_guaranteed),
-        None,
-    )
+    checked = next((each.number for each in model.versions if each.id == model.checked_version), None)
+    if not (checked and model.check and model.check.is_guaranteed):
+        return None
+    proof = attrgetter("error", "class_name", "threshold", "answers")
+    later = (each for each in reversed(model.versions) if each.number >= checked)
+    return next((each for each in later if each.rule and proof(each.rule) == proof(model.check)), None)
 
 
 def is_unsaved(model: ModelDetail) -> bool:
@@ -120,6 +123,16 @@ def _judged(visit: Visit) -> Draft:
     if not (frozen and frozen.rule) or frozen.rule.state == "unchecked":
         return draft
     return draft if frozen.head.key != draft.head.key and draft.rule and draft.rule.state != "unchecked" else frozen
+
+
+def _proposed(draft: Draft, wanted: GoalView | None, name: str | None) -> Rule | None:
+    """Forecast the model's own goal of that kind, or else the strictest usual one that seems within reach."""
+    errors = [wanted.error] if wanted and wanted.class_name == name else USUAL_ERRORS
+    rules = [versions.forecast(draft, (error, None, name)) for error in errors]
+    return next(
+        (each for each in rules if each and each.state == "checking" and each.more_answers <= len(draft.queue.rows)),
+        rules[0],
+    )
 
 
 def _counts(draft: Draft) -> Values:
