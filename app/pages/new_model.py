@@ -69,7 +69,7 @@ def build(workspace: Workspace) -> None:
                 ]
     use_answers = gr.Checkbox(True, visible=False, container=False)
     with gr.Column(elem_id="launch"):
-        notice = panel(name="notice")
+        notice, refused = panel(name="notice"), panel(name="refused")
         with gr.Row():
             cost = panel(name="cost")
             start = gr.Button(_WAITING, variant="primary", interactive=False, elem_id="start")
@@ -127,7 +127,7 @@ def build(workspace: Workspace) -> None:
             ):
                 job = submitting.submit(workspace, source_id, target_id, config, person=person, **given)
         except Exception as error:
-            return {notice: refusal(error)}
+            return {refused: refusal(error)}
         return {started: job.model_id}
 
     of_reading = [control for key, control in form.controls.items() if key[0] in ("image_size", "decoding")]
@@ -136,6 +136,7 @@ def build(workspace: Workspace) -> None:
     gr.on(
         [each.change for each in (weights, seat, *settings)], warn_before_start, [weights, *settings], notice, **LATEST
     )
+    gr.on([each.change for each in (*chosen, weights, *settings)], None, None, refused, js="() => ''", **EVENT)
     chosen[1].change(offer_answers, chosen[1], use_answers, **LATEST)
     triggers = [form.quality.change, *(each.change for each in (*chosen, seat))]
     gr.on(triggers, offer_qualities, [*chosen, form.quality], [form.quality, cost], **LATEST)
@@ -151,7 +152,7 @@ def build(workspace: Workspace) -> None:
         **EVENT,
     )
     top.copy_to(seat, "localStorage.acclimateSeat")
-    start.click(submit, [*chosen, seat, weights, *typed.values(), *settings], [notice, started], **EVENT)
+    start.click(submit, [*chosen, seat, weights, *typed.values(), *settings], [refused, started], **EVENT)
     started.change(None, started, js="id => location.assign(`model?id=${id}`)", **EVENT)
 
 
@@ -159,7 +160,7 @@ def _keep_in_address(view: View, controls: Mapping[str, Any]) -> None:
     """Keep each control's value under its name, so that it outlasts a reload. It comes back once `view` is drawn."""
     first, inputs = json.dumps({name: each.value for name, each in controls.items()}), list(controls.values())
     call = f"(...values) => {imported('settings')}.then(settings => settings.%s({first}, values))"
-    view.html.change(None, inputs, inputs, js=call.replace("%s", "restore"), **EVENT)
+    view.html.change(None, None, inputs, js=call.replace("%s", "restore"), **EVENT)
     gr.on([each.change for each in inputs], None, inputs, js=call.replace("%s", "keep"), **LATEST)
 
 

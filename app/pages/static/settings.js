@@ -9,8 +9,8 @@ export function keep(first, values) {
   if (isRestored) remember({ settings: changed.length && JSON.stringify(Object.fromEntries(changed)) });
 }
 
-export function restore(first, values) {
+export function restore(first) {
   const kept = isRestored ? {} : JSON.parse(address().settings ?? "{}");
   isRestored = true;
-  return Object.keys(first).map((name, at) => kept[name] ?? values[at]);
+  return Object.keys(first).map((name) => kept[name] ?? { __type__: "update" });
 }

@@ -38,7 +38,8 @@ def test_every_page_fits_a_phone_and_names_no_flag(page, server, new_model):
 
 def test_a_page_that_loses_its_server_or_login_says_so_and_keeps_what_was_typed(page):
     page.goto("/new")
-    page.get_by_label(re.compile("^Name")).fill("Half typed")
+    expect(page.locator("[data-call], .drop-zone, #known summary")).to_have_count(4)
+    page.get_by_role("textbox", name=re.compile("^Name")).fill("Half typed")
     for status, words in (None, "does not answer"), (401, "Your login has ended"), (503, "The database hangs"):
         refusal = {"status": status, "json": {"message": "The database hangs."}}
         page.route(
@@ -48,7 +49,7 @@ def test_a_page_that_loses_its_server_or_login_says_so_and_keeps_what_was_typed(
         expect(page.locator(".lost, .complaint")).to_contain_text([words] * 2)
         page.unroute("**/*")
         expect(page.locator(".lost, .complaint, .toast-body")).to_have_count(0)
-    expect(page.get_by_label(re.compile("^Name"))).to_have_value("Half typed")
+    expect(page.get_by_role("textbox", name=re.compile("^Name"))).to_have_value("Half typed")
 
 
 def test_a_job_is_not_shown_as_running_while_the_server_is_lost(page, server, domains):

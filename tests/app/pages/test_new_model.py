@@ -60,7 +60,7 @@ def test_two_folders_become_a_model_that_gives_the_pages_labels(page, server, so
     page.get_by_text("Labels or a model that you already have").click()
     scoring = {f"{name}/{number}.png": name for name in ("red", "blue") for number in range(2)}
     attach(page, "Labels that only measure", table(tmp_path / "scoring.csv", scoring))
-    page.get_by_label(re.compile("^Name")).fill("Kept")
+    page.get_by_role("textbox", name=re.compile("^Name")).fill("Kept")
     page.wait_for_url(re.compile("Kept"))
     page.reload()
     expect(page.get_by_role("radio", name="Quick")).to_be_checked()
@@ -130,9 +130,11 @@ def test_the_form_offers_every_method_names_a_wrong_setting_and_follows_a_papers
     select(form, "Method", "seebs")
     expect(form.locator("#notice")).to_be_hidden()
     press(form, "Start")
-    expect(form.locator("#notice")).to_contain_text("reads a vision transformer's attention maps")
+    expect(form.locator("#refused")).to_contain_text("reads a vision transformer's attention maps")
 
-    fill(form, backbone="")
+    fill(form, "standard", backbone="")
+    select(form, "Method", "utep")
+    expect(form.locator("#refused")).to_be_hidden()
     paper = JobConfig(recipe="utep-paper")
     select(form, "Recipe", "utep-paper")
     expect(form.locator("#notice")).to_have_text(slow_on_cpu(paper))
