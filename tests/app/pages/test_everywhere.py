@@ -38,7 +38,8 @@ def test_every_page_fits_a_phone_and_names_no_flag(page, server, new_model):
 
 def test_a_page_that_loses_its_server_or_login_says_so_and_keeps_what_was_typed(page):
     page.goto("/new")
-    expect(page.locator("[data-call], .drop-zone, #known summary")).to_have_count(4)
+    expect(page.locator("#quality")).to_contain_text("to download once")
+    page.wait_for_load_state("networkidle")
     page.get_by_role("textbox", name=re.compile("^Name")).fill("Half typed")
     for status, words in (None, "does not answer"), (401, "Your login has ended"), (503, "The database hangs"):
         refusal = {"status": status, "json": {"message": "The database hangs."}}
