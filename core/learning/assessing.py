@@ -25,7 +25,7 @@ from acclimate.core.learning.draft import POOL, Draft, class_map
 from acclimate.core.learning.head import Reading
 from acclimate.core.learning.predictions import selected
 from acclimate.core.learning.questions import paired_labels
-from acclimate.core.measuring.accuracy import SAME, Claim, Contest, class_scores, compare, measure
+from acclimate.core.measuring.accuracy import LEAST_IMAGES, SAME, Claim, Contest, class_scores, compare, measure
 from acclimate.core.measuring.sampling import UNANSWERED
 from acclimate.core.measuring.warnings import OF_LABELS, WEAKENS_EVIDENCE, class_warnings
 
@@ -122,10 +122,12 @@ def report(draft: Draft) -> Report:
     )
     predicted = np.bincount(labels.labels, minlength=len(draft.classes))
     gone = {*OF_LABELS, *(WEAKENS_EVIDENCE if measured or len(draft.head.taught_groups) else ())}
+    # Once answers have had their say, the labels are no longer adaptation's doing.
+    before = predicted if measured or len(draft.head.taught_groups) >= LEAST_IMAGES else unadapted
     warnings = [
         *(each for each in first.warnings if each.code not in gone),
         *_contradiction(said, measured),
-        *class_warnings(draft.names, unadapted, predicted, float(np.mean(labels.unknown & ~labels.answered))),
+        *class_warnings(draft.names, before, predicted, float(np.mean(labels.unknown & ~labels.answered))),
     ]
     is_as_judged = _is_as_judged(draft)
     changes = {

@@ -227,7 +227,8 @@ def learn(
     """`answers` come in the order in which they were given. Only those that teach change a weight."""
     stood = standing(answers, classes)
     answered, mapping = Answered.of(evidence, classes, stood), class_map(evidence, classes)
-    rows, truths, is_picked = (each[answered.teaches] for each in (answered.rows, answered.truths, answered.is_picked))
+    rows, truths = answered.rows[answered.teaches], answered.truths[answered.teaches]
+    is_picked = answered.is_picked[answered.teaches]
     inputs = evidence.facts.id, [each.ids for each in classes], rows.tolist(), truths.tolist(), is_picked.tolist()
     key = hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
     groups, members = np.unique(evidence.groups[rows], return_inverse=True)

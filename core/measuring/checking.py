@@ -116,7 +116,7 @@ def check_recall(trial: Trial, goal: Goal, number: int, name: str, proofs: Seque
         is_guaranteed=is_proved,
         answers=counted.sum(),
         more_answers=0 if is_proved else np.ceil(lacking / share),
-        state="proved" if is_proved else "checking" if lacking <= 2 * share * is_open.sum() else "too_few_images",
+        state="proved" if is_proved else "checking" if lacking <= share * is_open.sum() else "too_few_images",
         proved_error=None if is_proved or not len(provable) else provable[0],
         false_alarms=labelled_accuracy(int(flagged.sum()), len(flagged)) if is_proved and len(flagged) else None,
     )
