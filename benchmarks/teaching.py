@@ -72,12 +72,14 @@ def proved(outcome: Outcome, draft: Draft) -> Figures:
 
 
 def recalled(outcome: Outcome, number: int) -> Figures:
-    """All test images have their answers."""
+    """The test images hold too few cracks for this goal, so every other image is answered too, only to score."""
+    outcome.answer(np.flatnonzero(~outcome.draft.labels.answered).tolist(), "scoring")
     draft = outcome.draft.checked(Goal(error=0.2, class_id=outcome.classes[number].id))
     yield "Cracks, recall of 80%: proved", bool(draft.rule and draft.rule.is_guaranteed)
     labels, is_crack = outcome.served(draft)[0], outcome.truths(later=True) == number
     flagged = ~labels.accept | (labels.labels == number)
     yield "Cracks, recall of 80%: fails on later images", flagged[is_crack].mean() < 0.8
+    yield "Cracks, recall of 80%: found on later images", flagged[is_crack].mean()
     if draft.rule and draft.rule.is_guaranteed:
         yield "Cracks, recall of 80%: false alarms where proved", flagged[~is_crack].mean()
 
