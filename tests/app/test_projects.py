@@ -14,6 +14,7 @@ from acclimate.app.pages.model import PARTS, STEPS
 from acclimate.app.server import build
 from acclimate.tasks.accounts import accounts, credentials, projects
 from acclimate.tasks.store import viewers
+from acclimate.tasks.store.columns import now
 from acclimate.tasks.store.records import SHARED, DatasetRow, EvidenceRow, JobRow, ModelRow, VersionRow
 from acclimate.tasks.store.workspace import Workspace
 from tests.app.routes import routes
@@ -98,6 +99,9 @@ class Team:
             moved.append(session.get_one(VersionRow, eves_job["id"]).evidence_id)
             for table in (JobRow, DatasetRow, ModelRow, VersionRow, EvidenceRow):
                 session.execute(update(table).where(table.id.in_(moved)).values(project_id=other))
+            # The list of models starts with the newest, and other tests have added theirs.
+            both = [eves_job["model_id"], session.get_one(JobRow, adas_job).model_id]
+            session.execute(update(ModelRow).where(ModelRow.id.in_(both)).values(created_at=now()))
         accounts.add(workspace, "ada", PASSWORD)
         accounts.add(workspace, "eve", PASSWORD, other)
         self.app = build(workspace)

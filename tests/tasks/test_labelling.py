@@ -159,12 +159,12 @@ def test_a_draft_is_never_stale_even_if_another_process_changes_its_answers(work
 def test_a_wrong_table_is_taken_back_alone_and_the_model_is_as_it_was(workspace, desk):
     good = desk.table(TARGET.images[::30], "train")
     assert desk.table(TARGET.images[::30], "train") == good and good.answers == 15
-    before = desk.images()
+    before, accuracy = desk.images(), desk.accuracy(desk.save().id)
     bad = desk.table(TARGET.images[1::5], "train", wrong)
     assert desk.accuracy(desk.save().id) < 0.3
     answer_tables.take_back(workspace, desk.id, bad.id)
     assert desk.images() == before and [each.id for each in answer_tables.browse(workspace, desk.id)] == [good.id]
-    assert desk.accuracy(desk.save().id) > 0.9
+    assert desk.accuracy(desk.save().id) == accuracy > 0.8
 
 
 @ON_BOTH

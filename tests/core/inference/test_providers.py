@@ -64,8 +64,9 @@ def ran_on(monkeypatch):
 
 @pytest.mark.parametrize(("precision", "provider"), [("int8", CPU), ("fp16", CUDA)])
 def test_int8_runs_on_the_cpu_and_is_timed_against_the_original_there(
-    original, ran_on, quick_job, tmp_path, precision, provider
+    original, ran_on, quick_job, tmp_path, monkeypatch, precision, provider
 ):
+    monkeypatch.setattr(conversion, "check_fp16_range", lambda *_: None)  # it always probes on the CPU
     outcome = conversion.convert(original, precision, quick_job.target, tmp_path, lambda _: None)
     assert (outcome.provider, set(ran_on)) == (provider, {provider})
     renamed = (tmp_path / f"model.{precision}.onnx").rename(tmp_path / "renamed.onnx")
