@@ -97,9 +97,17 @@ def worker(
 @cli.command()
 def check_storage() -> None:
     """Check every stored file against its hash, and name the damaged ones."""
-    from acclimate.app.commands import check_storage
+    from acclimate.app.commands import storage
 
-    check_storage.run()
+    storage.check_storage()
+
+
+@cli.command()
+def backup(out: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new folder.")]) -> None:
+    """Copy the server's database and files, also while it runs."""
+    from acclimate.app.commands import storage
+
+    storage.backup(out)
 
 
 @cli.command()

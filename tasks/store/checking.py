@@ -47,12 +47,13 @@ def check(workspace: Workspace) -> Iterator[tuple[str, list[Finding]]]:
             if not batch:
                 return
             for last, intact in zip(batch, pool.map(is_intact, batch), strict=True):
-                findings = [] if intact else _findings(workspace, last)
+                found = [] if intact else findings(workspace, last)
                 # A file is held before it is stored, and named by a record only afterwards.
-                yield last, [] if findings and is_intact(last) else findings
+                yield last, [] if found and is_intact(last) else found
 
 
-def _findings(workspace: Workspace, sha256: str) -> list[Finding]:
+def findings(workspace: Workspace, sha256: str) -> list[Finding]:
+    """Return each place where a user would miss that file."""
     with workspace.transaction() as session:
         owners = session.scalars(select(HoldingRow.owner_id).filter_by(sha256=sha256)).all()
         return [
