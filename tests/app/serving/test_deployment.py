@@ -2,14 +2,18 @@
 
 import io
 import json
+import runpy
 import subprocess
 import sysconfig
 import venv
 import zipfile
 from importlib.metadata import distribution, packages_distributions
+from importlib.resources import files
 from pathlib import Path
 
+import onnx
 import pytest
+from google.protobuf import text_format
 from packaging.requirements import Requirement
 
 from tests.tasks.waiting import until
@@ -70,3 +74,16 @@ def test_the_bundle_runs_as_it_is(small_python, server, finished_job, target_fol
     for fact in (server.get(route)["verdict"], "without labels", "| red | 14 |", "**not known**", "model.fp16.onnx"):
         assert fact in card
     assert (tmp_path / "triton/model/1/model.onnx").read_bytes() == (tmp_path / "model.onnx").read_bytes()
+
+    # Triton's own schema. Importing it by its name would need grpcio.
+    schema = runpy.run_path(str(files("tritonclient") / "grpc/model_config_pb2.py"))
+    config = text_format.Parse((tmp_path / "triton/model/config.pbtxt").read_text(), schema["ModelConfig"]())
+    declared = {
+        each.name: list(each.reshape.shape if each.HasField("reshape") else each.dims)
+        for each in (*config.input, *config.output)
+    }
+    graph = onnx.load(tmp_path / "model.onnx").graph
+    assert declared == {
+        each.name: [side.dim_value or -1 for side in each.type.tensor_type.shape.dim[1:]]
+        for each in (*graph.input, *graph.output)
+    }
