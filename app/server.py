@@ -11,6 +11,7 @@ import uvicorn
 from fastapi import FastAPI
 from gradio import processing_utils
 from starlette.types import Lifespan
+from threadpoolctl import threadpool_limits
 
 from acclimate.app import pages, rest
 from acclimate.app.access.guard import Guard
@@ -55,6 +56,7 @@ def build(workspace: Workspace, lifespan: Lifespan[FastAPI] | None = None) -> Fa
 def serve(workspace: Workspace, listener: socket.socket, on_ready: Callable[[], None], *, with_worker: bool) -> None:
     """Answer on `listener`, until SIGTERM or Ctrl-C."""
     start_logging()
+    threadpool_limits(1, "blas")  # numpy's and SciPy's threads wait for each other, which doubles an answer's time
     ingest.recover(workspace)
     upgrading.read_rules(workspace)
     viewers.require_viewers()

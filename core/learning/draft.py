@@ -5,6 +5,7 @@ A version is a draft that was saved.
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -242,7 +243,8 @@ def learn(
         examples = anchored(
             Examples(rows, truths, members), is_picked, networks[0].features, networks[0].prior @ mapping, pool
         )
-        fits = [fit_head(each, each.prior @ mapping, examples) for each in networks]
+        with ThreadPoolExecutor() as threads:
+            fits = list(threads.map(lambda each: fit_head(each, each.prior @ mapping, examples), networks))
         best = int(np.argmin([each.loss for each in fits]))
         untaught = class_means(fits[best].untaught[: len(rows)], members, len(groups))
         head = Head(key, best, fits[best].weights, groups, untaught)

@@ -83,27 +83,27 @@ def fit_head(network: Network, prior: Floats, examples: Examples) -> Fit:
     rows, truths, groups = examples
     features, wanted = network.features[rows], np.eye(prior.shape[1], dtype=np.float32)[truths]
     twins = [np.flatnonzero(groups == group) for group in np.flatnonzero(np.bincount(groups) > 1)]
-    rivals = []
+    starts = np.multiply.outer(trusts := np.array(TRUSTS, np.float32), prior)
+    starts[:, STRANGE] = prior[STRANGE]
+    starts[:, CONSTANT, :-1] += (1 - trusts[:, None]) / (prior.shape[1] - 1)
+    errors = wanted - features @ starts
+    rivals: list[tuple[Floats, Floats, Floats]] = []
     kernels = network.kernels[: 1 if len(rows) > len(prior) else None]  # so many answers outweigh any kernel
-    for whole, noise in [*((kernel, NOISE) for kernel in kernels), (kernels[0], MUCH_NOISE)]:
+    for number, whole in enumerate(kernels):
         # Few answers span few directions, and solving in those alone is quicker.
         root = whole @ np.linalg.qr((features @ whole).T)[0] if 2 * len(rows) < len(whole) else whole
         seen = features @ root
-        factor = cho_factor(
-            seen.T @ seen + noise * np.eye(root.shape[1], dtype=np.float32), lower=True, check_finite=False
-        )
-        whitened = solve_triangular(factor[0], seen.T, lower=True, check_finite=False).T
-        for trust in TRUSTS:
-            start = prior * trust
-            start[STRANGE] = prior[STRANGE]
-            start[CONSTANT, :-1] += (1 - trust) / (prior.shape[1] - 1)
-            weights = start + root @ cho_solve(factor, seen.T @ (wanted - features @ start), check_finite=False)
-            residuals = wanted - features @ weights
+        gram, moments = seen.T @ seen, seen.T @ errors
+        for noise in (NOISE,) if number else (NOISE, MUCH_NOISE):
+            factor = cho_factor(gram + noise * np.eye(len(gram), dtype=np.float32), lower=True, check_finite=False)
+            whitened = solve_triangular(factor[0], seen.T, lower=True, check_finite=False).T
+            steps = np.array(np.hsplit(cho_solve(factor, np.hstack(list(moments)), check_finite=False), len(TRUSTS)))
+            residuals = errors - seen @ steps
             held_out = residuals / (1 - (whitened**2).sum(1, keepdims=True))
             for members in twins:
                 block = np.eye(len(members)) - whitened[members] @ whitened[members].T
-                held_out[members] = np.linalg.solve(block, residuals[members])
-            rivals.append((weights, held_out, residuals))
+                held_out[:, members] = np.linalg.solve(block, residuals[:, members])
+            rivals += zip(starts + root @ steps, held_out, residuals, strict=True)
 
     def loss(held_out: Floats) -> float:
         """Each rival is judged at the sharpness that suits it, or the least sure one would win on doubtful images."""

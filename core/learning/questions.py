@@ -86,8 +86,8 @@ def _picked(draft: Draft, but: Collection[int]) -> Iterator[int]:
     left = network.features[pool] @ solve_triangular(factor, root.T, lower=True, check_finite=False).T
     doubt = (1 - Reading.of(draft.scores(pool)).leads.clip(0, 1) + LEAST_DOUBT).astype(np.float32)
     for _ in range(min(MOST_PICKED, len(pool))):
-        variance = np.sum(left**2, axis=1) + NOISE
-        best = int(np.argmax(doubt * np.sum((left @ ((left.T * doubt) @ left)) * left, axis=1) / variance))
+        variance, weighted = np.vecdot(left, left) + NOISE, left * np.sqrt(doubt)[:, None]
+        best = int(np.argmax(doubt * np.vecdot(left @ (weighted.T @ weighted), left) / variance))
         yield int(pool[best])
         doubt[best] = 0
         left = left - np.outer(left @ left[best], left[best] / (variance[best] + np.sqrt(NOISE * variance[best])))
