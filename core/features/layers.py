@@ -36,7 +36,9 @@ def pooling(encoder: Encoder) -> Iterator[list[Tensor]]:
 
     def pool(_block: nn.Module, _inputs: object, tokens: Tensor) -> None:
         patches = tokens[:, encoder.network.num_prefix_tokens :].float()
-        patches = nn.functional.layer_norm(patches, patches.shape[-1:])
+        ones = torch.ones(patches.shape[-1], device=patches.device)
+        # onnxruntime 1.17 aborts on a graph whose layer norm has no bias.
+        patches = nn.functional.layer_norm(patches, ones.shape, ones, 0 * ones)
         mean = patches.mean(1)
         offsets = patches - mean[:, None]
         found.append(torch.cat([mean, (offsets * offsets).mean(1).sqrt(), patches.amax(1)], dim=1))

@@ -81,6 +81,8 @@ def test_the_portable_file_gives_every_output_in_older_operators(varied, varied_
     write_portable(file, portable)
     onnx.checker.check_model(model := onnx.load(portable), full_check=True)
     assert model.opset_import[0].version == OPSET
+    norms = {len(node.input) for node in model.graph.node if node.op_type == "LayerNormalization"}
+    assert norms == {3}  # onnxruntime 1.17 aborts on one that has no bias
     ours, theirs = (outputs_of(each, varied_job.target) for each in (file, portable))
     for name in OUTPUTS:
         np.testing.assert_allclose(theirs[name], ours[name], atol=1e-3, err_msg=name)
