@@ -127,17 +127,12 @@ def figures(runs: Runs, case: Case) -> dict[str, list[float]]:
     }
 
 
-def main(data: Path, work: Path, cache: Path | None = None, only_field: bool = False) -> None:
+def main(data: Path, work: Path, cache: Path | None = None, only: list[str] | None = None) -> None:
+    """`only` names a data set, and can be repeated."""
     runs = Runs(data, work / "drift", cache or work / "cache", JobConfig())
-    found = {case: figures(runs, case) for case in CASES if case in FIELD or not only_field}
-
-    def cell(measure: str, cases: list[Case]) -> str:
-        values = [value for case in cases if case in found for value in found[case][measure]]
-        return mean(values) + f" of {len(values)}" * ("falls" in measure)
-
-    groups = {"Field": FIELD} if only_field else {"Field": FIELD, "Suite": SUITE, "Both": CASES}
-    rows = ([measure, *(cell(measure, cases) for cases in groups.values())] for measure in found[CASES[0]])
-    print_table(["Measure, %", *groups], rows)
+    found = [figures(runs, case) for case in CASES if not only or case.data_set in only]
+    values = {measure: [value for each in found for value in each[measure]] for measure in found[0]}
+    print_table(["Measure", "%", "Trials"], ([name, mean(each), str(len(each))] for name, each in values.items()))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 import onnxruntime
-from sklearn.preprocessing import normalize
 
 from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.data.images.decode import pixel_batches
@@ -21,6 +20,7 @@ from acclimate.core.export.pieces import FEATURES, OPINION, joined
 from acclimate.core.inference.model import CPU
 from acclimate.core.learning.evidence import network_file, write_network
 from acclimate.core.learning.neck import EXEMPLARS, STRANGE, Neck
+from acclimate.core.learning.neighbours import normalize
 from acclimate.core.learning.network import STRANGE_SCORE, Lesson, Network, fit_network
 
 ROUNDING = 1e-3

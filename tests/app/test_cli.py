@@ -138,7 +138,7 @@ def test_serve_says_why_it_cannot_start(refusal, monkeypatch):
     [
         ("acclimate.app.commands.cli", {"gradio", "numpy", "pydantic", "sqlalchemy"}),
         ("acclimate.app.local.results", {"matplotlib", "scipy.stats", "sklearn", "sqlalchemy", "torch"}),
-        ("acclimate.app.server", {"torch"}),
+        ("acclimate.app.server", {"sklearn", "torch"}),
     ],
 )
 def test_imports_stay_light(modules, heavy):

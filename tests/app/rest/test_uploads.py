@@ -63,7 +63,7 @@ def test_errors_have_a_code_and_a_message(server, method, route, request_, statu
 
 
 def test_an_upload_past_the_limit_is_stopped_and_dropped(tmp_path):
-    with Server(tmp_path, tmp_path, ACCLIMATE_LIMITS__UPLOAD_BYTES="1000") as server:
+    with Server(tmp_path, tmp_path, "--no-worker", ACCLIMATE_LIMITS__UPLOAD_BYTES="1000") as server:
         for size in (2000, 3_000_000):
             dataset_id = server.post("/uploads", json={"name": "big", "kind": "target"})["id"]
             route = f"/uploads/{dataset_id}/files"
