@@ -82,6 +82,7 @@ def fit_head(network: Network, prior: Floats, examples: Examples) -> Fit:
     """
     rows, truths, groups = examples
     features, wanted = network.features[rows], np.eye(prior.shape[1], dtype=np.float32)[truths]
+    features[:, STRANGE] = 0  # An answer tells of the image's class, and not of how far it lies from the job's images.
     twins = [np.flatnonzero(groups == group) for group in np.flatnonzero(np.bincount(groups) > 1)]
     starts = np.multiply.outer(trusts := np.array(TRUSTS, np.float32), prior)
     starts[:, STRANGE] = prior[STRANGE]

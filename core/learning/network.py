@@ -65,7 +65,7 @@ def fit_network(
     rows, weights = target[fitted].astype(float), 1 / np.sqrt(np.bincount(groups)[groups[fitted]])
     taught = np.c_[normalize(lesson.teacher**SHARPENING, "l1"), 1.5 * lesson.unknown][fitted]
     gram = (rows.T * weights) @ rows
-    source_weight = min(1, max(weights.sum(), 1) / len(source))
+    source_weight = min(1, max(weights.sum(), 1) / max(len(source), 1))
     both = gram + source_weight * source.T @ source + PENALTY * np.eye(len(gram))
     moments = (rows.T * weights) @ taught + source_weight * source.T @ np.eye(classes + 1)[source_labels]
     prior, unseen = solve(both, moments, assume_a="pos"), np.zeros((len(target), classes + 1), np.float32)
