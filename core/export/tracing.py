@@ -16,11 +16,14 @@ from acclimate.core.encoders.encoder import Encoder
 from acclimate.core.errors import AcclimateError
 from acclimate.core.export.pieces import ENCODER, FEATURES, IR_VERSION, OPINION, OPSET
 from acclimate.core.features.cache_seal import read_sealed, write_sealed
-from acclimate.core.features.layers import WithLayers
+from acclimate.core.features.layers import WithPatches, pooled_blocks
+from acclimate.core.inference.explaining import PATCHES
 from acclimate.core.training.head import Head
 
 LARGEST_FILE = 2**31 - 2**27
 """Protobuf's limit, less room for the neck and the head."""
+TRACE_VERSION = 2
+"""Part of a cached trace's name. Raise it when a trace would change."""
 
 
 def check_exportable(encoder: Encoder) -> None:
@@ -32,7 +35,7 @@ def backbone_piece(encoder: Encoder, cache: Path | None) -> bytes:
     """Trace an encoder on the CPU, which is most of an export's time. `cache` keeps it for later jobs."""
     if cache is None:
         return _trace(encoder)
-    file = cache / "graphs" / f"{encoder.fingerprint()}-{OPSET}.pb"
+    file = cache / "graphs" / f"{encoder.fingerprint()}-{OPSET}-{TRACE_VERSION}.pb"
     if (content := read_sealed(file)) is None:
         write_sealed(file, content := _trace(encoder))
     return content
@@ -87,7 +90,9 @@ def resize_graph(size: int) -> onnx.ModelProto:
 
 def _trace(encoder: Encoder) -> bytes:
     pixels = torch.zeros(2, 3, encoder.size, encoder.size)
-    model = _export(WithLayers(encoder), pixels, ["pixels", "features"], dynamic_shapes=({0: "N"},)).model_proto
+    # The patches are outputs only to get their names, by which a heat map finds them.
+    names = ["pixels", "features", *map(PATCHES.format, range(len(pooled_blocks(encoder))))]
+    model = _export(WithPatches(encoder), pixels, names, dynamic_shapes=({0: "N"},)).model_proto
     body = onnx.compose.add_prefix_graph(model.graph, ENCODER, inplace=True)
     # The exporter notes stack traces, with local paths, on each node.
     for notes in (body.metadata_props, *(each.metadata_props for each in (*body.node, *body.value_info))):

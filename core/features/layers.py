@@ -30,8 +30,11 @@ def layer_widths(encoder: Encoder) -> list[int]:
 
 
 @contextmanager
-def pooling(encoder: Encoder) -> Iterator[list[Tensor]]:
-    """Yield a list that gets each pooled block's statistics `[B, 3·D]` when the encoder runs."""
+def pooling(encoder: Encoder, kept: list[Tensor] | None = None) -> Iterator[list[Tensor]]:
+    """Yield a list that gets each pooled block's statistics `[B, 3·D]` when the encoder runs.
+
+    `kept` gets the normalised patches `[B, P, D]` that they are taken over.
+    """
     found: list[Tensor] = []
 
     def pool(_block: nn.Module, _inputs: object, tokens: Tensor) -> None:
@@ -39,6 +42,8 @@ def pooling(encoder: Encoder) -> Iterator[list[Tensor]]:
         ones = torch.ones(patches.shape[-1], device=patches.device)
         # onnxruntime 1.17 aborts on a graph whose layer norm has no bias.
         patches = nn.functional.layer_norm(patches, ones.shape, ones, 0 * ones)
+        if kept is not None:
+            kept.append(patches)
         mean = patches.mean(1)
         offsets = patches - mean[:, None]
         found.append(torch.cat([mean, (offsets * offsets).mean(1).sqrt(), patches.amax(1)], dim=1))
@@ -60,3 +65,17 @@ class WithLayers(nn.Module):
         with pooling(self.encoder) as layers:
             embedding = self.encoder(pixels)
         return torch.cat([embedding, *layers], dim=1)
+
+
+class WithPatches(nn.Module):
+    """Like `WithLayers`, with each pooled block's patches as further outputs, so that a trace can name them."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        patches: list[Tensor] = []
+        with pooling(self.encoder, patches) as layers:
+            embedding = self.encoder(pixels)
+        return torch.cat([embedding, *layers], dim=1), *patches
