@@ -54,7 +54,7 @@ class Checks:
 
     def default_job(self) -> tuple[bool, str]:
         scores = read_report(self._run("default", self._job, {})).evaluation
-        assert scores
+        assert scores and scores.source_only_accuracy is not None
         after, before = scores.accuracy.value, scores.source_only_accuracy
         return after > before, f"{after:.1%} against source only's {before:.1%}"
 

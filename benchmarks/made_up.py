@@ -16,7 +16,7 @@ from acclimate.core.learning import evidence
 from acclimate.core.learning.evidence import ABSENT, Facts, Images, NetworkFacts, network_file
 from acclimate.core.learning.neighbours import Neighbourhood
 from acclimate.core.learning.network import Lesson, fit_network
-from acclimate.core.measuring.sampling import set_aside
+from acclimate.core.measuring.sampling import set_aside, share_set_aside
 
 LATENT, NEIGHBOURS, SAMPLE = 48, 4, 30_000
 
@@ -59,7 +59,9 @@ def write_evidence(
     own = np.sort(np.argsort(hashes)[:SAMPLE])
     places, ranks = np.full((2, len(paths)), ABSENT)
     places[own] = np.arange(len(own))
-    aside = set_aside([hashes[row] for row in own], np.arange(len(own)), len(paths), np.ones(len(own), bool))
+    aside = set_aside(
+        [hashes[row] for row in own], np.arange(len(own)), share_set_aside(len(paths)), np.ones(len(own), bool)
+    )
     ranks[own[aside.order]] = np.arange(len(aside.order))
     looks = normalize(latent[own]).astype(np.float32)
     lesson = Lesson(teacher[own], np.zeros(len(own), bool), aside, Neighbourhood(looks), [looks])

@@ -118,7 +118,7 @@ def measure(trial: Trial) -> dict[str, str]:
         "Peak memory": f"{peak / 1e9:.1f} GB",
         "Longest silence": f"{np.diff(clock).max():.0f} s",
         "Accuracy; ECE; AUROC": cells(scores(draft.labels.reliability, is_right)),
-        "Verdict; estimate": f"{report.verdict}; {100 * report.estimated_accuracy.value:.1f}",
+        "Verdict; estimate": f"{report.verdict}; {report.estimated_accuracy}",
     } | {stage: f"{took:.0f} s" for stage, took in seconds.items()}
 
 

@@ -20,7 +20,7 @@ from acclimate.core.learning.evidence import ABSENT, Evidence, Facts, Images, Ne
 from acclimate.core.learning.neighbours import Neighbourhood, normalize
 from acclimate.core.learning.network import Lesson, fit_network
 from acclimate.core.learning.questions import ask
-from acclimate.core.measuring.sampling import set_aside
+from acclimate.core.measuring.sampling import set_aside, share_set_aside
 from benchmarks.made_up import _report
 
 WIDTH, SOURCE_PER_CLASS = 24, 20
@@ -79,7 +79,7 @@ class Target:
         keys = (f"{seed} {row % scenes if copies else row}" for row in range(count))
         hashes = [hashlib.sha256(key.encode()).hexdigest() for key in keys]
         neighbourhood, teacher = Neighbourhood(looks), softmax(domain.distance * looks[:, named], axis=1)
-        aside = set_aside(hashes, neighbourhood.scenes(hashes), count, np.ones(count, bool))
+        aside = set_aside(hashes, neighbourhood.scenes(hashes), share_set_aside(count), np.ones(count, bool))
         labels = np.arange(SOURCE_PER_CLASS * len(named)) % len(named)
         source = domain.distance * np.eye(WIDTH)[named][labels] + random.normal(size=(len(labels), WIDTH))
         lesson = Lesson(teacher, np.zeros(count, bool), aside, neighbourhood)

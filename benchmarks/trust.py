@@ -43,6 +43,7 @@ class Judged(NamedTuple):
             auroc(labels.reliability, right),
             calibration_error(labels.reliability, right),
         )
+        assert report.estimated_accuracy
         return cls(source_only, right.mean(), ten, twenty, report.verdict, report.estimated_accuracy, *scores)
 
 

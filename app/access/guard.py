@@ -10,8 +10,9 @@ from starlette.responses import JSONResponse, PlainTextResponse, RedirectRespons
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from acclimate.app.access.listening import is_loopback
+from acclimate.app.access.routing import PREFIX, SERVING
 from acclimate.core.errors import AcclimateError
-from acclimate.tasks.accounts import accounts, credentials, projects
+from acclimate.tasks.accounts import accounts, credentials, projects, server_tokens
 from acclimate.tasks.store.viewers import NOBODY, Viewer, acting_as
 from acclimate.tasks.store.workspace import Workspace
 
@@ -65,6 +66,9 @@ class Guard:
             return _error(HTTPStatus.FORBIDDEN, "Acclimate does not fetch URLs.")
         if _UNUSED.match(route):
             return _error(HTTPStatus.FORBIDDEN, "Acclimate does not use this route of Gradio's.")
+        if route.startswith(PREFIX + SERVING):
+            refusal = _unauthorised("Send a model server's token, which you get on the model's page under Use.")
+            return server_tokens.viewer(self._workspace, _bearer(request) or "") or refusal
         if account := self._account(request):
             return projects.viewer(self._workspace, account)
         if not accounts.names(self._workspace):
@@ -77,16 +81,24 @@ class Guard:
         if _wants_page(request):
             wanted = request.url.replace(scheme="", netloc="", path=route)
             return redirect(request, f"{LOGIN}?{urlencode({'next': wanted})}")
-        refusal = _error(HTTPStatus.UNAUTHORIZED, "Log in, or send a valid token as Authorization: Bearer TOKEN.")
-        refusal.headers["WWW-Authenticate"] = "Bearer"
-        return refusal
+        return _unauthorised("Log in, or send a valid token as Authorization: Bearer TOKEN.")
 
     def _account(self, request: HTTPConnection) -> str | None:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            return credentials.account_of(self._workspace, "token", token.strip())
+        if (token := _bearer(request)) is not None:
+            return credentials.account_of(self._workspace, "token", token)
         session = request.cookies.get(cookie_name(self._workspace))
         return credentials.account_of(self._workspace, "session", session) if session else None
+
+
+def _bearer(request: HTTPConnection) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def _unauthorised(message: str) -> Response:
+    refusal = _error(HTTPStatus.UNAUTHORIZED, message)
+    refusal.headers["WWW-Authenticate"] = "Bearer"
+    return refusal
 
 
 def _route(scope: Scope) -> str:

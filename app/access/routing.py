@@ -17,6 +17,8 @@ from acclimate.tasks.store import viewers
 from acclimate.tasks.store.workspace import Workspace
 
 PREFIX = "/api/v1"
+SERVING = "/serving/"
+"""Below `PREFIX`, it starts the routes of model servers."""
 LARGEST_INDEX = 2**31 - 1
 _ENVELOPE_BYTES = 2**20
 """Room for a form's fields around its files."""

@@ -110,11 +110,29 @@ def backup(out: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new fol
 
 
 @cli.command()
+def live(
+    model: Annotated[str, typer.Argument(help="The name or the id of a model of the app on this machine.")],
+    number: Annotated[int | None, typer.Argument(metavar="[VERSION]", help="The number of the one to go live.")] = None,
+    back: Annotated[bool, typer.Option("--back", help="Go back to the version that was live before.")] = False,
+    override: Annotated[bool, typer.Option("--override", help="Go live even if it is measurably worse.")] = False,
+) -> None:
+    """Show or change the version that model servers follow."""
+    from acclimate.app.commands import live
+
+    if back and number is not None:
+        raise typer.BadParameter("Give a version or --back, but not both.", param_hint="--back")
+    live.run(model, number, back=back, override=override)
+
+
+@cli.command()
 def adapt(
     context: typer.Context,
-    source: Annotated[Path, typer.Argument(help="Labelled images: a folder or archive of class folders.")],
-    target: Annotated[Path, typer.Argument(help="Unlabelled images: a folder or archive.")],
+    folders: Annotated[
+        list[Path],
+        typer.Argument(metavar="[SOURCE] TARGET", help="Labelled images, then unlabelled ones: folders or archives."),
+    ],
     out: Out,
+    classes: Annotated[str | None, typer.Option(help="With no SOURCE, the names of the classes: good,crack.")] = None,
     quality: Annotated[str | None, option("quick, standard (the default) or thorough (for a GPU).")] = None,
     method: Annotated[str | None, option(f"One of: {', '.join(method_summaries())}.")] = None,
     backbone: Annotated[str | None, option("A timm model, a hub repository or a checkpoint's folder.")] = None,
@@ -135,6 +153,9 @@ def adapt(
     eval_labels: EvalLabels = None,
     baseline: Annotated[
         Path | None, file("Your present model: an ONNX file, or a table of its labels.", LABELS)
+    ] = None,
+    learn_from_baseline: Annotated[
+        bool | None, typer.Option("--learn-from-baseline", help="Learn its labels too.", rich_help_panel=LABELS)
     ] = None,
     target_labels_columns: Columns = None,
     eval_labels_columns: Columns = None,
@@ -163,8 +184,12 @@ def adapt(
     from acclimate.app.commands.ending import announce
     from acclimate.app.local import results
 
-    own = ("min_accuracy", "min_recall", "as_json")
-    result = results.adapt(**{name: value for name, value in context.params.items() if name not in own})
+    if len(folders) != 2 and not (len(folders) == 1 and (classes or baseline or target_labels)):
+        raise typer.BadParameter("Give a source and a target, or only a target with --classes.", param_hint="TARGET")
+    own, source = ("folders", "min_accuracy", "min_recall", "as_json"), folders[0] if folders[1:] else None
+    result = results.adapt(
+        source, folders[-1], **{name: value for name, value in context.params.items() if name not in own}
+    )
     announce(result, as_json, min_accuracy, min_recall)
 
 

@@ -8,7 +8,6 @@ import typer
 from acclimate.app.commands.parameters import (
     Encoding,
     EvalLabels,
-    Images,
     Json,
     LabelColumn,
     MinAccuracy,
@@ -124,17 +123,18 @@ def accept(
 @commands.command()
 def readapt(
     result: Folder,
-    target: Images,
     out: Out,
+    target: Annotated[Path | None, typer.Argument(help="The later images: a folder or an archive.")] = None,
+    adapt: Annotated[bool | None, typer.Option(help="Default: adapt again only if they have drifted.")] = None,
     images: Moved = None,
     min_accuracy: MinAccuracy = None,
     min_recall: MinRecall = None,
     as_json: Json = False,
 ) -> None:
-    """Adapt the model to later images. It keeps its source, settings, classes, answers and goal."""
+    """Give the model later images. It keeps its source, settings, classes, answers and goal."""
     from acclimate.app.commands.ending import announce
 
-    announce(_load(result, images).adapt_to(target, out), as_json, min_accuracy, min_recall)
+    announce(_load(result, images).adapt_to(target, out, adapt=adapt), as_json, min_accuracy, min_recall)
 
 
 @commands.command()
@@ -184,7 +184,7 @@ def import_result(result: Folder, images: Moved = None) -> None:
         source, target = files.find(scratch, record.source, files.target)
         model_id, version_id = add_result(
             load_settings().workspace(),
-            source=source,
+            source=files.named(source),
             target=target,
             names=(record.places[0].name, record.places[1].name),
             version=version,

@@ -14,6 +14,7 @@ from acclimate.app.local.scratch import scratch_folder
 from acclimate.app.local.terminal import read_images
 from acclimate.app.settings import load_settings
 from acclimate.core.contract.answers import Answer
+from acclimate.core.contract.classes import named_source
 from acclimate.core.contract.result import PORTABLE_FILE, RESULT_FILES, Report
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.data.names import counted, quoted
@@ -35,7 +36,7 @@ class Record(BaseModel):
 
     format_version: int = 1
     places: list[Path]
-    """The source's, the target's, and then any others that have held its images."""
+    """The source's or, with no source, the target's; the target's; and then any others that have held its images."""
     encoding: str | None
     source: list[Image]
     answers: list[Answer]
@@ -92,7 +93,7 @@ class Folder:
 
     @property
     def places(self) -> list[Path]:
-        return list(dict.fromkeys([*self.record.places, *(each.absolute() for each in self._moved)]))
+        return [*self.record.places, *(at for each in self._moved if (at := each.absolute()) not in self.record.places)]
 
     @property
     def target(self) -> list[Image]:
@@ -106,9 +107,19 @@ class Folder:
                 link(self._place(name), state / name)
         return {name: self._hashes[name] for name in self.evidence_names}
 
-    def find(self, scratch: Path, *wanted: Sequence[Image], at_hand: Collection[ImageRecord] = ()) -> list[ImageSet]:
-        """Find each list of images by their hashes, where they have moved to or where they were."""
-        files, hashes = {i.sha256: i.file for i in at_hand}, {image[1] for images in wanted for image in images}
+    def find(self, scratch: Path, *wanted: Sequence[Image]) -> list[ImageSet]:
+        files = self.located(scratch, [image for images in wanted for image in images])
+        return [image_set(images, files) for images in wanted]
+
+    def located(
+        self,
+        scratch: Path,
+        needed: Sequence[Image],
+        others: Sequence[Image] = (),
+        at_hand: Collection[ImageRecord] = (),
+    ) -> dict[str, Path]:
+        """Find files by their hashes, where they have moved to or where they were. The `others` may be missing."""
+        files, hashes = {i.sha256: i.file for i in at_hand}, {image[1] for image in (*needed, *others)}
         limits = load_settings().limits
         for place in dict.fromkeys([*self._moved, *self.record.places]):
             if hashes <= files.keys():
@@ -120,13 +131,19 @@ class Folder:
                     raise
             else:
                 files |= {image.sha256: image.file for image in found.images}
-        if lost := [path for images in wanted for path, sha256, _ in images if sha256 not in files]:
+        if lost := [path for path, sha256, _ in needed if sha256 not in files]:
             raise AcclimateError(
                 "images_moved",
                 f"{counted(len(lost), 'image')} of this result, such as {quoted(lost[:3])}, can no longer be found in "
                 f"{quoted(list(map(str, self.places)))}. Name their new folders with --images.",
             )
-        return [image_set(images, files) for images in wanted]
+        return files
+
+    def named(self, source: ImageSet) -> ImageSet:
+        """Give a source with no images the names of its classes."""
+        return (
+            source if source.images else named_source(each.name for each in self.version.evidence.facts.report.classes)
+        )
 
     @cached_property
     def _hashes(self) -> dict[str, str]:

@@ -1,15 +1,15 @@
 """A finished result on this machine, and all that can be made from it."""
 
+import csv
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from acclimate.app.local import exports, options
+from acclimate.app.local import exports, later, options
 from acclimate.app.local.folder import STATE, Folder, Record, delivered, image_set, write_result
 from acclimate.app.local.old_folder import JOB_FILE, OldFolder
 from acclimate.app.local.running import Inputs, read_job, read_target, train
@@ -18,15 +18,15 @@ from acclimate.app.local.tables import Given, Table, after, taken_back, with_tab
 from acclimate.app.local.terminal import summary
 from acclimate.core.contract.answers import Answer
 from acclimate.core.contract.classes import Classes, merge_classes, rename_class, source_classes, with_classes
-from acclimate.core.contract.goals import Rule, goal_of
-from acclimate.core.contract.job import Job, check_tables
+from acclimate.core.contract.goals import Rule, Try, goal_of
+from acclimate.core.contract.job import check_tables
 from acclimate.core.contract.result import AgainstBaseline, Report
-from acclimate.core.contract.tables import by_hash, job_answers, job_labels, stops_measuring
-from acclimate.core.data.carrying import carried
-from acclimate.core.data.check import decoding_for
+from acclimate.core.contract.tables import by_hash, job_answers
+from acclimate.core.data.imageset import ImageSet
 from acclimate.core.data.tables.choice import TableChoice
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning import assessing, predictions, questions, teaching
+from acclimate.core.learning.arrivals import ArrivalFigures, timeline
 from acclimate.core.learning.draft import Draft, learn
 from acclimate.core.learning.evidence import Evidence
 from acclimate.core.learning.tables import USUAL_COUNT, measuring_answers, teaching_answers
@@ -40,10 +40,11 @@ _ASKING = {"train": questions.ask, "measure": questions.ask_to_measure, "check":
 
 
 def adapt(
-    source: str | Path,
+    source: str | Path | None,
     target: str | Path,
     out: str | Path,
     *,
+    classes: Sequence[str] | str | None = None,
     target_labels: Table | None = None,
     eval_labels: Table | None = None,
     baseline: Table | None = None,
@@ -77,13 +78,15 @@ def adapt(
         given(eval_labels, eval_labels_columns, "--eval-labels-columns"),
         given(baseline, baseline_columns, "--baseline-columns"),
     )
-    inputs, config = Inputs(Path(source), Path(target), layout, encoding, file, *tables), options.job_config(settings)
+    names = next(csv.reader([classes], skipinitialspace=True), []) if isinstance(classes, str) else classes or []
+    inputs = Inputs(None if source is None else Path(source), Path(target), names, layout, encoding, file, *tables)
+    config = options.job_config(settings)
     with delivered(Path(out)) as staging, scratch_folder() as scratch:
         job = read_job(inputs, config, scratch)
         train(job, staging / STATE)
         answers = job_answers(by_hash(job.target_labels, job.target), by_hash(job.eval_labels, job.target), after([]))
         images = [(each.path, each.sha256, each.label) for each in job.source.images]
-        places = [inputs.source.absolute(), inputs.target.absolute()]
+        places = [(inputs.source or inputs.target).absolute(), inputs.target.absolute()]
         version = learn(Evidence((staging / STATE).joinpath), source_classes(job.source.classes), answers)
         write_result(staging, version, Record(places=places, encoding=encoding, source=images, answers=answers), {})
     return Result(Path(out))
@@ -107,6 +110,7 @@ class Result:
         self.folder, self.files = folder, (OldFolder if is_old else Folder)(folder.absolute(), images)
         self.model: Path = folder / "model.onnx"
         self.report: Report = self.files.report
+        self._looked: list[Try] = []
 
     def predictions(self) -> "DataFrame":
         """Return `predictions.csv`, which has a row for each target image."""
@@ -157,7 +161,7 @@ class Result:
         for labels, as_answers in ((training, teaching_answers), (scoring, measuring_answers)):
             if labels:
                 answers = with_table(answers, as_answers(draft, by_hash(labels, target), after(answers, classes)))
-        return self._saved(out, learn(draft.evidence, classes, answers, draft.goal, draft.tries), answers)
+        return self._saved(out, learn(draft.evidence, classes, answers, draft.goal, self._tries), answers)
 
     def rule(
         self,
@@ -168,10 +172,12 @@ class Result:
         eval_labels: Table | None = None,
         **reading: str | None,
     ) -> Rule:
-        """Return what `accept` would find."""
-        rule = self._checked(error, recall, class_name, Given(eval_labels, TableChoice.model_validate(reading)))[0].rule
-        assert rule
-        return rule
+        """Return what `accept` would find. If test images have answers, it is a try of the results that follow."""
+        version = self._checked(error, recall, class_name, Given(eval_labels, TableChoice.model_validate(reading)))[0]
+        assert version.rule
+        if version.rule.answers:
+            self._looked = list(version.tries)
+        return version.rule
 
     def accept(
         self,
@@ -188,28 +194,21 @@ class Result:
             out, *self._checked(error, recall, class_name, Given(eval_labels, TableChoice.model_validate(reading)))
         )
 
-    def adapt_to(self, images: str | Path, out: str | Path) -> "Result":
-        """Run a new job of the same model, whose target is `images` and the earlier ones that teach."""
-        files, record, version, config = self.files, self.files.record, self.files.version, self.report.config
-        taught = [each for each in files.target if each[1] in version.answers and version.answers[each[1]].teaches]
+    def adapt_to(self, images: str | Path | None, out: str | Path, *, adapt: bool | None = None) -> "Result":
+        """Give the model later `images`. If they have drifted, or if `adapt` is true, it is adapted again on all."""
+        files, record, version = self.files, self.files.record, self.files.version
+        places = [*files.places, *([Path(images).absolute()] if images else [])]
         with delivered(Path(out)) as staging, scratch_folder() as scratch:
-            new = read_target(Path(images), config, record.encoding, scratch)
-            source, old = files.find(scratch, record.source, taught, at_hand=new.images)
-            target = carried(new, old, dict.fromkeys(each.path for each in old.images))[0]
-            labels = job_labels(record.answers, source.classes)
-            given = {each.path: labels[each.sha256] for each in target.images if each.sha256 in labels}
-            earlier = {each.path for each in target.images} - {each.path for each in new.images}
-            config = config.model_copy(update={"decoding": decoding_for(config.decoding, source.traits, new.traits)})
-            train(Job(source, target, config, given, earlier=earlier), staging / STATE)
+            new = read_target(Path(images), self.report.config, record.encoding, scratch) if images else ImageSet(())
+            later.write_evidence(files, new, places[-1].name, scratch, staging / STATE, adapt=adapt)
             evidence = Evidence((staging / STATE).joinpath)
-            along = {each.sha256 for each in target.images if each.path in earlier}
-            answers = [
-                replace(e, released=e.released or stops_measuring(e.sha256, e.draw, along)) for e in record.answers
-            ]
-            version = learn(evidence, version.classes, answers, version.goal, version.tries)
-            places = [files.places[0], Path(images).absolute(), *files.places[1:]]
-            write_result(staging, version, record.model_copy(update={"places": places, "answers": answers}), {})
+            version = learn(evidence, version.classes, record.answers, version.goal, self._tries)
+            write_result(staging, version, record.model_copy(update={"places": places}), {})
         return Result(Path(out))
+
+    def arrivals(self) -> list[ArrivalFigures]:
+        """Describe the first images and each arrival of later ones: its drift test, and its accuracy if measured."""
+        return timeline(self.files.version)
 
     def compare(self, other: "Result", *, eval_labels: Table | None = None, **reading: str | None) -> AgainstBaseline:
         """Judge this model against `other`, by the answered test images that either has."""
@@ -230,7 +229,9 @@ class Result:
         """Say what the model needs now, and which command does that."""
         version, folder = self.files.version, shlex.quote(str(self.folder))
         step, sentence = teaching.next_step(version, self.files.record.answers)
-        if step == "teach":
+        if step == "adapt":
+            command = f"readapt {folder} --adapt --out NEW"
+        elif step == "teach":
             command = f"ask {folder} --out ask.csv"
         elif step == "use":
             sentence, command = "The goal is proved, so deploy the model.", f"export {folder} bundle --out bundle.zip"
@@ -249,6 +250,10 @@ class Result:
         style = "width: 100%; height: 36rem; border: 0; background: white"
         return f'<iframe sandbox srcdoc="{page}" style="{style}"></iframe>'
 
+    @property
+    def _tries(self) -> list[Try]:
+        return self._looked or list(self.files.version.tries)
+
     def _with_scoring(self, version: Draft, table: Given) -> list[Answer]:
         record, target = self.files.record, image_set(self.files.target)
         labels = by_hash(table.labels(target, version.classes, scores=True), target)
@@ -260,7 +265,7 @@ class Result:
         version, is_stated = self.files.teachable, (error, recall, class_name) != (None, None, None)
         goal = version.goal if version.goal and not is_stated else goal_of(version.classes, error, recall, class_name)
         answers = self._with_scoring(version, table)
-        return version.revisited(answers, goal, version.tries).checked(goal), answers
+        return version.revisited(answers, goal, self._tries).checked(goal), answers
 
     def _saved(self, out: str | Path, version: Draft, answers: list[Answer]) -> "Result":
         record = self.files.record.model_copy(update={"answers": answers, "places": self.files.places})

@@ -1,7 +1,7 @@
 """Reading a job's inputs from this machine, and running it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +10,13 @@ from acclimate.app.local.tables import Given
 from acclimate.app.local.terminal import console, list_skipped, progress_bars, read_images, say, with_flags
 from acclimate.app.settings import load_settings
 from acclimate.core.contract.checking import shares_of, slow_on_cpu
-from acclimate.core.contract.classes import source_classes
+from acclimate.core.contract.classes import named_source, source_classes
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.job import Epoch, Job, Progress, check_tables
+from acclimate.core.contract.job import Epoch, Job, Progress, check_start, check_tables
 from acclimate.core.data.check import check_data, decoding_for
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.data.layouts.layout import label_source
-from acclimate.core.data.layouts.reading import Layout
+from acclimate.core.data.layouts.reading import Layout, Reading
 from acclimate.core.data.names import counted, quoted
 from acclimate.core.data.sites import sites_of
 from acclimate.core.errors import AcclimateError
@@ -27,8 +27,10 @@ _CLASSES_SHOWN = 50
 
 @dataclass(frozen=True)
 class Inputs:
-    source: Path
+    source: Path | None
     target: Path
+    classes: Sequence[str]
+    """For a job with no source. By default they are those that the present model or the labels have."""
     layout: Layout
     encoding: str | None
     source_labels: Path | None
@@ -38,17 +40,15 @@ class Inputs:
 
 
 def read_job(inputs: Inputs, config: JobConfig, scratch: Path) -> Job:
-    limits = load_settings().limits
-    with _concerning("Source"):
-        scanned = read_images(inputs.source, scratch, limits, inputs.encoding, "source")
-        source, reading = label_source(scanned, inputs.layout, inputs.source_labels, limits)
-    say(f"Source: {reading.description}")
-    counts = Counter(image.label for image in source.images)
-    shown = ", ".join(f"{name} ({counts[name]:,})" for name in source.classes[:_CLASSES_SHOWN])
-    say(f"Classes: {shown}{' and more' * (len(counts) > _CLASSES_SHOWN)}.")
-    shares_of(config, source.classes)
-    list_skipped(source.skipped)
+    if inputs.source and inputs.classes:
+        raise AcclimateError("invalid_request", "A source names its own classes, so leave out --classes.")
+    check_start(config, has_source=bool(inputs.source), has_baseline=inputs.baseline.table is not None)
+    source, reading = _read_source(inputs.source, inputs, config, scratch) if inputs.source else (None, None)
     target = read_target(inputs.target, config, inputs.encoding, scratch)
+    if not source:
+        source = named_source(inputs.classes or inputs.baseline.classes(target) or inputs.target_labels.classes(target))
+        say(f"There is no source. Classes: {quoted(source.classes, _CLASSES_SHOWN)}.")
+        shares_of(config, source.classes)
     config = config.model_copy(update={"decoding": decoding_for(config.decoding, source.traits, target.traits)})
     findings = check_data(source, target, reading, config.image_size, config.decoding).warnings
     for finding in findings or ["No duplicates, small classes or unreadable files."]:
@@ -59,6 +59,20 @@ def read_job(inputs: Inputs, config: JobConfig, scratch: Path) -> Job:
     check_tables(training, scoring)
     baseline = inputs.baseline.baseline(target, source.classes, scratch)
     return Job(source, target, config, training, scoring, baseline=baseline)
+
+
+def _read_source(place: Path, inputs: Inputs, config: JobConfig, scratch: Path) -> tuple[ImageSet, Reading]:
+    limits = load_settings().limits
+    with _concerning("Source"):
+        scanned = read_images(place, scratch, limits, inputs.encoding, "source")
+        source, reading = label_source(scanned, inputs.layout, inputs.source_labels, limits)
+    say(f"Source: {reading.description}")
+    counts = Counter(image.label for image in source.images)
+    shown = ", ".join(f"{name} ({counts[name]:,})" for name in source.classes[:_CLASSES_SHOWN])
+    say(f"Classes: {shown}{' and more' * (len(counts) > _CLASSES_SHOWN)}.")
+    shares_of(config, source.classes)
+    list_skipped(source.skipped)
+    return source, reading
 
 
 def read_target(place: Path, config: JobConfig, encoding: str | None, scratch: Path) -> ImageSet:

@@ -18,7 +18,7 @@ from acclimate.core.data.names import NO_CLASS, counted, quoted
 from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice
 from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
-from acclimate.core.inference.baseline import is_model, read_baseline
+from acclimate.core.inference.baseline import classes_of, is_model, read_baseline
 
 Table = Mapping[str, str | None] | str | Path
 """Labels by path, or a file of them. None for a label means "none of these"."""
@@ -45,6 +45,15 @@ class Given:
         if read.warning:
             say(read.warning.message, "yellow")
         return read.by_path
+
+    def classes(self, target: ImageSet) -> list[str]:
+        """Return the classes that it names. An ONNX file has them only if Acclimate exported it."""
+        if self.table is None:
+            return []
+        with self._opened(self.table) as (file, choice):
+            if is_model(file):
+                return classes_of(file)
+            return sorted(filter(None, {*read_labels(file, target, [], choice, scores=False).by_path.values()}))
 
     def baseline(self, target: ImageSet, classes: Sequence[str], scratch: Path) -> Path | None:
         """Return the file that a job takes as the present model."""

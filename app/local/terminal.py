@@ -56,12 +56,11 @@ def summary(report: Report) -> Iterator[str]:
     if against := report.baseline:
         theirs = "" if against.accuracy is None else f" Yours scores {against.accuracy:.1%}."
         yield f"Verdict against your present model: {against.verdict}. {against.verdict_reason}{theirs}"
-    yield f"{'Against the unadapted model' if against else 'Verdict'}: {report.verdict}. {report.verdict_reason}"
+    if report.has_source:
+        yield f"{'Against the unadapted model' if against else 'Verdict'}: {report.verdict}. {report.verdict_reason}"
     if scores := report.evaluation:
-        yield (
-            f"Accuracy on {counted(scores.images, 'test image')}: {with_range(scores.accuracy)}; "
-            f"source only: {scores.source_only_accuracy:.1%}"
-        )
+        unadapted = "" if scores.source_only_accuracy is None else f"; source only: {scores.source_only_accuracy:.1%}"
+        yield f"Accuracy on {counted(scores.images, 'test image')}: {with_range(scores.accuracy)}{unadapted}"
         if recalls := {each.name: each.recall for each in scores.classes if each.recall}:
             weakest = min(recalls, key=lambda name: recalls[name].value)
             yield f"Lowest recall: '{weakest}', {with_range(recalls[weakest])}"
@@ -78,8 +77,12 @@ def summary(report: Report) -> Iterator[str]:
         yield f"Warning ({warning.code}): {warning.message}"
 
 
-def _estimated(accuracy: Accuracy, verdict: Verdict) -> str:
-    return "not known yet" if verdict == "uncertain" else f"{with_range(accuracy)}, estimated without labels"
+def _estimated(accuracy: Accuracy | None, verdict: Verdict) -> str:
+    return (
+        "not known yet"
+        if verdict == "uncertain" or not accuracy
+        else f"{with_range(accuracy)}, estimated without labels"
+    )
 
 
 def progress_bars() -> Progress:

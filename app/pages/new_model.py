@@ -117,10 +117,13 @@ def build(workspace: Workspace) -> None:
     ) -> Any:
         address, (name, use_answers, *rest) = dict(request.query_params), values
         try:
-            given: dict[str, Any] = {"name": name.strip(), "use_answers": use_answers, "after_id": address.get("after")}
+            given: dict[str, Any] = {"name": name.strip(), "use_answers": use_answers}
             for key in _TABLES:
                 given |= {f"{key}_id": address.get(key), f"{key}_columns": choice_of(address.get(f"{key}_columns", ""))}
             config, person = form.config(rest[len(state_dict) :]), Person(viewers.current().account, seat[:64])
+            config = config.model_copy(
+                update={"learn_from_baseline": bool(address.get("learn") and address.get("baseline"))}
+            )
             with (
                 viewers.within(address.get("project")),
                 _with_backbone(workspace, config, checkpoint, rest[: len(state_dict)]) as config,
@@ -164,20 +167,23 @@ def _keep_in_address(view: View, controls: Mapping[str, Any]) -> None:
     gr.on([each.change for each in inputs], None, inputs, js=call.replace("%s", "keep"), **LATEST)
 
 
-def known_labels(workspace: Workspace, source: str = "", target: str = "", after: str = "", **address: Any) -> str:
-    classes = {"source_id": source, "model_id": jobs.model_of(workspace, after) if after else None}
+def known_labels(workspace: Workspace, source: str = "", target: str = "", **address: Any) -> str:
     tables = {
         key: attached(
-            workspace, address.get(key, ""), address.get(f"{key}_columns", ""), purpose, source and target, **classes
+            workspace,
+            address.get(key, ""),
+            address.get(f"{key}_columns", ""),
+            purpose,
+            source and target,
+            source_id=source,
         )
         for key, purpose in _TABLES.items()
     }
-    return render("known_labels", tables=tables)
+    return render("known_labels", tables=tables, learns=address.get("learn"))
 
 
-def welcome(workspace: Workspace, after: str = "") -> str:
-    earlier = jobs.get(workspace, after) if after else None
-    return render("welcome", is_first=not jobs.browse(workspace, limit=0).total, earlier=earlier)
+def welcome(workspace: Workspace) -> str:
+    return render("welcome", is_first=not jobs.browse(workspace, limit=0).total)
 
 
 def _costs(workspace: Workspace, *dataset_ids: str) -> dict[Quality, str]:

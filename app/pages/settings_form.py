@@ -69,7 +69,7 @@ def _controls(options: type[BaseModel], above: Key) -> Iterator[tuple[Key, gr.Dr
         for name, field in options.model_fields.items()
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
     }
-    names = [name for name in options.model_fields if name not in (*groups, "quality")]
+    names = [name for name in options.model_fields if name not in (*groups, "quality", "learn_from_baseline")]
     for first in range(0, len(names), _COLUMNS):
         with gr.Row(elem_classes="settings"):
             for name in names[first : first + _COLUMNS]:

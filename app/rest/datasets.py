@@ -22,6 +22,10 @@ from acclimate.tasks.store.records import DatasetKind, DatasetStatus
 router = new_router("data sets")
 
 
+class ClassNames(Body):
+    classes: list[str]
+
+
 class NewName(Body):
     name: str
 
@@ -110,3 +114,9 @@ def get_thumbnail(
         raise AcclimateError("invalid_request", "scale must be set, image, or two values such as 0,4095.") from None
     file = thumbnails.thumbnail(workspace, sha256, size, decoding)
     return FileResponse(file, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})
+
+
+@router.post("/class-names")
+def add_class_names(workspace: Here, body: ClassNames) -> DatasetView:
+    """Add a source with no images, for a model that starts from the names of its classes."""
+    return datasets.add_class_names(workspace, body.classes)

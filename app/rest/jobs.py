@@ -19,7 +19,8 @@ router = new_router("jobs")
 
 
 class NewJob(Body):
-    source_id: str
+    source_id: str | None = None
+    classes: list[str] = Field([], description="With no source, the names of the classes.")
     target_id: str
     config: JobConfig | None = None
     target_labels_id: str | None = Field(None, description="A table whose labels train.")

@@ -61,6 +61,7 @@ class NewBatch(Body):
     other_id: str | None = Field(None, description="The version to compare with.")
     size: int = Field(batches.SIZE, ge=0, le=100)
     anew: bool = Field(False, description="Give up your unfinished batch, and deal the images that come first now.")
+    arrival: int | None = Field(None, ge=0, description="Measure on the test images of the arrival with this number.")
 
 
 class Skip(Body):
@@ -92,9 +93,12 @@ class PagedSearch(Paged, answering.Search):
 
 
 @router.post("/models/{model_id}/question")
-def ask(workspace: Here, person: Who, model_id: str) -> Question:
-    """The image whose answer would teach the draft most. Nobody else is asked about it meanwhile."""
-    return batches.ask(workspace, model_id, person)
+def ask(workspace: Here, person: Who, model_id: str, review: bool = False) -> Question:
+    """The image whose answer would teach the draft most. Nobody else is asked about it meanwhile.
+
+    With `review`, this question and those that follow it are of the images that model servers sent.
+    """
+    return batches.ask(workspace, model_id, person, reviews=review)
 
 
 @router.post("/models/{model_id}/answers")

@@ -10,7 +10,7 @@ from acclimate.app.rest.datasets import NewName
 from acclimate.core.contract.goals import Rule
 from acclimate.tasks.jobs import cleanup, jobs
 from acclimate.tasks.jobs.jobs import JobView
-from acclimate.tasks.models import measurements, models, versions
+from acclimate.tasks.models import live, measurements, models, versions
 from acclimate.tasks.models.models import ModelDetail, ModelView
 from acclimate.tasks.store.queries import PAGE_SIZE, Page
 from acclimate.tasks.store.workspace import Workspace
@@ -21,6 +21,7 @@ router = new_router("models")
 class ModelChange(Body):
     name: str | None = None
     live_version: str | None = Field(None, description="The id of one of its versions, or null for none.")
+    override: bool = Field(False, description="Let it go live even if the test images show that it is worse.")
 
 
 class NewGoal(Body):
@@ -59,7 +60,10 @@ def get_model(workspace: Here, model_id: str) -> ModelDetail:
 
 @router.patch("/models/{model_id}")
 def change_model(workspace: Here, model_id: str, body: ModelChange) -> ModelDetail:
-    models.change(workspace, model_id, **body.model_dump(exclude_unset=True))
+    if "live_version" in body.model_fields_set:
+        live.go_live(workspace, model_id, body.live_version or None, override=body.override)
+    if "name" in body.model_fields_set:
+        models.rename(workspace, model_id, body.name or "")
     return models.get(workspace, model_id)
 
 

@@ -126,6 +126,23 @@ def _add_downloads(prefix: str, named: Callable[..., Callable[[], str]]) -> None
         """Label one new image with `model.onnx`."""
         return trying.try_image(workspace, version(), file.file)
 
+    @router.post(f"{prefix}/heat", response_class=Response)
+    def draw_heat_map(
+        workspace: Here, version: Annotated[Callable[[], str], Depends(named)], file: UploadFile, label: str = ""
+    ) -> Response:
+        """A PNG of where in a new image the class `label` comes from, or by default the model's own label."""
+        return Response(trying.heat_map(workspace, version(), file.file, label), media_type="image/png")
+
+    @router.post(f"{prefix}/predictions/{{position}}/heat", response_class=Response)
+    def draw_heat_map_of_target_image(
+        workspace: Here, version: Annotated[Callable[[], str], Depends(named)], position: Position, label: str = ""
+    ) -> Response:
+        """The same for one of the target's images."""
+        image = trying.stored_image(
+            workspace, predictions.of_version(workspace, version_id := version()).draft, position
+        )
+        return Response(trying.heat_map(workspace, version_id, image, label), media_type="image/png")
+
     @router.post(f"{prefix}/conversions")
     def start_conversion(
         workspace: Here, version: Annotated[Callable[[], str], Depends(named)], body: NewConversion

@@ -6,6 +6,8 @@ from itertools import chain, count
 
 from pydantic import BaseModel, ConfigDict
 
+from acclimate.core.data.imageset import ImageSet
+from acclimate.core.data.limits import DEFAULT_LIMITS
 from acclimate.core.data.names import NO_CLASS, class_key, name_key, quoted
 from acclimate.core.data.tables.matching import ClassIndex
 from acclimate.core.errors import AcclimateError
@@ -35,6 +37,17 @@ Classes = Sequence[Class]
 
 def source_classes(names: Iterable[str]) -> list[Class]:
     return [Class(id=name, name=name) for name in names]
+
+
+def named_source(names: Iterable[str]) -> ImageSet:
+    """Return what stands in for the source of a model that has none: the classes' names, with no images."""
+    classes: list[Class] = []
+    DEFAULT_LIMITS.enforce("classes", len(given := list(filter(str.strip, names))))
+    for name in given:
+        classes += source_classes([_free_name(classes, name)])
+    if len(classes) < 2:
+        raise AcclimateError("too_few_classes", "With no source, name at least two classes. You can add more later.")
+    return ImageSet((), named=tuple(names_of(classes)))
 
 
 def with_source(classes: Classes, names: Iterable[str]) -> list[Class]:

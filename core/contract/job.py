@@ -6,7 +6,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from acclimate.core.contract.arrivals import History
 from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.methods import AUTO
 from acclimate.core.contract.result import JobWarning
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.errors import AcclimateError
@@ -30,6 +32,21 @@ class Job:
     """The user's present model: a `BASELINE_FILE`, or an ONNX classifier."""
     earlier: Collection[str] = ()
     """The paths of images that came along from an earlier target for their answers. They are never test images."""
+    history: History = field(default_factory=History)
+
+
+def check_start(config: JobConfig, *, has_source: bool, has_baseline: bool) -> None:
+    """Refuse settings that need a source, or a present model, which the job lacks."""
+    if not has_source and (config.method != AUTO or config.depth != "frozen"):
+        raise AcclimateError(
+            "needs_source",
+            "A chosen method, a backbone that trains and the quality thorough all need labelled source images. "
+            "Add a source, or leave those settings at their defaults.",
+        )
+    if config.learn_from_baseline and not (has_baseline and config.method == AUTO):
+        raise AcclimateError(
+            "needs_baseline", "To learn from the model that you use now, give that model, and keep the method auto."
+        )
 
 
 def check_tables(training: Labels, scoring: Labels) -> None:

@@ -55,6 +55,8 @@ class Baseline(BaseModel):
     name: str
     labels: dict[str, str]
     """By the target image's SHA-256."""
+    is_exact: bool = True
+    """It is False if the scaling of its pixels had to be guessed, so that its accuracy may be understated."""
 
 
 class AgainstBaseline(BaseModel):
@@ -69,7 +71,8 @@ class Measurement(BaseModel):
 
     images: int
     accuracy: Accuracy
-    source_only_accuracy: float
+    source_only_accuracy: float | None
+    """It is None if the model has no source, or if later images are among those that measure."""
     verdict: Verdict
     verdict_reason: str
     contradicts_estimate: bool
@@ -117,7 +120,7 @@ class Evaluation(BaseModel):
 
     images: int
     accuracy: Accuracy
-    source_only_accuracy: float
+    source_only_accuracy: float | None
     selected_precision: float | None
     classes: list[ClassMeasure] = []
 
@@ -212,8 +215,8 @@ class Report(BaseModel):
     candidates: list[Candidate]
     verdict: Verdict
     verdict_reason: str
-    estimated_accuracy: Accuracy
-    """It is measured, like the verdict, if enough test images have an answer."""
+    estimated_accuracy: Accuracy | None
+    """It is measured, like the verdict, if enough test images have an answer. With no source, it is None until then."""
     label_free_accuracy: Accuracy | None = None
     """What would have been said without those answers. It is None if nothing was measured."""
     baseline: AgainstBaseline | None = None
@@ -231,9 +234,14 @@ class Report(BaseModel):
     """A line of explanation for each of the method's own signals, in the order of their columns."""
     evaluation: Evaluation | None
     parity: Parity
-    diagnostics: Diagnostics
+    diagnostics: Diagnostics | None
+    """A model with no source has none."""
     mislabelled: list[Mislabelled] = []
     """The likeliest first, and at most 200."""
+
+    @property
+    def has_source(self) -> bool:
+        return any(each.source_images for each in self.classes)
 
     @property
     def student(self) -> Exported:

@@ -1,9 +1,9 @@
-"""Taking a target's answers along to a later target."""
+"""Putting earlier and later images into one target, in which each has a path of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from acclimate.core.data.imageset import ImageSet
+from acclimate.core.data.imageset import ImageRecord, ImageSet
 
 
 def carried(new: ImageSet, old: ImageSet, answers: Mapping[str, str | None]) -> tuple[ImageSet, dict[str, str | None]]:
@@ -24,3 +24,23 @@ def carried(new: ImageSet, old: ImageSet, answers: Mapping[str, str | None]) -> 
                 taken.add(path)
             labels[paths[image.sha256]] = answers[image.path]
     return replace(new, images=tuple(sorted(images, key=lambda image: image.path))), labels
+
+
+def displaced(paths: Sequence[str], hashes: Sequence[str], later: Collection[str]) -> list[str]:
+    """Return the paths of earlier images, once those that a `later` image now has are changed to others."""
+
+    def other(path: str, sha256: str) -> str:
+        folder, slash, name = path.rpartition("/")
+        return f"{folder}{slash}earlier {sha256[:12]} {name}"
+
+    return [other(path, sha256) if path in later else path for path, sha256 in zip(paths, hashes, strict=True)]
+
+
+def with_later(earlier: ImageSet, later: Sequence[ImageRecord]) -> ImageSet:
+    """Return both in one set. An image that it has already, under the same path, is not added again."""
+    known = {(image.path, image.sha256) for image in earlier.images}
+    new = [image for image in later if (image.path, image.sha256) not in known]
+    old = earlier.images
+    paths = displaced([each.path for each in old], [each.sha256 for each in old], {each.path for each in new})
+    both = {(path, each.sha256): replace(each, path=path) for path, each in zip(paths, old, strict=True)}
+    return replace(earlier, images=tuple(sorted([*both.values(), *new], key=lambda image: image.path)))

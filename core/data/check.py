@@ -95,7 +95,7 @@ def check_data(
         examples={name: sorted(set(members[name]))[:EXAMPLES] for name in source.classes},
         class_counts={name: counts[name] for name in source.classes},
         target_images=len(target.images) if target else None,
-        small_classes=[name for name in source.classes if different[name] < FEW_IMAGES],
+        small_classes=[name for name in source.classes if 0 < different[name] < FEW_IMAGES],
         source_duplicates=[group for group in copies if len(group.source) > 1],
         target_duplicates=[group for group in copies if len(group.target) > 1],
         shared=[group for group in copies if group.source and group.target],

@@ -57,8 +57,10 @@ class ImageSet:
     tables: tuple[NamedFile, ...] = ()
     """Files among the images that may hold a source's labels."""
     traits: Traits = field(default_factory=Traits)
+    named: tuple[str, ...] = ()
+    """A model with no source has a set with no images, and with only these names of classes."""
 
     @property
     def classes(self) -> list[str]:
         """Class names in the order of the model's outputs."""
-        return sorted({image.label for image in self.images if image.label is not None})
+        return list(self.named) or sorted({image.label for image in self.images if image.label is not None})

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from acclimate.core.arrays import Floats
+from acclimate.core.arrays import Floats, Integers
 from acclimate.core.contract.encoders import shown_name
 from acclimate.core.contract.methods import CLASS_NAMES
 from acclimate.core.ensemble.ensemble import Ensemble
@@ -14,6 +14,14 @@ from acclimate.core.learning.neighbours import class_means
 def captions(classes: list[str]) -> list[str]:
     """In the form that SigLIP's authors use."""
     return [f"this is a photo of {name.replace('_', ' ')}." for name in classes]
+
+
+def named_opinion(cosines: Floats, sites: Integers) -> Floats:
+    """Turn the `cosines` `[T, C]` between images and captions into probabilities, with no source to check them on.
+
+    Some captions are close to every image, so each is measured from its mean at the image's site.
+    """
+    return scaled_softmax(cosines - class_means(cosines, sites, sites.max() + 1)[sites])
 
 
 def add_class_names(ensemble: Ensemble, encoder: str, texts: Floats) -> None:

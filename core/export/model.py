@@ -35,9 +35,11 @@ def model_parts(draft: Draft) -> list[Path | bytes]:
     provenance = metadata["provenance"] | {
         "target": metadata["provenance"]["target"] | {"labelled": report.taught},
         "verdict": report.verdict,
-        "estimated_accuracy": report.estimated_accuracy.model_dump(),
+        "estimated_accuracy": report.estimated_accuracy and report.estimated_accuracy.model_dump(),
     }
-    own = {"classes": draft.names, "target_counts": [each.predicted_images for each in report.classes]}
+    is_usual = draft.evidence.is_fair & (draft.evidence.arrivals >= draft.evidence.period)
+    counts = np.bincount(draft.labels.labels[is_usual], minlength=len(draft.classes))
+    own = {"classes": draft.names, "target_counts": counts.tolist()}
     rule = {"rule": draft.rule.model_dump()} if draft.rule else {}
     stored = [draft.evidence.file(network_file(network, part)) for part in ("backbone.pb", "neck.pb")]
     head = head_graph(draft.head.weights, draft.calibration, draft.rule, draft.goal_class)

@@ -1,16 +1,18 @@
 """A job's images as numbered rows, and the one door through which target labels reach training."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from acclimate.core.contract.arrivals import FIRST_IMAGES, History, period_of
 from acclimate.core.contract.job import Job, Labels
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.sites import sites_of
 from acclimate.core.errors import AcclimateError
+from acclimate.core.measuring.sampling import shares_set_aside
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,13 @@ class Rows:
     given: dict[int, int | None]
     """The user's labels that train: position in `target` → class, or None for no class."""
     site_level: int | None = None
+    history: History = field(default_factory=History)
 
     @classmethod
     def of(cls, job: Job) -> "Rows":
         source = sorted(job.source.images, key=lambda image: (image.sha256, image.label))
         target = sorted(job.target.images, key=lambda image: image.sha256)
-        rows = cls(source, target, job.source.classes, {}, job.config.site_level)
+        rows = cls(source, target, job.source.classes, {}, job.config.site_level, job.history)
         return replace(rows, given=rows.positions(job.target_labels))
 
     @property
@@ -38,17 +41,33 @@ class Rows:
     @cached_property
     def source_labels(self) -> NDArray[np.int64]:
         numbers = {name: number for number, name in enumerate(self.classes)}
-        return np.array([numbers[str(image.label)] for image in self.source])
+        return np.array([numbers[str(image.label)] for image in self.source], np.int64)
 
     @cached_property
     def sites(self) -> tuple[list[str], NDArray[np.intp]]:
-        """Their names, and each target image's number among them. A target without sites is one with no name."""
-        if self.site_level is None:
+        """Their names, and each target image's number among them. A target without sites is one with no name.
+
+        Unless the user's folders name the sites, each period between two drifts is one.
+        """
+        arrivals, came = self.history.arrivals, [self.history.of(image.sha256) for image in self.target]
+        if self.site_level is not None:
+            paths = [image.path for image, (_, why) in zip(self.target, came, strict=True) if why == "upload"]
+            folders = iter(sites_of(paths, self.site_level))
+            sites = [next(folders) if why == "upload" else arrivals[at - 1].name for at, why in came]
+        elif period_of(arrivals):
+            periods = [period_of(arrivals[:number]) for number in range(len(arrivals) + 1)]
+            titles = [f"{arrivals[at - 1].name} ({at})" if at else FIRST_IMAGES for at in periods]
+            sites = [titles[number] for number, _ in came]
+        else:
             return [], np.zeros(len(self.target), dtype=np.intp)
-        names, numbers = np.unique(
-            sites_of([image.path for image in self.target], self.site_level), return_inverse=True
-        )
+        names, numbers = np.unique(sites, return_inverse=True)
         return names.tolist(), numbers
+
+    @cached_property
+    def test_shares(self) -> NDArray[np.floating]:
+        """Each target image's chance of being a test image."""
+        arrivals, reasons = zip(*(self.history.of(image.sha256) for image in self.target), strict=True)
+        return shares_set_aside(reasons, np.array(arrivals))
 
     def positions(self, answers: Labels) -> dict[int, int | None]:
         """Answers by path and class name → by position in `target` and class number."""

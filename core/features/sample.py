@@ -8,7 +8,7 @@ import numpy as np
 from acclimate.core.arrays import Integers
 from acclimate.core.contract.quality import SAMPLE
 from acclimate.core.features.rows import Rows
-from acclimate.core.measuring.sampling import lots, share_set_aside
+from acclimate.core.measuring.sampling import lots
 
 LEAST_PER_SITE = 1000  # a convention: enough to judge a site by itself
 
@@ -26,7 +26,7 @@ class Sample:
         least = min(LEAST_PER_SITE, SAMPLE // max(1, len(names)))
         of_sites = (np.flatnonzero(sites == site)[:least] for site in range(len(names)))
         drawn = unlabelled[: max(SAMPLE, len(whole.given))]  # labels must not crowd out the images that judge
-        tests = np.flatnonzero(lots(image.sha256 for image in whole.target) < share_set_aside(len(whole.target)))
+        tests = np.flatnonzero(lots(image.sha256 for image in whole.target) < whole.test_shares)
         return cls(whole, np.unique(np.concatenate([drawn, np.fromiter(whole.given, int), tests, *of_sites])))
 
     @cached_property
@@ -47,5 +47,5 @@ class Sample:
         whole, (names, sites) = self.whole, self.whole.sites
         given = {int(self.places[position]): label for position, label in whole.given.items()}
         rows = replace(whole, target=[whole.target[position] for position in self.positions], given=given)
-        vars(rows).update(sites=(names, sites[self.positions]))
+        vars(rows).update(sites=(names, sites[self.positions]), test_shares=whole.test_shares[self.positions])
         return rows

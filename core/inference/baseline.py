@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from acclimate.core.contract.result import Baseline
 from acclimate.core.data.images.decode import decode
-from acclimate.core.data.images.decoding import Decoding
+from acclimate.core.data.images.decoding import USUAL, Decoding
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.data.names import counted, quoted
 from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice, TableReading
@@ -31,10 +32,19 @@ TRIAL_IMAGES, LEAST_PER_CLASS = 100, 5
 LEAST_MERIT = 0.5  # a convention
 """How far from guessing to perfect it must get on the source, for us to believe that it is run as it should be."""
 _INSTEAD = "Give a table of its predictions instead, with the columns path and label."
+NO_SOURCE_TO_TRY = (
+    f"With no source, nothing shows how your present model scales its pixels, so it cannot be compared with. {_INSTEAD}"
+)
 
 
 def is_model(file: Path) -> bool:
     return file.suffix.lower() == ".onnx"
+
+
+def classes_of(file: Path) -> list[str]:
+    """Return the classes of a model that Acclimate exported. Any other has none."""
+    classifier = _Classifier(file, USUAL)
+    return json.loads(classifier.metadata["classes"]) if classifier.is_ours else []
 
 
 def read_baseline(
@@ -59,13 +69,15 @@ def load_baseline(
     if not is_model(file):
         return Baseline.model_validate_json(file.read_bytes())
     classifier = _Classifier(file, decoding)
-    scaling, names = classifier.convention(source, lambda: on_progress(0))
+    is_exact = bool(source.images) or classifier.is_ours
+    find = classifier.convention if is_exact else partial(classifier.guessed_convention, target)
+    scaling, names = find(source, lambda: on_progress(0))
     labels = {}
     for done, image in enumerate(target.images, 1):
         scores = classifier.run(image, scaling)
         labels[image.sha256] = names[max(names, key=lambda output: scores[output])]
         on_progress(done / len(target.images))
-    return Baseline(name=file.name, labels=labels)
+    return Baseline(name=file.name, labels=labels, is_exact=is_exact or classifier.takes_bytes)
 
 
 class _Classifier:
@@ -80,18 +92,22 @@ class _Classifier:
             height, width = sides[1:] if self._is_planar else sides[:2]
         except Exception as error:  # onnxruntime's exceptions share no narrower base
             raise _refusal("is no single ONNX file that takes one batch of RGB images") from error
-        self._metadata = self._session.get_modelmeta().custom_metadata_map
-        preprocessing = json.loads(self._metadata["preprocessing"]) if self._is_ours else {"size": 224}
-        own, self._decoding = preprocessing["size"], Decoding.of_model(preprocessing) if self._is_ours else decoding
+        self.metadata = self._session.get_modelmeta().custom_metadata_map
+        preprocessing = json.loads(self.metadata["preprocessing"]) if self.is_ours else {"size": 224}
+        own, self._decoding = preprocessing["size"], Decoding.of_model(preprocessing) if self.is_ours else decoding
         self._size = tuple(side if isinstance(side, int) else own for side in (width, height))
 
     @property
-    def _is_ours(self) -> bool:
-        return self._session.get_modelmeta().producer_name == "acclimate" and "preprocessing" in self._metadata
+    def is_ours(self) -> bool:
+        return self._session.get_modelmeta().producer_name == "acclimate" and "preprocessing" in self.metadata
+
+    @property
+    def takes_bytes(self) -> bool:
+        return bool(self._input.type == "tensor(uint8)")
 
     def run(self, image: ImageRecord, scaling: int) -> NDArray[np.float32]:
         pixels = np.asarray(decode(image.file, self._decoding).resize((self._size[0], self._size[1])))
-        if self._input.type != "tensor(uint8)":
+        if not self.takes_bytes:
             mean, deviation = SCALINGS[scaling]
             pixels = ((pixels - mean) / deviation).astype(np.float16 if "16" in self._input.type else np.float32)
         try:
@@ -105,8 +121,8 @@ class _Classifier:
     def convention(self, source: ImageSet, on_image: Callable[[], None]) -> tuple[int, dict[int, str]]:
         """A file rarely says how it scales pixels, or which output is which class. The source's labels show both."""
         classes = source.classes
-        if self._is_ours:
-            found = enumerate(map(ClassIndex(classes).find, json.loads(self._metadata["classes"])))
+        if self.is_ours:
+            found = enumerate(map(ClassIndex(classes).find, json.loads(self.metadata["classes"])))
             if not (names := {output: meant[0] for output, meant in found if meant}):
                 raise _refusal("has none of the source's classes")
             return len(SCALINGS) - 1, names
@@ -114,7 +130,7 @@ class _Classifier:
         each = max(LEAST_PER_CLASS, TRIAL_IMAGES // len(classes))
         members = [[image for image in images if image.label == name][:each] for name in classes]
         trials = []
-        for scaling in range(1 if self._input.type == "tensor(uint8)" else len(SCALINGS)):
+        for scaling in range(1 if self.takes_bytes else len(SCALINGS)):
             recalls = []
             for alike in members:
                 scores = np.array([self.run(image, scaling) for image in alike])
@@ -127,6 +143,21 @@ class _Classifier:
         if accuracy < LEAST_MERIT + (1 - LEAST_MERIT) / len(classes):
             raise _refusal(f"gets only {accuracy:.0%} of the source right with any usual scaling of its pixels")
         return scaling, names
+
+    def guessed_convention(
+        self, target: ImageSet, source: ImageSet, on_image: Callable[[], None]
+    ) -> tuple[int, dict[int, str]]:
+        """With no source, the outputs are the classes in their order. The right scaling tells the images apart best."""
+        images, information = sorted(target.images, key=lambda image: image.sha256)[:TRIAL_IMAGES], []
+        for scaling in range(1 if self.takes_bytes else len(SCALINGS)):
+            scores = np.array([self.run(image, scaling) for image in images])
+            if scores.shape[1] != len(source.classes):
+                raise _refusal(f"has {scores.shape[1]} classes. Name them all, in the order of its outputs")
+            are_chances = scores.min() >= 0 and np.allclose(scores.sum(1), 1, atol=0.01)
+            chances = scores if are_chances else scipy.special.softmax(scores, axis=1)
+            information.append(scipy.special.entr(chances.mean(0)).sum() - scipy.special.entr(chances).sum(1).mean())
+            on_image()
+        return int(np.argmax(information)), dict(enumerate(source.classes))
 
 
 def _refusal(cause: str) -> AcclimateError:

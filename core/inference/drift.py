@@ -85,19 +85,34 @@ def drift_of(
     `before` counts the target's images by label.
     """
     lengths, mean = np.linalg.norm(departures, axis=1), departures.mean(0)
-    by_chance = departures.var(0, ddof=1).sum() / len(names)
-    shift, distance = np.sqrt(max(0, mean @ mean - by_chance)), np.median(lengths)
-    has_changed = shift > LEAST_SHIFT or distance > LEAST_DISTANCE
+    (shift, distance), has_changed = _moved(departures), have_images_changed(departures)
     counts = np.array([before, np.bincount(labels, minlength=len(classes))])
     old, new = counts / counts.sum(1, keepdims=True)
-    is_no_chance = scipy.stats.chi2_contingency(counts[:, counts.any(0)]).pvalue < CHANCE
     telling = np.argsort(-(departures @ mean if shift > LEAST_SHIFT else lengths))[: EXAMPLES * has_changed]
     return Drift(
         images=len(names),
         images_changed=has_changed,
-        shares_changed=is_no_chance and np.abs(new - old).sum() / 2 > LEAST_SHARE_MOVED,
+        shares_changed=have_shares_changed(*counts),
         shift=shift,
         distance=distance,
         shares=[Share(name=name, before=a, now=b) for name, a, b in zip(classes, old, new, strict=True)],
         examples=[names[at] for at in telling],
     )
+
+
+def have_images_changed(departures: NDArray[np.floating]) -> bool:
+    shift, distance = _moved(departures)
+    return shift > LEAST_SHIFT or distance > LEAST_DISTANCE
+
+
+def have_shares_changed(before: NDArray[np.integer], now: NDArray[np.integer]) -> bool:
+    """Each counts some images by their label."""
+    counts = np.array([before, now])
+    is_no_chance = scipy.stats.chi2_contingency(counts[:, counts.any(0)]).pvalue < CHANCE
+    return bool(is_no_chance and np.abs(now / now.sum() - before / before.sum()).sum() / 2 > LEAST_SHARE_MOVED)
+
+
+def _moved(departures: NDArray[np.floating]) -> tuple[float, float]:
+    """Return the length of their mean, less what chance adds to that, and their median length."""
+    mean, by_chance = departures.mean(0), departures.var(0, ddof=1).sum() / len(departures)
+    return float(np.sqrt(max(0, mean @ mean - by_chance))), float(np.median(np.linalg.norm(departures, axis=1)))

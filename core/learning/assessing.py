@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acclimate.core.arrays import Integers
+from acclimate.core.arrays import Flags, Integers
 from acclimate.core.contract.answers import Standing
 from acclimate.core.contract.classes import numbers_of
 from acclimate.core.contract.methods import SOURCE_ONLY
@@ -29,6 +29,12 @@ from acclimate.core.measuring.accuracy import LEAST_IMAGES, SAME, Claim, Contest
 from acclimate.core.measuring.sampling import UNANSWERED
 from acclimate.core.measuring.warnings import OF_LABELS, WEAKENS_EVIDENCE, class_warnings
 
+_DRIFTED = JobWarning(
+    code="images_drifted",
+    message="Later images have drifted from those that the model was adapted to. No earlier accuracy or guarantee "
+    "holds for them. Adapt again.",
+)
+
 
 class Tested(NamedTuple):
     """The answered test images that count, with what the model says of each without its answer."""
@@ -42,6 +48,33 @@ class Tested(NamedTuple):
         queue, is_counted = draft.queue, draft.queue.counted()
         rows = queue.rows[is_counted]
         return cls(rows, Reading.of(draft.untaught_scores(rows)).labels, queue.truths[is_counted])
+
+
+class Paired(NamedTuple):
+    """What two models say of the answered test images that both have, from all arrivals."""
+
+    rows: Integers
+    ours: Integers
+    theirs: Integers
+    truths: Integers
+    decides: Flags
+    """Those that count when the two are compared. Where they differ, images may be answered ahead of the others."""
+    is_fair: Flags
+    """Those that are a random sample, and so give each model's accuracy."""
+    differing: int
+    waiting: int
+    shared: int
+    """Of all test images that both have: those that they label differently, those of them with no answer, and all."""
+
+    @classmethod
+    def of(cls, draft: Draft, other: Draft) -> "Paired":
+        draft = replace(draft, since=0)
+        queue, (ours, theirs) = draft.queue, paired_labels(draft, other)
+        is_shared = theirs != UNANSWERED
+        differs, is_fair = is_shared & (ours != theirs), queue.counted(is_shared)
+        columns = queue.rows, ours, theirs, queue.truths, queue.counted(differs) | (is_fair & ~differs), is_fair
+        counts = int(differs.sum()), len(queue.waiting(differs)), int(is_shared.sum())
+        return cls._make([*(each[is_shared & (queue.truths != UNANSWERED)] for each in columns), *counts])
 
 
 class Contrast(NamedTuple):
@@ -61,8 +94,10 @@ def measurement(draft: Draft) -> Measurement | None:
     found = measure(labels, unadapted, truths, _differing(draft, SOURCE_ONLY), claim(draft), is_complete=is_complete)
     if found and BASELINE in draft.evidence.votes:
         theirs, names = _votes(draft, BASELINE, rows), ("the new model", "yours")
-        found.baseline = compare(labels, theirs, truths, _differing(draft, BASELINE), names, is_complete=is_complete)
-        found.baseline.accuracy = float(np.mean(theirs == truths))
+        has = theirs != UNANSWERED
+        shared = labels[has], theirs[has], truths[has]
+        found.baseline = compare(*shared, _differing(draft, BASELINE), names, is_complete=is_complete)
+        found.baseline.accuracy = None if UNANSWERED in theirs else float(np.mean(theirs == truths))
     return found
 
 
@@ -73,7 +108,7 @@ def scores(draft: Draft) -> Scores:
 def claim(draft: Draft) -> Claim:
     """The job's label-free verdict holds for as long as answers have changed few of its labels."""
     report = draft.evidence.facts.report
-    if _is_as_judged(draft):
+    if _is_as_judged(draft) or not report.estimated_accuracy:
         return Claim(report.verdict, report.verdict_reason, report.estimated_accuracy)
     unknown = report.estimated_accuracy.model_copy(update={"low": 0, "high": 1})
     return Claim("uncertain", "The model has changed since it was adapted. Check it to learn its accuracy.", unknown)
@@ -81,17 +116,12 @@ def claim(draft: Draft) -> Claim:
 
 def contrast(draft: Draft, other: Draft) -> Contrast:
     """Compare two models by the answers that `draft` has."""
-    queue, (ours, theirs) = draft.queue, paired_labels(draft, other)
-    is_shared = theirs != UNANSWERED
-    differs = is_shared & (ours != theirs)
-    is_counted = queue.counted(differs) | (queue.counted(is_shared) & ~differs)
-    found = ours[is_counted], theirs[is_counted], queue.truths[is_counted]
-    share, is_complete = differs.sum() / max(is_shared.sum(), 1), not len(queue.waiting(differs))
-    against = compare(*found, share, ("the first", "the second"), is_complete=is_complete)
-    against.accuracy = (
-        float(np.mean((theirs == queue.truths)[fair])) if (fair := queue.counted(is_shared)).any() else None
-    )
-    return Contrast(against, Contest.of(*found), int(np.sum(is_counted & differs)), int(differs.sum()))
+    pair = Paired.of(draft, other)
+    ours, theirs, truths = (each[pair.decides] for each in (pair.ours, pair.theirs, pair.truths))
+    share = pair.differing / pair.shared if pair.shared else 1
+    against = compare(ours, theirs, truths, share, ("the first", "the second"), is_complete=not pair.waiting)
+    against.accuracy = float(np.mean((pair.theirs == pair.truths)[pair.is_fair])) if pair.is_fair.any() else None
+    return Contrast(against, Contest.of(ours, theirs, truths), int(np.sum(ours != theirs)), pair.differing)
 
 
 def contradicting(version: Draft, now: Draft) -> list[int]:
@@ -108,7 +138,7 @@ def guarantee_holds(version: Draft, now: Draft) -> bool | None:
     """Say whether the answers of `now` still prove all that a saved version accepts. It is None with no guarantee."""
     if not (version.rule and version.rule.state == "proved" and version.rule.threshold is not None):
         return None
-    rule = replace(version, answers=_as_before_merging(version, now), saved=None).rule
+    rule = replace(version, evidence=now.evidence, answers=_as_before_merging(version, now), saved=None).rule
     return bool(rule and rule.threshold is not None and rule.threshold <= version.rule.threshold)
 
 
@@ -123,8 +153,10 @@ def report(draft: Draft) -> Report:
     predicted = np.bincount(labels.labels, minlength=len(draft.classes))
     gone = {*OF_LABELS, *(WEAKENS_EVIDENCE if measured or len(draft.head.taught_groups) else ())}
     # Once answers have had their say, the labels are no longer adaptation's doing.
-    before = predicted if measured or len(draft.head.taught_groups) >= LEAST_IMAGES else unadapted
+    is_own_doing = first.has_source and not evidence.facts.joined and len(draft.head.taught_groups) < LEAST_IMAGES
+    before = unadapted if is_own_doing and not measured else predicted
     warnings = [
+        *([_DRIFTED] if evidence.has_drifted else []),
         *(each for each in first.warnings if each.code not in gone),
         *_contradiction(said, measured),
         *class_warnings(draft.names, before, predicted, float(np.mean(labels.unknown & ~labels.answered))),
@@ -176,7 +208,7 @@ def _evaluation(draft: Draft, measured: Measurement) -> Evaluation:
 
 
 def _contradiction(said: Claim, measured: Measurement | None) -> Sequence[JobWarning]:
-    if not (measured and measured.contradicts_estimate):
+    if not (measured and measured.contradicts_estimate and said.estimate):
         return []
     message = f"Without answers the estimate was {said.estimate.value:.0%}, and "
     message += f"{counted(measured.images, 'test image')} measure {measured.accuracy.value:.0%}. Go by the measurement."
@@ -190,6 +222,8 @@ def _unjudged(first: Report) -> AgainstBaseline | None:
 
 def _is_as_judged(draft: Draft) -> bool:
     evidence, rows = draft.evidence, draft.evidence.sample[:POOL]
+    if evidence.has_drifted:
+        return False
     if np.any((mapping := class_map(evidence, draft.classes)).sum(0) != 1):  # a class was added or merged
         return False
     if not len(draft.head.taught_groups):
@@ -200,7 +234,12 @@ def _is_as_judged(draft: Draft) -> bool:
 
 
 def _votes(draft: Draft, candidate: str, rows: Integers) -> Integers:
-    return np.asarray(class_map(draft.evidence, draft.classes).argmax(1)[draft.evidence.votes[candidate][rows]])
+    """An image that joined after the job has no vote, and gets `UNANSWERED`."""
+    if (votes := draft.evidence.votes.get(candidate)) is None:
+        return np.full(len(rows), UNANSWERED)
+    return np.where(
+        rows < draft.evidence.own, class_map(draft.evidence, draft.classes).argmax(1)[votes[rows]], UNANSWERED
+    )
 
 
 def _differing(draft: Draft, candidate: str) -> float:

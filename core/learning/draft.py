@@ -82,6 +82,8 @@ class Draft:
     """A version keeps the calibration and the rule that it was saved with."""
     lapsed: Sequence[str] = ()
     """The images whose "none of these" was given before the newest class was added. They are asked again first."""
+    since: int | None = None
+    """The first arrival whose test images count. By default, that is the one since which nothing has drifted."""
     is_old: ClassVar[bool] = False
     """Whether an earlier release made it. Its labels and files are then stored, and not made from its head."""
 
@@ -126,7 +128,7 @@ class Draft:
         """The images that measure. Each group of near-duplicates counts once."""
         evidence, answered = self.evidence, self.answered
         drawn = answered.rows[answered.is_random | _left_out_by_teaching(answered, evidence.is_test)]
-        drawn = drawn[~evidence.is_trained[drawn]]
+        drawn = drawn[~evidence.is_trained[drawn] & evidence.is_fair[drawn]]
         drawn = drawn[np.sort(np.unique(evidence.groups[drawn], return_index=True)[1])]
         by_group = dict(zip(evidence.groups[drawn].tolist(), drawn.tolist(), strict=True))
         is_released = np.isin(evidence.groups[evidence.tests], evidence.groups[answered.rows[answered.released]])
@@ -134,11 +136,11 @@ class Draft:
         rows = [
             by_group.pop(group, row) for row, group in zip(tests.tolist(), evidence.groups[tests].tolist(), strict=True)
         ]
-        rows += by_group.values()
+        since = evidence.period if self.since is None else self.since
+        rows = [row for row in (*rows, *by_group.values()) if evidence.arrivals[row] >= since]
         truths = dict(zip(answered.rows.tolist(), answered.truths.tolist(), strict=True))
-        return Queue(
-            np.array(rows, int), np.array([truths.get(row, UNANSWERED) for row in rows], int), np.isin(rows, drawn)
-        )
+        stood = np.array([truths.get(row, UNANSWERED) for row in rows], int)
+        return Queue(np.array(rows, int), stood, np.isin(rows, drawn), evidence.arrivals[rows])
 
     @cached_property
     def held_out(self) -> tuple[Integers, Integers]:
@@ -161,7 +163,7 @@ class Draft:
         if self.saved:
             return self.saved[0]
         report, (rows, truths) = self.evidence.facts.report, self.held_out
-        if report.verdict != "uncertain":
+        if report.verdict != "uncertain" and report.estimated_accuracy:
             leads = Reading.of(self.scores(self.evidence.sample[:POOL])).leads
             prior = reliability.from_estimate(leads, report.estimated_accuracy.value)
         elif len(self.head.taught_groups) >= reliability.LEAST_ANSWERS:
@@ -196,7 +198,8 @@ class Draft:
         own = self.unseen_scores(self.queue.rows)
         reading = Reading.of(scores := own + deviations)
         chances = self.calibration.of(reading.leads)
-        trial = Trial(self.queue, reading.labels, margins(scores, number), chances, margins(own, number))
+        is_own = self.queue.rows < self.evidence.own
+        trial = Trial(self.queue, reading.labels, margins(scores, number), chances, margins(own, number), is_own)
         if number is None:
             return check_error(trial, goal.error, risk_of(attempt, self.tries))
         earlier = [each for each in self.tries if each[:2] == attempt[:2] and (each.error or 1) < goal.error]
@@ -231,7 +234,7 @@ def learn(
     rows, truths = answered.rows[answered.teaches], answered.truths[answered.teaches]
     is_picked = answered.is_picked[answered.teaches]
     inputs = evidence.facts.id, [each.ids for each in classes], rows.tolist(), truths.tolist(), is_picked.tolist()
-    key = hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
+    key = hashlib.sha256(repr((inputs, evidence.period)).encode()).hexdigest()[:32]
     groups, members = np.unique(evidence.groups[rows], return_inverse=True)
     if not len(rows):
         weights = evidence.network(0).prior @ mapping
@@ -239,7 +242,9 @@ def learn(
     else:
         count = len(evidence.facts.networks) if len(groups) >= reliability.LEAST_ANSWERS else 1
         networks, pool = list(map(evidence.network, range(count))), evidence.sample[:POOL]
-        pool = pool[~evidence.is_test[pool] & ~np.isin(evidence.groups[pool], groups)]
+        report = evidence.facts.report
+        has_opinion = report.has_source or bool(report.candidates)
+        pool = pool[~evidence.is_test[pool] & ~np.isin(evidence.groups[pool], groups) & has_opinion]
         examples = anchored(
             Examples(rows, truths, members), is_picked, networks[0].features, networks[0].prior @ mapping, pool
         )

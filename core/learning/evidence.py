@@ -4,16 +4,20 @@ It is a few files, which are mapped into memory when they are first needed.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute
 from pydantic import BaseModel, TypeAdapter
 
 from acclimate.core.arrays import Flags, Floats, Integers
+from acclimate.core.contract.arrivals import REASONS, Arrival, period_of
 from acclimate.core.contract.result import Exported, Figure, Parity, Report, Signal
+from acclimate.core.data.carrying import displaced
 from acclimate.core.learning.network import Network
 
 FACTS_FILE, IMAGES_FILE, FIGURES_FILE = "evidence.json", "images.arrow", "figures.json"
@@ -21,7 +25,7 @@ ABSENT = -1
 """In a column of whole numbers: no vote, no neighbour, or no place in the sample."""
 SELECTED = "_selected"
 """After a candidate's name, it names the signal that says which images that candidate selected."""
-_NUMBERS = ("places", "groups", "is_test", "is_trained", "test_ranks")
+_NUMBERS = ("places", "groups", "is_test", "is_trained", "test_ranks", "arrivals", "reasons")
 _VOTE, _SIGNAL, _HASH = "vote ", "signal ", "S64"
 
 
@@ -48,10 +52,13 @@ class Facts(BaseModel):
     """The first is exported unless answers favour another."""
     source: list[tuple[str, str, str]]
     """The path, the hash and the class of each source image that is some target image's neighbour."""
+    arrivals: list[Arrival] = []
+    joined: int = 0
+    """So many images, which are the last rows, have joined since the job."""
 
 
 class Images(NamedTuple):
-    """The columns of a target, each in the order of the images' paths. An image's row is its `position`."""
+    """The columns of a target. An image's row is its `position`: a job's by their paths, and then those that joined."""
 
     paths: Sequence[str]
     hashes: Sequence[str]
@@ -71,20 +78,37 @@ class Images(NamedTuple):
     """Each candidate's label, as a number among the source's classes."""
     signals: Mapping[str, Sequence[Signal]]
     """The methods' own, with None outside the sample. A chosen method's selection is called `selected`."""
+    arrivals: Integers | int = 0
+    reasons: Integers | int = 0
+    """The number of each image's arrival, and the place of its reason in `REASONS`."""
 
 
 def write_images(folder: Path, images: Images) -> None:
-    hashes = np.array(images.hashes, _HASH)
+    _write(folder, _table(images))
+
+
+def append_images(folder: Path, evidence: "Evidence", images: Images) -> None:
+    """Write the table of `evidence` with further rows. An earlier image gives up its path to a later one."""
+    earlier = pa.table(evidence.columns).drop_columns("by hash")
+    paths = displaced(evidence.paths.to_pylist(), np.char.decode(evidence.hashes).tolist(), set(images.paths))
+    earlier = earlier.set_column(0, "path", pa.array(paths, pa.large_string()))
+    _write(folder, pa.concat_tables([earlier, _table(images).cast(earlier.schema)]))
+
+
+def _table(images: Images) -> Any:
     columns = {
         "path": pa.array(images.paths, pa.large_string()),
-        "sha256": pa.array(hashes, pa.binary(64)),
-        "by hash": np.argsort(hashes, kind="stable"),
-        **{name: getattr(images, name).astype(np.int32) for name in _NUMBERS},
+        "sha256": pa.array(np.array(images.hashes, _HASH), pa.binary(64)),
+        **{name: np.full(len(images.paths), getattr(images, name), np.int32) for name in _NUMBERS},
         **{name: _lists(getattr(images, name)) for name in ("source_neighbours", "target_neighbours")},
         **{_VOTE + name: votes.astype(np.int32) for name, votes in images.votes.items()},
         **{_SIGNAL + name: values for name, values in images.signals.items()},
     }
-    table = pa.table(columns).combine_chunks()
+    return pa.table(columns)
+
+
+def _write(folder: Path, table: Any) -> None:
+    table = table.append_column("by hash", pa.compute.sort_indices(table["sha256"]).cast("int64")).combine_chunks()
     with (folder / IMAGES_FILE).open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
         writer.write_table(table)
 
@@ -105,24 +129,49 @@ class Evidence:
     def __init__(self, file: Callable[[str], Path]) -> None:
         """`file` gives the place of each of its files by name, as `folder.joinpath` does."""
         self.file, self._networks = file, dict[int, Network]()
-        self._columns = pa.ipc.open_file(pa.memory_map(str(file(IMAGES_FILE)))).get_batch(0)
-        self.hashes = np.frombuffer(self._columns["sha256"].buffers()[1], _HASH, len(self))
-        self.places, self.groups, self._by_hash = (
-            np.asarray(self._columns[n]) for n in ("places", "groups", "by hash")
+        self.columns = pa.ipc.open_file(pa.memory_map(str(file(IMAGES_FILE)))).get_batch(0)
+        self.hashes = np.frombuffer(self.columns["sha256"].buffers()[1], _HASH, len(self))
+        self.places, self.groups, self.arrivals, self.reasons, self._by_hash = (
+            np.asarray(self.columns[n]) for n in ("places", "groups", "arrivals", "reasons", "by hash")
         )
-        names = self._columns.schema.names
+        names = self.columns.schema.names
         self.votes = {
-            name.removeprefix(_VOTE): np.asarray(self._columns[name]) for name in names if name.startswith(_VOTE)
+            name.removeprefix(_VOTE): np.asarray(self.columns[name]) for name in names if name.startswith(_VOTE)
         }
-        self.signals = {name.removeprefix(_SIGNAL): self._columns[name] for name in names if name.startswith(_SIGNAL)}
-        self.paths = self._columns["path"]
+        self.signals = {name.removeprefix(_SIGNAL): self.columns[name] for name in names if name.startswith(_SIGNAL)}
+        self.paths = self.columns["path"]
 
     def __len__(self) -> int:
-        return len(self._columns)
+        return len(self.columns)
 
     @cached_property
     def facts(self) -> Facts:
         return Facts.model_validate_json(self.file(FACTS_FILE).read_bytes())
+
+    @property
+    def own(self) -> int:
+        """The number of images that the job had."""
+        return len(self) - self.facts.joined
+
+    @property
+    def period(self) -> int:
+        """The arrival from which on test images stand for today's images."""
+        return period_of(self.facts.arrivals)
+
+    @property
+    def period_began(self) -> datetime | None:
+        """It names the period in any evidence of the same model. It is None if the images never drifted."""
+        return self.facts.arrivals[self.period - 1].at if self.period else None
+
+    @property
+    def has_drifted(self) -> bool:
+        """Whether images have drifted since the job."""
+        return any(each.starts_period and not each.is_adapted for each in self.facts.arrivals)
+
+    @cached_property
+    def is_fair(self) -> Flags:
+        """Whether each image came as any might have, and was not picked out as doubtful or wrong."""
+        return np.isin(self.reasons, [REASONS.index("upload"), REASONS.index("sample")])
 
     @property
     def figures(self) -> list[Figure]:
@@ -139,16 +188,16 @@ class Evidence:
     @cached_property
     def tests(self) -> Integers:
         """One image of each group of test images, in the order of asking."""
-        ranks = np.asarray(self._columns["test_ranks"])
+        ranks = np.asarray(self.columns["test_ranks"])
         return np.flatnonzero(ranks != ABSENT)[np.argsort(ranks[ranks != ABSENT])]
 
     @cached_property
     def is_test(self) -> Flags:
-        return np.asarray(self._columns["is_test"], bool)
+        return np.asarray(self.columns["is_test"], bool)
 
     @cached_property
     def is_trained(self) -> Flags:
-        return np.asarray(self._columns["is_trained"], bool)
+        return np.asarray(self.columns["is_trained"], bool)
 
     @cached_property
     def sample(self) -> Integers:
@@ -162,9 +211,9 @@ class Evidence:
         found = zip(hashes, starts.tolist(), ends.tolist(), strict=True)
         return {sha256: self._by_hash[start:end] for sha256, start, end in found if start < end and len(sha256) == 64}
 
-    def sha256(self, row: int) -> str:
+    def sha256(self, row: int | np.integer) -> str:
         return str(self.hashes[row].decode())
 
     def neighbours(self, row: int, domain: str) -> list[int]:
         """`domain` is `source` or `target`."""
-        return [each for each in self._columns[f"{domain}_neighbours"][row].as_py() if each != ABSENT]
+        return [each for each in self.columns[f"{domain}_neighbours"][row].as_py() if each != ABSENT]

@@ -38,7 +38,7 @@ class Selection(BaseModel):
 
 class Prediction(BaseModel):
     position: int
-    """It names the image within its target, whose images are in the order of their paths."""
+    """It names the image within its target. A job's images are in the order of their paths, and later ones follow."""
     path: str
     sha256: str
     label: str
@@ -124,7 +124,7 @@ def predictions_at(draft: Draft, positions: Iterable[int]) -> list[Prediction]:
 
 
 def chosen(draft: Draft, selection: Selection) -> Integers:
-    """Return the positions that pass the selection's filters, in its order. Equal ones go by their paths."""
+    """Return the positions that pass the selection's filters, in its order. Equal ones go by their positions."""
     labels, rows = draft.labels, np.arange(len(draft.evidence))
     passes = labels.reliability >= selection.min_reliability
     if selection.label is not None:
@@ -141,7 +141,7 @@ def chosen(draft: Draft, selection: Selection) -> Integers:
         "reliability": labels.reliability,
         "confidence": labels.confidence,
         "label": alphabetical[labels.labels],
-        "path": rows,
+        "path": draft.evidence.paths,
     }
     keys = pa.array(own[selection.sort]) if selection.sort in own else _signal(draft, selection.sort)
     order = pc.array_sort_indices(keys.filter(passes), "descending" if selection.descending else "ascending")

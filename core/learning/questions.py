@@ -1,12 +1,14 @@
 """Which images to ask about next."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from acclimate.core.arrays import Integers
+from acclimate.core.arrays import Flags, Integers
+from acclimate.core.contract.arrivals import REASONS
 from acclimate.core.contract.classes import numbers_of
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.head import NOISE, Reading
@@ -19,19 +21,37 @@ MOST_PICKED = 100
 """Past so many in one list, picking gains little over taking the least sure."""
 
 
-def ask(draft: Draft, count: int = 1, but: Collection[int] = ()) -> list[int]:
+def ask(draft: Draft, count: int = 1, but: Collection[int] = (), among: Flags | bool = True) -> list[int]:
     """Return the rows whose answers would teach most, the best first. None is a test image, or in `but`."""
     evidence = draft.evidence
-    is_open = ~evidence.is_test
+    is_open = ~evidence.is_test & among
     is_open[[*draft.answered.rows, *but]] = False
     lapsed = (rows[0] for rows in evidence.rows(draft.lapsed).values())
-    candidates = chain(lapsed, _picked(draft, but), _least_sure(draft))
+    candidates = chain(lapsed, _picked(draft, but, among), _least_sure(draft))
     return list(islice(_distinct(draft, (row for row in candidates if is_open[row])), count))
 
 
-def ask_to_measure(draft: Draft, count: int, but: Collection[int] = ()) -> list[int]:
-    """Return the next test images in their random order."""
-    return _first(draft.queue.waiting(), count, but)
+def ask_to_measure(draft: Draft, count: int, but: Collection[int] = (), arrival: int | None = None) -> list[int]:
+    """Return the next test images in their random order: those that stand for today's images, or one arrival's."""
+    queue = draft.queue if arrival is None else replace(draft, since=0).queue
+    return _first(queue.waiting(None if arrival is None else np.equal(queue.arrivals, arrival)), count, but)
+
+
+def ask_to_review(draft: Draft, but: Collection[int] = ()) -> list[int]:
+    """Return the next image that model servers sent. The random sample takes turns with those that teach most."""
+    tests, doubtful = to_review(draft)
+    tested, taught = _first(tests, 1, but), ask(draft, 1, but, doubtful) if doubtful.any() else []
+    answered = draft.answered.rows[draft.evidence.reasons[draft.answered.rows] != REASONS.index("upload")]
+    return (tested or taught) if len(answered) % 2 else (taught or tested)
+
+
+def to_review(draft: Draft) -> tuple[Integers, Flags]:
+    """Of the unanswered images that servers sent, list the test images, the latest first, and mark the doubtful."""
+    evidence, tests = draft.evidence, replace(draft, since=0).queue.waiting()
+    tests = tests[evidence.reasons[tests] == REASONS.index("sample")]
+    doubtful = evidence.reasons == REASONS.index("review")
+    doubtful[draft.answered.rows] = False
+    return tests[np.argsort(-evidence.arrivals[tests], kind="stable")], doubtful & ~evidence.is_test
 
 
 def ask_to_check(draft: Draft, count: int, but: Collection[int] = ()) -> list[int]:
@@ -41,7 +61,7 @@ def ask_to_check(draft: Draft, count: int, but: Collection[int] = ()) -> list[in
 
 def ask_to_compare(draft: Draft, other: Draft, count: int, but: Collection[int] = ()) -> list[int]:
     """Return the next test images that two models label differently, since only those can decide between them."""
-    ours, theirs = paired_labels(draft, other)
+    ours, theirs = paired_labels(draft := replace(draft, since=0), other)
     return _first(draft.queue.waiting((ours != theirs) & (theirs != UNANSWERED)), count, but)
 
 
@@ -69,7 +89,7 @@ def look_alikes(draft: Draft, row: int, count: int, but: Collection[int] = ()) -
     return [each for each in reached if each not in taken and not draft.evidence.is_test[each]][:count]
 
 
-def _picked(draft: Draft, but: Collection[int]) -> Iterator[int]:
+def _picked(draft: Draft, but: Collection[int], among: Flags | bool) -> Iterator[int]:
     """Each is the doubtful image whose answer would most lower the variance of other doubtful ones.
 
     That is given all answers and picks before it, so the next comes from another class or cluster.
@@ -77,7 +97,8 @@ def _picked(draft: Draft, but: Collection[int]) -> Iterator[int]:
     evidence, network = draft.evidence, draft.evidence.network(draft.head.network)
     known = np.r_[draft.answered.rows[draft.answered.teaches], np.array(list(but), int)]
     known = known[~evidence.is_test[known]]
-    sample = evidence.sample[~evidence.is_test[evidence.sample]]
+    may_teach, joined = ~evidence.is_test & among, np.arange(evidence.own, len(evidence))[::-1]
+    sample = np.r_[joined[may_teach[joined]][: POOL // 2], evidence.sample[may_teach[evidence.sample]]]
     sample = sample[~np.isin(evidence.groups[sample], evidence.groups[known])]
     pool = sample[np.sort(np.unique(evidence.groups[sample], return_index=True)[1])][:POOL]
     root = network.kernels[0]

@@ -10,6 +10,7 @@ from acclimate.core.contract.classes import numbers_of
 from acclimate.core.data.names import counted
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.head import Reading
+from acclimate.core.learning.neck import STRANGE
 from acclimate.core.measuring.accuracy import LEAST_IMAGES
 from acclimate.core.measuring.sampling import NONE
 
@@ -69,6 +70,10 @@ def unnamed_class(draft: Draft) -> list[int]:
 def next_step(draft: Draft, answers: Sequence[Answer]) -> tuple[Step, str]:
     """Return the step that the model needs, and one sentence that says what to do there."""
     rule, so_far, tested = draft.rule, progress(draft, answers), int(draft.queue.counted().sum())
+    if draft.evidence.has_drifted:
+        return "adapt", "Later images have drifted, so adapt the model again."
+    if _strangers_named(draft) >= LEAST_ALIKE:
+        return "adapt", "You have named images that the model would still call unknown, so adapt it again."
     if rule and rule.state == "proved":
         return "use", "The goal is proved, so download the model."
     if rule and rule.state == "checking":
@@ -84,3 +89,9 @@ def next_step(draft: Draft, answers: Sequence[Answer]) -> tuple[Step, str]:
     if tested < LEAST_IMAGES and not so_far.has_stopped_helping and so_far.recent:
         return "teach", "Go on teaching while the model still gets images wrong, and then check it."
     return "check", "Set a goal and check the model, so that it may accept labels by itself."
+
+
+def _strangers_named(draft: Draft) -> int:
+    """Count the later images with a class that are unlike all of the job's. Only a job makes their kind known."""
+    rows = draft.answered.rows[(draft.answered.truths != NONE) & (draft.answered.rows >= draft.evidence.own)]
+    return int(draft.evidence.network(draft.head.network).features[rows, STRANGE].sum())

@@ -34,7 +34,9 @@ def fingerprint(draft: Draft) -> str:
     """Two drafts with the same one make the same files, so saving the second adds nothing."""
     answers = sorted((sha256, *each[:4]) for sha256, each in draft.answers.items())
     rule = draft.rule and draft.rule.model_dump()
-    return hashlib.sha256(repr((draft.head.key, draft.names, answers, rule)).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr((draft.head.key, draft.names, answers, rule, len(draft.evidence))).encode()).hexdigest()[
+        :32
+    ]
 
 
 def save_version(draft: Draft, file: Path) -> None:

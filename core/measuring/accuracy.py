@@ -12,6 +12,7 @@ from acclimate.core.contract.goals import Accuracy
 from acclimate.core.contract.result import AgainstBaseline, Cell, ClassMeasure, Measurement, Scores, Verdict
 from acclimate.core.data.names import counted
 from acclimate.core.inference.scoring import labelled_accuracy
+from acclimate.core.measuring.sampling import UNANSWERED
 
 LEAST_IMAGES = 10  # with fewer, even a perfect score may mean two thirds
 WRONG_WINNER = 0.05  # a convention
@@ -25,7 +26,7 @@ class Claim(NamedTuple):
 
     verdict: Verdict
     reason: str
-    estimate: Accuracy
+    estimate: Accuracy | None
 
 
 class Contest(NamedTuple):
@@ -54,18 +55,22 @@ class Contest(NamedTuple):
 def measure(
     labels: Integers, unadapted: Integers, truths: Integers, changed: float, claim: Claim, *, is_complete: bool
 ) -> Measurement | None:
-    """The arrays run over test images. The model `changed` that share of the unadapted model's labels."""
+    """The arrays run over test images. The model `changed` that share of the unadapted model's labels.
+
+    `unadapted` is `UNANSWERED` for a later image, and for all images of a model with no source.
+    """
     if len(truths) < LEAST_IMAGES:
         return None
-    accuracy, contest = (
-        labelled_accuracy(int(np.sum(labels == truths)), len(truths)),
-        Contest.of(labels, unadapted, truths),
-    )
-    is_contrary = claim.verdict != "uncertain" and not accuracy.low <= claim.estimate.value <= accuracy.high
-    found = f"On {counted(len(truths), 'test image')}, adapting corrected {counted(contest.won, 'label')} "
+    accuracy, is_shared = labelled_accuracy(int(np.sum(labels == truths)), len(truths)), unadapted != UNANSWERED
+    contest = Contest.of(labels[is_shared], unadapted[is_shared], truths[is_shared])
+    estimate = None if claim.verdict == "uncertain" else claim.estimate
+    is_contrary = bool(estimate and not accuracy.low <= estimate.value <= accuracy.high)
+    found = f"On {counted(int(is_shared.sum()), 'test image')}, adapting corrected {counted(contest.won, 'label')} "
     found += f"and made {contest.lost} wrong."
     verdict: Verdict
-    if contest.verdict:
+    if not is_shared.any():
+        verdict, reason = "uncertain", "No unadapted model has labelled these images, so there is none to compare with."
+    elif contest.verdict:
         verdict, reason = contest.verdict, found
     elif changed <= SAME:
         verdict, reason = (
@@ -79,7 +84,7 @@ def measure(
     return Measurement(
         images=len(truths),
         accuracy=accuracy,
-        source_only_accuracy=np.mean(unadapted == truths),
+        source_only_accuracy=np.mean(unadapted == truths) if is_shared.all() else None,
         verdict=verdict,
         verdict_reason=reason,
         contradicts_estimate=is_contrary,

@@ -43,6 +43,8 @@ class Trial(NamedTuple):
     reliability: Floats
     asked_by: Floats
     """The margins by which test images were asked. They differ from `margins` in a file of lower precision."""
+    sets_thresholds: Flags | bool = True
+    """Images that have joined since the job do not, or each arrival would bring other thresholds to try."""
 
 
 class Outcome(NamedTuple):
@@ -164,7 +166,7 @@ class _Level(NamedTuple):
 
 def _threshold(trial: Trial, share: float) -> float:
     """It depends on no answer. It lets in no image that was passed over in asking."""
-    if share == 1 or not (is_known := trial.asked_by >= 0).any():
+    if share == 1 or not (is_known := (trial.asked_by >= 0) & trial.sets_thresholds).any():
         return 0.0
     cut = np.quantile(trial.asked_by[is_known], 1 - share, method="midpoint")
     return float(max(cut, trial.margins[trial.asked_by < cut].max(initial=0))) + _CLEARANCE

@@ -1,12 +1,13 @@
 """Which images measure a model. They are set aside before any is picked, so they are a fair sample of the target."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from acclimate.core.arrays import Flags, Floats, Integers
+from acclimate.core.contract.arrivals import Reason
 
 SHARE, MOST = 1 / 3, 3000  # 3,000 can prove an error of 0.2%
 NONE, UNANSWERED = -1, -2
@@ -22,6 +23,15 @@ def share_set_aside(images: int) -> float:
     return min(SHARE, MOST / images)
 
 
+def shares_set_aside(reasons: Sequence[Reason], arrivals: Integers) -> Floats:
+    """Return each image's chance of being a test image, from why it came and the number of its arrival.
+
+    A model server's random sample is drawn to measure. The images that it or a person picked out never may.
+    """
+    sizes, why = np.bincount(arrivals)[arrivals], np.array(reasons)
+    return np.where(why == "upload", np.minimum(SHARE, MOST / sizes), why == "sample")
+
+
 class Aside(NamedTuple):
     groups: Integers
     """Near-duplicates share a number."""
@@ -31,17 +41,19 @@ class Aside(NamedTuple):
     """One image of each of their groups, in the order of asking."""
 
 
-def set_aside(hashes: list[str], groups: Integers, images: int, may_test: Flags) -> Aside:
+def set_aside(hashes: list[str], groups: Integers, shares: Floats | float, may_test: Flags) -> Aside:
     """Near-duplicates share a number in `groups`, and the lot of the one with the lowest hash.
 
-    `images` is the size of the whole target, of which `hashes` may be a sample.
+    `shares` are the images' chances of being set aside.
     """
     by_hash = np.argsort(hashes, kind="stable")
     by_hash = by_hash[may_test[by_hash]]
     firsts = by_hash[np.unique(groups[by_hash], return_index=True)[1]]
     drawn = lots(hashes[at] for at in firsts)
-    share = share_set_aside(max(1, images * len(firsts) // len(hashes)))  # near-duplicates count once here too
-    order = firsts[np.argsort(drawn)][: np.count_nonzero(drawn < share)]
+    own = np.broadcast_to(shares, len(hashes))[firsts]
+    # A share that `MOST` bounds counts near-duplicates once too.
+    own = np.maximum(own, np.minimum(SHARE, own * len(hashes) / max(len(firsts), 1)))
+    order = firsts[np.argsort(drawn)][(drawn < own)[np.argsort(drawn)]]
     return Aside(groups, np.isin(groups, groups[order]) & may_test, order)
 
 
@@ -52,15 +64,20 @@ class Queue(NamedTuple):
     truths: Integers
     """The class that stands for each, `NONE` or `UNANSWERED`."""
     is_random: Flags
+    arrivals: Integers | int = 0
 
     def counted(self, bears: Flags | None = None) -> Flags:
         """Return which of the images that bear on a question may be counted.
 
-        An image that somebody chose counts only once all before it have an answer, or choosing would bias the sample.
+        An image that somebody chose counts only once all before it in its arrival have an answer, or choosing
+        would bias the sample.
         """
         bears = np.ones(len(self.rows), bool) if bears is None else bears
         is_open = self.truths == UNANSWERED
-        return np.asarray(bears & ~is_open & (self.is_random | (np.cumsum(bears & is_open) == 0)))
+        arrivals, gaps = np.broadcast_to(self.arrivals, len(self.rows)), np.flatnonzero(bears & is_open)
+        first_gaps = np.full(arrivals.max(initial=0) + 1, len(self.rows))
+        np.minimum.at(first_gaps, arrivals[gaps], gaps)
+        return np.asarray(bears & ~is_open & (self.is_random | (np.arange(len(self.rows)) < first_gaps[arrivals])))
 
     def waiting(self, bears: Flags | None = None) -> Integers:
         """Return the rows that bear on a question and have no answer, in the order of asking."""

@@ -1,1 +1,3 @@
 """A job from start to end."""
+
+SHOWN_NEIGHBOURS = 4

@@ -45,12 +45,12 @@ def describe(
     """`out` has the job's images and networks already."""
     job, rows, evidence, signals = run.job, run.sample.whole, Evidence(out.joinpath), signals_of(ensemble, student)
     labels = Reading.of(evidence.network(0).features @ student.network.prior).labels
-    counts = [
-        np.bincount(c, minlength=len(rows.classes)) for c in (rows.source_labels, evidence.votes[SOURCE_ONLY], labels)
-    ]
+    unadapted = evidence.votes.get(SOURCE_ONLY, rows.source_labels)  # with no source, both are empty
+    counts = [np.bincount(each, minlength=len(rows.classes)) for each in (rows.source_labels, unadapted, labels)]
     own_rule = signals.pop("selected").meaning if "selected" in signals else None
     safe = f"Safe to train on: its reliability is at least {SAFE:.0%}, and it is not unknown."
-    shown = student.backbone.trained or [each for each in candidates if each.candidate.depth == "frozen"][-1]
+    frozen = (each for each in reversed(candidates) if each.candidate.depth == "frozen")
+    shown = student.backbone.trained or next(frozen, None)
     return Report(
         method=job.config.method,
         config=job.config,
@@ -74,15 +74,17 @@ def describe(
         signals={name: column.meaning for name, column in signals.items()},
         evaluation=None,
         parity=network.parity,
-        diagnostics=diagnose(run, shown, ensemble, Reading.of(student.scores).labels),
-        mislabelled=_mislabelled(run, ensemble),
+        diagnostics=shown and diagnose(run, shown, ensemble, Reading.of(student.scores).labels),
+        mislabelled=_mislabelled(run, ensemble) if rows.source else [],
     )
 
 
 def write_figures(run: Run, report: Report, out: Path) -> None:
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        diagnostics = diagnostic_figures(report.diagnostics, run.job.target, report.config.decoding)
-        figures = [domain_map(report), *diagnostics, *training_figures(run.tracker.epochs)]
+    figures = []
+    if report.diagnostics:
+        with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+            diagnostics = diagnostic_figures(report.diagnostics, run.job.target, report.config.decoding)
+            figures = [domain_map(report, report.diagnostics), *diagnostics, *training_figures(run.tracker.epochs)]
     (out / FIGURES_FILE).write_bytes(TypeAdapter(list[Figure]).dump_json(figures))
 
 
@@ -113,7 +115,7 @@ def _data_warnings(run: Run, source_counts: Integers) -> Iterator[JobWarning]:
             "so those labels trained the model. Its accuracy, estimated or measured, may be lower on new images. "
             "Take them out of one set.",
         )
-    if scarce := [name for name, count in zip(rows.classes, source_counts, strict=True) if count < SMALL_CLASS]:
+    if scarce := [name for name, count in zip(rows.classes, source_counts, strict=True) if 0 < count < SMALL_CLASS]:
         yield JobWarning(
             code="few_source_images",
             message=f"The source has under five images of {quoted(scarce)}. Add more: expect errors there.",

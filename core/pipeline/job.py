@@ -31,6 +31,7 @@ from acclimate.core.pipeline.describing import describe, write_figures
 from acclimate.core.pipeline.exporting import export_network
 from acclimate.core.pipeline.recording import record
 from acclimate.core.pipeline.run import COMBINING, EXPORTING, JUDGING, WRITING, Run, training_stage
+from acclimate.core.pipeline.sourceless import NO_FIGURE, first_opinion, with_baseline
 from acclimate.core.pipeline.students import Student, fit_backbones, fit_students
 from acclimate.core.training.checkpoints import Checkpoints
 from acclimate.core.trust.judging import Trust, label_free_against
@@ -54,9 +55,12 @@ def run_job(
     features, ensemble = embed(run)
     aside = set_test_images_aside(run, ensemble)
     candidates = [train(run, candidate, features, aside) for candidate in run.candidates]
-    gather(run, ensemble, candidates)
-    teacher, students = teach(run, ensemble, candidates, aside)
-    trust = judge(run, students[0], ensemble)
+    if job.source.images:
+        gather(run, ensemble, candidates)
+        teacher, students = teach(run, ensemble, candidates, aside)
+        trust = judge(run, students[0], ensemble)
+    else:
+        (teacher, students), trust = teach_without_source(run, ensemble, aside), NO_FIGURE
     source = record(run, ensemble, teacher, candidates, students, aside, out)
     networks = []
     for number, student in enumerate(students):
@@ -65,7 +69,7 @@ def run_job(
     run.tracker.advance(WRITING, 0)
     report = describe(run, ensemble, candidates, teacher, students[0], trust, networks[0], out)
     write_figures(run, report, out)
-    facts = Facts(id=_identity(run), report=report, networks=networks, source=source)
+    facts = Facts(id=_identity(run), report=report, networks=networks, source=source, arrivals=job.history.arrivals)
     (out / FACTS_FILE).write_text(facts.model_dump_json(), encoding="utf-8")
     run.tracker.advance(WRITING, 1)
 
@@ -80,7 +84,8 @@ def embed(run: Run) -> tuple[Features, Ensemble]:
 def set_test_images_aside(run: Run, ensemble: Ensemble) -> Aside:
     target, earlier = run.rows.target, set(run.job.earlier)
     hashes, may_test = [image.sha256 for image in target], np.array([image.path not in earlier for image in target])
-    return set_aside(hashes, ensemble.neighbourhood.scenes(hashes), len(run.job.target.images), may_test)
+    shares = run.rows.test_shares
+    return set_aside(hashes, ensemble.neighbourhood.scenes(hashes), shares, may_test & (shares > 0))
 
 
 def train(run: Run, candidate: Candidate, features: Features, aside: Aside) -> Trained:
@@ -118,12 +123,19 @@ def teach(run: Run, ensemble: Ensemble, candidates: list[Trained], aside: Aside)
     layers = np.hstack([np.vstack([each.source, each.target])[:, :CONSTANT] for each in backbones])
     is_in_doubt = Shift.of(ensemble, teacher.probabilities.argmax(1)).is_in_doubt
     teacher = refined(teacher, ensemble, layers, backbones[0].labels, run.sites, is_in_doubt=is_in_doubt)
-    teacher = with_shares(teacher, run.shares)
+    teacher = with_shares(with_baseline(run, ensemble, teacher), run.shares)
     lesson = replace(lesson, teacher=teacher.probabilities)
     if config.depth != "frozen":
         return teacher, distil(run, fit_students(backbones, lesson)[0], lesson)
     backbones = backbones if config.student == AUTO else fit_backbones(run, run.exportable, aside)
     return teacher, fit_students(backbones, lesson)[: 1 if run.rest else None]
+
+
+def teach_without_source(run: Run, ensemble: Ensemble, aside: Aside) -> tuple[Teacher, list[Student]]:
+    run.tracker.advance(COMBINING, 0)
+    teacher = with_shares(with_baseline(run, ensemble, first_opinion(run, ensemble)), run.shares)
+    lesson = Lesson(teacher.probabilities, np.zeros(len(aside.groups), bool), aside, ensemble.neighbourhood)
+    return teacher, fit_students(fit_backbones(run, run.exportable, aside), lesson)[: 1 if run.rest else None]
 
 
 def distil(run: Run, frozen: Student, lesson: Lesson) -> list[Student]:
@@ -146,7 +158,7 @@ def judge(run: Run, student: Student, ensemble: Ensemble) -> Trust:
     teacher = with_shares(combine_sites(judges, run.sites), run.shares)
     compared_with = partial(judge_sites, labels, judges=judges, teacher=teacher, sample=run.sample)
     trust = compared_with(ensemble.unadapted)
-    if run.baseline_labels is None:
+    if run.baseline_labels is None or run.job.config.learn_from_baseline:
         return trust
     baseline = run.baseline_labels[run.sample.positions]
     return replace(trust, baseline=label_free_against(compared_with(baseline), float(np.mean(baseline != labels))))
@@ -177,5 +189,11 @@ def _corrected(student: Student, given: dict[int, int | None], is_test: Flags) -
 
 def _identity(run: Run) -> str:
     rows = run.sample.whole
-    inputs = digest(rows.source), digest(rows.target), run.job.config.model_dump_json(), rows.given
+    inputs = (
+        digest(rows.source),
+        digest(rows.target),
+        run.job.config.model_dump_json(),
+        rows.given,
+        rows.history.arrivals,
+    )
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]

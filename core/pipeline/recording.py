@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acclimate.core.arrays import Integers
+from acclimate.core.contract.arrivals import REASONS
 from acclimate.core.contract.methods import AUTO
 from acclimate.core.contract.result import BASELINE, Column
 from acclimate.core.ensemble.candidates import Trained
@@ -15,7 +16,8 @@ from acclimate.core.ensemble.teacher import Teacher
 from acclimate.core.learning.evidence import ABSENT, Images, write_images, write_network
 from acclimate.core.learning.neighbours import directions, nearest
 from acclimate.core.measuring.sampling import Aside
-from acclimate.core.pipeline.rest import SHOWN_NEIGHBOURS, Placed, place_rest, vote_on_rest
+from acclimate.core.pipeline import SHOWN_NEIGHBOURS
+from acclimate.core.pipeline.rest import Placed, place_rest, vote_on_rest
 from acclimate.core.pipeline.run import Run
 from acclimate.core.pipeline.students import Student
 
@@ -53,12 +55,12 @@ def record(
         return values
 
     twins, groups, is_twin = placed.nearest[:, 0], aside.groups, placed.is_twin
-    in_source = nearest(
-        ensemble.split(unit := directions(ensemble.tokens))[0], SHOWN_NEIGHBOURS, ensemble.split(unit)[1]
-    )[1]
+    of_source, of_target = ensemble.split(directions(ensemble.tokens))
+    in_source = nearest(of_source, SHOWN_NEIGHBOURS, of_target)[1] if len(of_source) else np.zeros((len(own), 0), int)
+    came = [run.job.history.of(target[at].sha256) for at in by_path]
     named, numbers = np.unique(in_source, return_inverse=True)
     in_target = ensemble.neighbourhood.nearest_images(SHOWN_NEIGHBOURS)
-    of_rest = vote_on_rest(run, students[0].backbone, candidates) if run.rest else {}
+    of_rest = vote_on_rest(run, students[0].backbone, candidates) if run.rest and candidates else {}
     opinions = ensemble.probabilities | {n: p for n, p in teacher.opinions.items() if n not in ensemble.probabilities}
     votes = {name: whole(each.argmax(1), of_rest.get(name, ABSENT)) for name, each in opinions.items()}
     ranks = np.full(len(groups), ABSENT)
@@ -80,6 +82,8 @@ def record(
             name: [None if place == ABSENT else column.values[place] for place in places.tolist()]
             for name, column in signals_of(ensemble, students[0]).items()
         },
+        arrivals=np.array([number for number, _ in came]),
+        reasons=np.array([REASONS.index(reason) for _, reason in came]),
     )
     write_images(out, images)
     return [(image.path, image.sha256, str(image.label)) for image in map(run.rows.source.__getitem__, named)]

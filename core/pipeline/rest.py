@@ -10,10 +10,10 @@ from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.ensemble.candidates import Trained
 from acclimate.core.features.cache import CLEAN, ROUGH, FeatureCache
 from acclimate.core.learning.neighbours import NEAR_DUPLICATE, Index, directions
+from acclimate.core.pipeline import SHOWN_NEIGHBOURS
 from acclimate.core.pipeline.run import LABELLING_REST, LOOKING_AT_REST, LOOKING_CLOSELY_AT_REST, VOTING_ON_REST, Run
 from acclimate.core.pipeline.students import CHUNK, Backbone
 
-SHOWN_NEIGHBOURS = 4
 SHOWN_EFFORT = 16  # of the search for neighbours that are only shown, which runs for every image
 
 

@@ -17,7 +17,7 @@ from acclimate.core.export.tracing import check_exportable
 from acclimate.core.features.cache import CLEAN, ROUGH
 from acclimate.core.features.rows import Rows
 from acclimate.core.features.sample import Sample
-from acclimate.core.inference.baseline import is_model, load_baseline
+from acclimate.core.inference.baseline import NO_SOURCE_TO_TRY, is_model, load_baseline
 from acclimate.core.learning.evidence import ABSENT
 from acclimate.core.pipeline.curves import Scorer
 from acclimate.core.pipeline.embedding import PREPARING, Embedder, Need
@@ -62,19 +62,27 @@ class Run:
         """The encoders of which one is exported."""
         for name in self.exportable:
             check_exportable(self.embedder(name).encoder)
-        self.candidates = candidates_for(config, self.encoders[0])
+        self.candidates = candidates_for(config, self.encoders[0]) if job.source.images else []
         self._plan()
         self.baseline_labels = None
-        """For the whole target."""
+        """For the whole target, if the model is compared with the user's present one."""
+        numbers, learnt = {name: number for number, name in enumerate(whole.classes)}, job.history.opinion
         if job.baseline:
             on_progress = partial(self.tracker.advance, RUNNING_BASELINE)
             baseline = load_baseline(job.baseline, job.source, job.target, config.decoding, on_progress)
-            numbers = {name: number for number, name in enumerate(whole.classes)}
-            self.baseline_labels = np.array([numbers.get(baseline.labels[i.sha256], ABSENT) for i in whole.target])
+            learnt = baseline.labels
+            if baseline.is_exact:
+                self.baseline_labels = np.array([numbers.get(learnt[i.sha256], ABSENT) for i in whole.target])
+            elif not config.learn_from_baseline:
+                raise AcclimateError("baseline_invalid", NO_SOURCE_TO_TRY)
+        self.learnt_labels = None
+        """For the sample, if the job learns from that model."""
+        if config.learn_from_baseline:
+            self.learnt_labels = np.array([numbers.get(learnt.get(i.sha256, ""), ABSENT) for i in self.rows.target])
 
     def need(self, encoder: str) -> Need:
         is_exported = encoder in self.exportable and self.job.config.depth == "frozen"
-        return Need(is_exact=is_exported, for_methods=encoder == self.encoders[0])
+        return Need(is_exact=is_exported, for_methods=encoder == self.encoders[0] and bool(self.candidates))
 
     def embedder(self, name: str) -> Embedder:
         if name not in self.embedders:

@@ -66,7 +66,8 @@ def fit_backbones(run: Run, names: list[str], aside: Aside, trained: Trained | N
             cache = embedder.cache_for(encoder)
             for share in cache.fill([*source, *target], [CLEAN]):
                 run.tracker.advance(LOOKING_AGAIN, share)
-        of_source, of_target = cache.read_with_layers(source, ROUGH), cache.read_with_layers(target[:EXEMPLARS], view)
+        of_target = cache.read_with_layers(target[:EXEMPLARS], view)
+        of_source = cache.read_with_layers(source, ROUGH) if source else of_target[:0]
         widths = layer_widths(encoder), encoder.width // encoder.parts
         neck = Neck.fit(of_source, of_target, *widths, aside.is_test[:EXEMPLARS])
         backbone = Backbone(name, encoder, cache, neck, trained, np.empty(0), np.empty(0), labels)

@@ -32,7 +32,7 @@ from acclimate.core.learning.evidence import (
 from acclimate.core.learning.head import SHARPNESS
 from acclimate.core.learning.neighbours import Neighbourhood
 from acclimate.core.learning.network import Lesson
-from acclimate.core.measuring.sampling import set_aside
+from acclimate.core.measuring.sampling import set_aside, share_set_aside
 from acclimate.core.releases.networks import Embedded, write_old_network, write_opinion
 
 PREDICTIONS_FILE = "predictions.jsonl"
@@ -142,7 +142,7 @@ def upgrade(old: Callable[[str], Path], source: ImageSet, target: ImageSet, out:
     groups = len(scenes) + np.unique(hashes, return_inverse=True)[1]
     groups[own] = scenes
     is_trained = np.isin(groups, groups[is_answered])
-    aside = set_aside(sampled, scenes, len(hashes), ~is_trained[own])
+    aside = set_aside(sampled, scenes, share_set_aside(len(hashes)), ~is_trained[own])
     places, ranks = np.full((2, len(hashes)), ABSENT)
     places[own], ranks[own[aside.order]] = np.arange(len(own)), np.arange(len(aside.order))
 
@@ -223,7 +223,7 @@ def _without_answers(report: Report) -> Report:
     """What answers measured then is measured again from those that stand now."""
     changes: dict[str, Any] = {"rule": None, "evaluation": None, "label_free_accuracy": None}
     changes["warnings"] = [each for each in report.warnings if each.code != "estimate_contradicted"]
-    if report.estimated_accuracy.basis == "labelled":
+    if report.estimated_accuracy and report.estimated_accuracy.basis == "labelled":
         doubt = {"verdict": "uncertain", "verdict_reason": "The accuracy is not known until test images measure it."}
         unknown = report.estimated_accuracy.model_copy(update={"low": 0, "high": 1, "basis": "label-free"})
         changes |= doubt | {"estimated_accuracy": report.label_free_accuracy or unknown}

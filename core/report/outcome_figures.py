@@ -6,7 +6,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
-from acclimate.core.contract.result import Figure, Report
+from acclimate.core.contract.result import Diagnostics, Figure, Report
 from acclimate.core.report.drawing import SOURCE, TARGET, UNADAPTED, finished, new_axes, new_panels
 
 MOST_CLASSES = 40
@@ -19,11 +19,11 @@ def _short(name: str) -> str:
 
 def class_shares(report: Report) -> Figure:
     counts = np.array([(c.source_images, c.source_only_images, c.predicted_images) for c in report.classes])
-    shares = counts / counts.sum(0)
+    shares = counts / counts.sum(0).clip(1)
     shown = np.sort(np.argsort(-np.ptp(shares, axis=1), kind="stable")[:MOST_CLASSES])
     axes = new_axes(max(3.4, 0.2 * len(shown) + 0.8))
     series = (("Source", SOURCE), ("Target, unadapted", UNADAPTED), ("Target, this model", TARGET))
-    for column, (label, colour) in enumerate(series):
+    for column, (label, colour) in list(enumerate(series))[0 if report.has_source else 2 :]:
         axes.barh(np.arange(len(shown)) + 0.27 * (column - 1), shares[shown, column], 0.27, color=colour, label=label)
     axes.set_yticks(range(len(shown)), [_short(report.classes[number].name) for number in shown])
     axes.set_ylim(len(shown) - 0.5, -0.5)
@@ -43,11 +43,11 @@ def reliability_spread(reliability: ArrayLike) -> Figure:
     return finished(axes, "Reliability", "Labels near 100% are the safest. Those on the left are worth a look.")
 
 
-def domain_map(report: Report) -> Figure:
+def domain_map(report: Report, diagnostics: Diagnostics) -> Figure:
     axes = new_axes(4.4)
     colours = matplotlib.colormaps["tab10" if len(report.classes) <= 10 else "tab20"]
     for in_source, label in ((True, "Source"), (False, "Target")):
-        points = [point for point in report.diagnostics.map if point.source == in_source]
+        points = [point for point in diagnostics.map if point.source == in_source]
         paint = colours([point.label % colours.N for point in points])
         style = {"marker": "x", "alpha": 0.45, "linewidths": 0.9} if in_source else {"linewidths": 0}
         axes.scatter([p.x for p in points], [p.y for p in points], s=14, c=paint, **style)

@@ -26,7 +26,7 @@ SURELY_MISSING = 0.5  # the share of unknown images at which they lose all evide
 
 @dataclass(frozen=True)
 class Trust:
-    estimate: Accuracy
+    estimate: Accuracy | None
     verdict: Verdict
     reason: str
     warnings: list[JobWarning]

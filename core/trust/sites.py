@@ -32,7 +32,7 @@ def judge_sites(labels: Integers, unadapted: Integers, judges: Ensemble, teacher
         return trusts[0]
     by_name, sizes = dict(zip(names, trusts, strict=True)), np.bincount(sample.whole.sites[1])
     verdict = next(each for each in _REASONS if any(trust.verdict == each for trust in trusts))
-    value, low, high = np.average([[t.estimate.value, t.estimate.low, t.estimate.high] for t in trusts], 0, sizes)
+    value, low, high = np.average([[e.value, e.low, e.high] for t in trusts if (e := t.estimate)], 0, sizes)
     return Trust(
         Accuracy(value=value, low=low, high=high, basis="label-free"),
         verdict,

@@ -37,9 +37,17 @@ def close_session(workspace: Workspace, secret: str) -> None:
 
 
 def add_token(workspace: Workspace, account: str, name: str) -> NewToken:
+    return _issue(workspace, normalised(account), "token", checked_name(name), None)
+
+
+def checked_name(name: str) -> str:
     if not name.strip() or len(name) > 100 or not name.isprintable():
         raise AcclimateError("bad_name", "Give the token a name: one line of at most 100 characters.")
-    return _issue(workspace, normalised(account), "token", name.strip(), None)
+    return name.strip()
+
+
+def new_secret() -> str:
+    return f"acc_{secrets.token_urlsafe(32)}"
 
 
 def tokens(workspace: Workspace, account: str) -> list[TokenView]:
@@ -63,7 +71,7 @@ def account_of(workspace: Workspace, kind: CredentialKind, secret: str) -> str |
 
 
 def _issue(workspace: Workspace, account: str, kind: CredentialKind, name: str, expiry: datetime | None) -> NewToken:
-    secret = f"acc_{secrets.token_urlsafe(32)}"
+    secret = new_secret()
     row = CredentialRow(account=account, kind=kind, name=name, secret_sha256=sha256(secret), expires_at=expiry)
     with workspace.transaction() as session:
         session.execute(delete(CredentialRow).where(CredentialRow.expires_at <= now()))

@@ -9,6 +9,7 @@
 Only a data set that is ready can be used.
 """
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 from datetime import datetime
 
@@ -16,6 +17,7 @@ from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from acclimate.core.contract.classes import named_source
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.data.check import DataCheck, check_data
 from acclimate.core.data.imageset import ImageSet, Skipped
@@ -69,6 +71,15 @@ def add_stored(session: Session, images: ImageSet, name: str, kind: DatasetKind,
     session.flush()
     holdings.hold(session, dataset.id, [image.sha256 for image in images.images])
     return dataset.id
+
+
+def add_class_names(workspace: Workspace, names: Iterable[str], beside_id: str | None = None) -> DatasetView:
+    """Add the source of a model that has no labelled images. It goes into the project of the data set `beside_id`."""
+    source = named_source(names)
+    with workspace.transaction() as session:
+        beside = [find(session, DatasetRow, beside_id, "data set")] if beside_id else []
+        dataset_id = add_stored(session, source, "Class names", "source", *beside)
+    return get(workspace, dataset_id)
 
 
 def add_images(workspace: Workspace, images: ImageSet, name: str, kind: DatasetKind) -> DatasetView:

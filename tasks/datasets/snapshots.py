@@ -30,7 +30,7 @@ def save(session: Session, images: ImageSet) -> str:
     classes = Counter(image.label for image in images.images if image.label is not None)
     snapshot = SnapshotRow(
         images=len(images.images),
-        classes=dict(sorted(classes.items())),
+        classes={name: classes[name] for name in images.classes},
         skipped=images.skipped,
         tables=tables,
         traits=images.traits,
@@ -70,5 +70,6 @@ def load(workspace: Workspace, snapshot_id: str) -> ImageSet:
         )
         snapshot = session.get_one(SnapshotRow, snapshot_id)
         skipped, stored, traits = snapshot.skipped, snapshot.tables, snapshot.traits or Traits()
+        named = () if images else tuple(snapshot.classes)
     tables = tuple(NamedFile(path, workspace.storage.fetch(sha256, f"'{path}'")) for path, sha256 in stored.items())
-    return ImageSet(images, skipped, tables, traits)
+    return ImageSet(images, skipped, tables, traits, named)

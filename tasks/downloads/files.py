@@ -5,8 +5,10 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from acclimate.core.contract.result import PORTABLE_FILE, RESULT_FILES
 from acclimate.core.export.model import model_parts
@@ -23,6 +25,15 @@ from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.workspace import Workspace
 
 MODEL = "model.onnx"
+
+
+class ModelFile(BaseModel):
+    """A version's `model.onnx`, so that a model server can check its download."""
+
+    version_id: str
+    number: int
+    sha256: str
+    size: int
 
 
 def result_file(workspace: Workspace, version_id: str, name: str) -> Path:
@@ -46,6 +57,19 @@ def result_file(workspace: Workspace, version_id: str, name: str) -> Path:
 def model_bytes(workspace: Workspace, version_id: str) -> tuple[int, Iterator[bytes]]:
     """Return the size of `model.onnx`, and its bytes. All parts are checked before the first is sent."""
     return streamed(_fetched(workspace, version_id, MODEL))
+
+
+def described(workspace: Workspace, version_id: str) -> ModelFile:
+    size, sha256 = _weighed(workspace, tuple(stored(workspace, version_id, MODEL).values()))
+    return ModelFile(version_id=version_id, number=jobs.get(workspace, version_id).version, sha256=sha256, size=size)
+
+
+@lru_cache(maxsize=256)
+def _weighed(workspace: Workspace, parts: tuple[str, ...]) -> tuple[int, str]:
+    (size, content), digest = streamed([workspace.storage.fetch(each, MODEL) for each in parts]), hashlib.sha256()
+    for chunk in content:
+        digest.update(chunk)
+    return size, digest.hexdigest()
 
 
 def stored(workspace: Workspace, version_id: str, name: str) -> dict[str, str]:

@@ -48,11 +48,12 @@ def delete_job(workspace: Workspace, job_id: str) -> None:
         model = session.get_one(ModelRow, rows[0].model_id, populate_existing=True)
         if isinstance(rows[0], JobRow) and rows[0].status in UNFINISHED:
             raise Conflict("job_unfinished", f"The job is {rows[0].status}. Cancel it first.")
+        if model.live_version == job_id:
+            raise Conflict("version_is_live", "This version is live. Let another one go live first.")
         for row in rows:
             session.delete(row)
-        for column in ("live_version", "checked_version"):
-            if getattr(model, column) == job_id:
-                setattr(model, column, None)
+        model.earlier_live = [each for each in model.earlier_live or () if each != job_id]
+        model.checked_version = None if model.checked_version == job_id else model.checked_version
         if not _is_being_labelled(session, model):
             session.execute(delete(ModelRow).filter_by(id=model.id).where(~_has(JobRow), ~_has(VersionRow)))
     collect(workspace)
@@ -64,7 +65,9 @@ def delete_model(workspace: Workspace, model_id: str) -> None:
         lock(session)
         model = find(session, ModelRow, model_id, "model")
         viewers.require_own(model.owner)
-        if session.scalar(select(JobRow.id).filter_by(model_id=model_id).where(JobRow.status.in_(UNFINISHED))):
+        if session.scalar(
+            select(JobRow.id).filter_by(model_id=model_id, joins=False).where(JobRow.status.in_(UNFINISHED))
+        ):
             raise Conflict("job_unfinished", f"A job of '{model.name}' has not ended. Cancel it first.")
         session.delete(model)
     collect(workspace)
@@ -133,11 +136,12 @@ def _is_being_labelled(session: Session, model: ModelRow) -> bool:
 
 
 def _has(table: type[JobRow | VersionRow]) -> ColumnElement[bool]:
-    return exists().where(table.model_id == ModelRow.id)
+    return exists().where(table.model_id == ModelRow.id, *([~JobRow.joins] if table is JobRow else []))
 
 
 def _delete_unused_evidence(session: Session) -> None:
-    unused = (~exists().where(table.evidence_id == EvidenceRow.id) for table in (ModelRow, VersionRow))
+    users = ModelRow.evidence_id, VersionRow.evidence_id, VersionRow.later_evidence_id
+    unused = (~exists().where(column == EvidenceRow.id) for column in users)
     session.execute(delete(EvidenceRow).where(*unused))
 
 

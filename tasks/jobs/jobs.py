@@ -24,6 +24,7 @@ from acclimate.tasks.store.columns import now
 from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.queries import PAGE_SIZE, Page, View, find, lock_row, page_of
 from acclimate.tasks.store.records import DatasetRow, EpochRow, JobRow, JobStatus, ModelRow, SnapshotRow, VersionRow
+from acclimate.tasks.store.records.jobs import ADAPTS
 from acclimate.tasks.store.workspace import Workspace
 
 MODEL_PARTS = "parts"
@@ -74,6 +75,8 @@ class JobView(View):
     """The number of labels that it accepts, and that an answer has since changed."""
     guarantee_holds: bool | None = None
     """It is None if the version has no guarantee that can be checked again."""
+    has_drifted: bool = False
+    """Whether later images have drifted since it was made, so that its guarantee is no longer current."""
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -165,11 +168,17 @@ def browse(
     """List the jobs that adapt and the versions, newest first. With `parent_id`, list those saved after that one."""
     own = {"model_id": model_id} if model_id else {}
     versions = select(VersionRow.id, VersionRow.created_at).filter_by(**own)
-    others = select(JobRow.id, JobRow.created_at).filter_by(precision=None, **own).where(JobRow.status != "succeeded")
+    others = select(JobRow.id, JobRow.created_at).filter_by(**own).where(ADAPTS, JobRow.status != "succeeded")
     both = (versions.filter_by(parent_id=parent_id) if parent_id else union_all(versions, others)).subquery()
     query = select(both.c.id).order_by(both.c.created_at.desc())
     with workspace.transaction() as session:
         return page_of(session, query, partial(_view, session), offset, limit)
+
+
+def joining(session: Session, model_id: str) -> JobView | None:
+    """Return the job that joins the model's later images. There is none once it has succeeded."""
+    job = session.scalar(select(JobRow).filter_by(model_id=model_id, joins=True))
+    return _view(session, job.id, [job]) if job else None
 
 
 def epochs(workspace: Workspace, job_id: str) -> list[Epoch]:
@@ -233,8 +242,8 @@ def version(session: Session, job_id: str) -> VersionRow:
     raise Conflict("no_result", f"The job has no result: its status is {row.status}.")
 
 
-def _view(session: Session, job_id: str) -> JobView:
-    first, last = (rows := records(session, job_id))[0], rows[-1]
+def _view(session: Session, job_id: str, rows: list[JobRow | VersionRow] | None = None) -> JobView:
+    first, last = (rows := rows or records(session, job_id))[0], rows[-1]
     origin = first if isinstance(first, JobRow) else first.evidence
     values = {key: getattr(origin, key) for key in ("source_id", "target_id", "config")}
     values |= {"source_name": origin.source.name, "target_name": origin.target.name, "model_name": first.model.name}

@@ -23,8 +23,10 @@ def turns_in(seconds_run: float, turn_seconds: float) -> int:
 
 def needs_gpu(session: Session, job: JobRow) -> bool:
     """The device `auto` takes a GPU worker if one runs. A job that trains the backbone also waits for a silent one."""
-    if job.precision or job.config.device != "auto":
-        return not job.precision and job.config.device == "cuda"
+    if job.precision or job.joins:
+        return False
+    if job.config.device != "auto":
+        return job.config.device == "cuda"
     return roster.has_gpu(session) if job.config.depth != "frozen" else not roster.obstacle(session, needs_gpu=True)
 
 

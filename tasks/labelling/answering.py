@@ -174,7 +174,7 @@ def choose(workspace: Workspace, model_id: str, position: int, label: str | None
 def choose_in_version(
     workspace: Workspace, version_id: str, position: int, label: str | None, person: Person
 ) -> ImageAnswer:
-    row, _, today, _ = drafts.of_version(workspace, version_id)
+    row, _, today, *_ = drafts.of_version(workspace, version_id)
     return _chosen(workspace, row.model, row.evidence.target_id, today, position, label, person)
 
 

@@ -30,6 +30,9 @@ from acclimate.tasks.store.workspace import Workspace
 
 SIZE = 20  # about a minute's work
 LOOK_ALIKES = 12
+_SINGLE = ("question", "review")
+"""The purposes of a batch that is only a person's one question."""
+_NOT_SKIPPABLE = "Skipping a randomly drawn image would bias the measurement."
 
 Labels = Mapping[str, str | None]
 """An image's hash → the name of its class, or None for "none of these"."""
@@ -66,14 +69,23 @@ class Question(BaseModel):
     can_undo: bool
 
 
-def ask(workspace: Workspace, model_id: str, person: Person, skipping: str | None = None) -> Question:
-    """Pick the image whose answer would teach the newest draft most. `skipping` is never asked of the person again."""
+def ask(
+    workspace: Workspace, model_id: str, person: Person, skipping: str | None = None, *, reviews: bool | None = None
+) -> Question:
+    """Pick the image whose answer would teach the newest draft most. `skipping` is never asked of the person again.
+
+    If the person `reviews`, it is one that a model server sent. By default they go on as they did.
+    """
     model, draft, given = living = drafts.of_model(workspace, model_id)
     with workspace.transaction() as session:
         own = _own(session, model_id, person, is_question=True)
+    if own and own.images.get(skipping or "") == "random":
+        raise Conflict("not_skippable", _NOT_SKIPPABLE)
     skipped = _skipped(own) | dict.fromkeys(draft.evidence.rows([skipping] if skipping else []), "skipped")
-    pick = partial(_teaching, draft, 1, skipped)
-    lease = _leased(workspace, living, BatchRow(purpose="question", images=skipped, **vars(person)), pick)
+    reviews = bool(own and own.purpose == "review") if reviews is None else reviews
+    pick = partial(_reviewing, draft, skipped) if reviews else partial(_teaching, draft, 1, skipped)
+    new = BatchRow(purpose="review" if reviews else "question", images=skipped, **vars(person))
+    lease = _leased(workspace, living, new, pick)
     asked = _shown(draft, [sha256 for sha256, draw in lease.images.items() if draw != "skipped"])
     return Question(
         image=next(iter(asked.values()), None),
@@ -111,10 +123,12 @@ def deal(
     other_id: str | None = None,
     size: int = SIZE,
     anew: bool = False,
+    arrival: int | None = None,
 ) -> BatchView:
     """Go on with the person's unfinished batch, unless another `purpose` is asked for, or a batch `anew`.
 
     `compare` is between the versions `job_id` and `other_id`. `check` is of `job_id`, or else of the checked version.
+    Images that measure are of one `arrival`, if that is given.
     """
     if (purpose == "compare") != bool(other_id):
         raise AcclimateError(
@@ -128,14 +142,14 @@ def deal(
         job_id = job_id or versions.save(workspace, model_id)
     with workspace.transaction() as session:
         own = _own(session, model_id, person)
-        is_alike = own and not anew and purpose in (None, own.purpose) and other_id == own.other_id
+        is_alike = own and not anew and arrival is None and purpose in (None, own.purpose) and other_id == own.other_id
         if own and is_alike and (own.job_id == job_id or purpose not in ("check", "compare")) and _waiting(own, draft):
             own.used_at, own.job_id = now(), own.job_id if own.purpose == "check" else job_id
         else:
             skipped, own = _skipped(own), None
     if not own:
         new = BatchRow(purpose=purpose or "improve", job_id=job_id, other_id=other_id, images=skipped, **vars(person))
-        own = _leased(workspace, living, new, _picker(workspace, living, new, size))
+        own = _leased(workspace, living, new, _picker(workspace, living, new, size, arrival))
     return _view(workspace, own)
 
 
@@ -159,7 +173,7 @@ def skip(workspace: Workspace, batch_id: str, sha256: str, person: Person) -> Ba
     with workspace.transaction() as session:
         batch = _open(session, batch_id, person)
         if batch.images.get(sha256) != "picked":
-            raise Conflict("not_skippable", "Skipping a randomly drawn image would bias the measurement.")
+            raise Conflict("not_skippable", _NOT_SKIPPABLE)
         batch.images = batch.images | {sha256: "skipped"}
     return _view(workspace, batch)
 
@@ -185,7 +199,7 @@ _Picker = Callable[[Collection[str]], dict[str, Dealing]]
 """It returns new images by their hashes, none of which is among those that it is given."""
 
 
-def _picker(workspace: Workspace, living: Living, batch: BatchRow, size: int) -> _Picker:
+def _picker(workspace: Workspace, living: Living, batch: BatchRow, size: int, arrival: int | None) -> _Picker:
     model, draft, _ = living
     if batch.purpose in ("check", "compare"):
         frozen = drafts.of_version(workspace, batch.job_id) if batch.job_id else None
@@ -201,7 +215,7 @@ def _picker(workspace: Workspace, living: Living, batch: BatchRow, size: int) ->
     count = {"both": size // 2, "measure": size}.get(batch.purpose, 0)
 
     def pick(taken: Collection[str]) -> dict[str, Dealing]:
-        tests = _testing(draft, partial(questions.ask_to_measure, draft, count), "random", taken)
+        tests = _testing(draft, partial(questions.ask_to_measure, draft, count, arrival=arrival), "random", taken)
         return _teaching(draft, 0 if batch.purpose == "measure" else size - len(tests), batch.images, taken) | tests
 
     return pick
@@ -212,6 +226,11 @@ def _teaching(draft: Draft, count: int, skipped: Collection[str], taken: Collect
     return dict.fromkeys(map(draft.evidence.sha256, rows), "picked")
 
 
+def _reviewing(draft: Draft, skipped: Collection[str], taken: Collection[str]) -> dict[str, Dealing]:
+    rows = questions.ask_to_review(draft, _rows(draft, {*skipped, *taken}))
+    return {draft.evidence.sha256(row): "random" if draft.evidence.is_test[row] else "picked" for row in rows}
+
+
 def _testing(
     draft: Draft, first: Callable[[list[int]], list[int]], draw: Draw, taken: Collection[str]
 ) -> dict[str, Dealing]:
@@ -220,7 +239,7 @@ def _testing(
 
 def _leased(workspace: Workspace, living: Living, new: BatchRow, pick: _Picker) -> BatchRow:
     """Fill `new`, and put it in place of the person's last. Picking holds no lock, so it repeats after a clash."""
-    model, person, is_question = living.model, Person(new.author, new.seat), new.purpose == "question"
+    model, person, is_question = living.model, Person(new.author, new.seat), new.purpose in _SINGLE
     with workspace.transaction() as session:
         taken = _taken(session, model, _own(session, model.id, person, is_question=is_question))
     while True:
@@ -246,12 +265,12 @@ def _taken(session: Session, model: ModelRow, but: BatchRow | None = None) -> se
 
 def _own(session: Session, model_id: str, person: Person, *, is_question: bool = False) -> BatchRow | None:
     own = session.scalars(select(BatchRow).filter_by(model_id=model_id, **vars(person)))
-    return next((each for each in own if (each.purpose == "question") == is_question), None)
+    return next((each for each in own if (each.purpose in _SINGLE) == is_question), None)
 
 
 def _open(session: Session, batch_id: str, person: Person) -> BatchRow:
     lock_row(session, BatchRow, batch_id)
-    if (batch := find(session, BatchRow, batch_id, "batch")).purpose == "question":
+    if (batch := find(session, BatchRow, batch_id, "batch")).purpose in _SINGLE:
         raise NotFound("batch")
     if Person(batch.author, batch.seat) != person:
         raise Conflict("not_your_batch", "This batch was dealt to someone else. Ask for one of your own.")

@@ -1,19 +1,21 @@
 """A new job with what is known of its target: tables, earlier answers, and the model in use."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy.orm import Session
 
 from acclimate.core.contract.classes import source_classes, with_source
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.job import Labels, check_tables
+from acclimate.core.contract.job import Labels, check_start, check_tables
 from acclimate.core.contract.result import BASELINE_FILE, BASELINE_MODEL
 from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice, TableReading
+from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.baseline import is_model, read_baseline
 from acclimate.tasks.datasets import datasets, label_tables, snapshots
 from acclimate.tasks.jobs import jobs
+from acclimate.tasks.jobs.lifecycle import UNFINISHED
 from acclimate.tasks.labelling import answer_tables
-from acclimate.tasks.models import moving
+from acclimate.tasks.models import drafts, models, moving, versions
 from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store import holdings, viewers
 from acclimate.tasks.store.hashes import digest
@@ -30,10 +32,11 @@ class Submitted(jobs.JobView):
 
 def submit(
     workspace: Workspace,
-    source_id: str,
+    source_id: str | None,
     target_id: str,
     config: JobConfig | None = None,
     *,
+    classes: Sequence[str] = (),
     target_labels_id: str | None = None,
     eval_labels_id: str | None = None,
     baseline_id: str | None = None,
@@ -48,7 +51,11 @@ def submit(
     """Queue a job with its tables, whose rows become the target's answers unless they are a model's guesses.
 
     After an earlier job, it adapts that job's model again, with its answers and by default with its settings.
+    A model with no source has the names of its `classes` instead.
     """
+    if bool(source_id) == bool(classes):
+        raise AcclimateError("invalid_request", "Give either a source, or the names of the classes.")
+    source_id = source_id or datasets.add_class_names(workspace, classes, target_id).id
     model, person = None, person or Person(viewers.current().account)
     if after_id:
         with workspace.transaction() as session:
@@ -56,13 +63,16 @@ def submit(
             model, config = after.model, config or after.evidence.config
     job = jobs.checked(workspace, source_id, target_id, config, name)
     names = list(datasets.get(workspace, source_id).classes)
-    classes = with_source(model.classes, names) if model else source_classes(names)
+    known = with_source(model.classes, names) if model else source_classes(names)
+    check_start(
+        job.config, has_source=datasets.get(workspace, source_id).images > 0, has_baseline=bool(baseline_id or model)
+    )
     wanted: Mapping[str, tuple[str | None, Purpose, TableChoice]] = {
         "eval_labels": (eval_labels_id, "measure", eval_labels_columns),
         "target_labels": (target_labels_id, "train", target_labels_columns),
     }
     tables = {
-        name: answer_tables.read(workspace, key, purpose, target_id, classes, choice)
+        name: answer_tables.read(workspace, key, purpose, target_id, known, choice)
         for name, (key, purpose, choice) in wanted.items()
         if key
     }
@@ -86,6 +96,17 @@ def submit(
         for key in filter(None, (baseline_id, eval_labels_id, target_labels_id)):
             find(session, TableRow, key, "label table").used_with = target_id
     return Submitted(**dict(jobs.announce(workspace, job.id)), readings=readings)
+
+
+def adapt_again(workspace: Workspace, model_id: str, person: Person) -> jobs.JobView:
+    """Queue a job on all of the model's images, with its settings. If one is under way, that is returned."""
+    with workspace.transaction() as session:
+        model = find(session, ModelRow, model_id, "model")
+        evidence, last = session.get_one(EvidenceRow, drafts.evidence_id(model)), versions.newest(session, model_id)
+    if (view := models.summary(workspace, model_id)).job_id and view.job_status in UNFINISHED:
+        return jobs.get(workspace, view.job_id)
+    after_id = last.id if last else versions.save(workspace, model_id)
+    return submit(workspace, model.source_id, model.target_id, evidence.config, after_id=after_id, person=person)
 
 
 def _of_source(labels: Labels, names: list[str]) -> Labels:

@@ -22,7 +22,7 @@ from acclimate.tasks.store.records import EvidenceRow, ModelRow, VersionRow
 from acclimate.tasks.store.workspace import Workspace
 
 OPEN_EVIDENCES = 5  # one of 30,000 images maps about 100 MB
-KEPT_DRAFTS = 6  # of each: the draft, and two forms of each of two versions that are compared
+KEPT_DRAFTS = 8  # of each: the draft, and three forms of each of two versions that are compared
 
 
 class Living(NamedTuple):
@@ -40,6 +40,8 @@ class Frozen(NamedTuple):
     today: Draft
     """The same head under its target's answers as they are now, with no goal."""
     answers: Sequence[Answer]
+    latest: Draft
+    """Like `today`, with the images that have joined since, and with the rule that it was saved with."""
 
     @property
     def answered_labels(self) -> Labels:
@@ -47,12 +49,16 @@ class Frozen(NamedTuple):
         return with_answers(replace(self.today, saved=self.saved.saved).labels, self.today.answered)
 
 
+def evidence_id(model: ModelRow) -> str:
+    if not model.evidence_id:
+        raise Conflict("no_result", f"'{model.name}' has not been adapted yet. Wait until its job has succeeded.")
+    return model.evidence_id
+
+
 def of_model(workspace: Workspace, model_id: str) -> Living:
     with workspace.transaction() as session:
         model = find(session, ModelRow, model_id, "model")
-        if not model.evidence_id:
-            raise Conflict("no_result", f"'{model.name}' has not been adapted yet. Wait until its job has succeeded.")
-        row = session.get_one(EvidenceRow, model.evidence_id)
+        row = session.get_one(EvidenceRow, evidence_id(model))
         given = answers.given(workspace, session, model.target_id)
     opened = _open(workspace, upgrading.evidence_files(workspace, row, with_features=True))
     key = tuple(model.classes), given.state, model.goal, tuple(model.tries)
@@ -60,11 +66,19 @@ def of_model(workspace: Workspace, model_id: str) -> Living:
     return Living(model, draft, given.answers)
 
 
+def evidence_of(workspace: Workspace, model_id: str) -> Evidence:
+    """Open the draft's evidence alone. An earlier release's may lack its features."""
+    with workspace.transaction() as session:
+        row = session.get_one(EvidenceRow, evidence_id(find(session, ModelRow, model_id, "model")))
+    return _open(workspace, upgrading.evidence_files(workspace, row, with_features=False)).evidence
+
+
 def of_version(workspace: Workspace, version_id: str, *, to_check: bool = False) -> Frozen:
     """`to_check` makes sure that even an earlier release's result can be checked and saved again."""
     with workspace.transaction() as session:
         row = jobs.version(session, version_id)
         given, _ = answers.given(workspace, session, row.evidence.target_id), row.model
+        later = session.get(EvidenceRow, row.later_evidence_id or "") if VERSION_FILE in row.files else None
     opened = _open(workspace, upgrading.evidence_files(workspace, row.evidence, with_features=to_check))
 
     def load() -> Draft:
@@ -73,7 +87,13 @@ def of_version(workspace: Workspace, version_id: str, *, to_check: bool = False)
         return load_version(workspace.storage.fetch(row.files[VERSION_FILE], VERSION_FILE), opened.evidence)
 
     saved = opened.kept(row.id, load)
-    return Frozen(row, saved, opened.kept((row.id, given.state), lambda: saved.revisited(given.answers)), given.answers)
+    today = opened.kept((row.id, given.state), lambda: saved.revisited(given.answers))
+    larger = _open(workspace, later.files) if later else opened
+
+    def extend() -> Draft:
+        return replace(saved, evidence=larger.evidence, answers=today.answers)
+
+    return Frozen(row, saved, today, given.answers, larger.kept((row.id, given.state, "latest"), extend))
 
 
 class _Opened:

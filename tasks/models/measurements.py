@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
+from sqlalchemy import select
 
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning import assessing
@@ -12,6 +13,7 @@ from acclimate.core.learning.draft import Draft
 from acclimate.tasks.errors import Conflict
 from acclimate.tasks.jobs.jobs import JobView
 from acclimate.tasks.models import answers, drafts
+from acclimate.tasks.store.records import ModelRow
 from acclimate.tasks.store.workspace import Workspace
 
 
@@ -34,7 +36,8 @@ def with_measurement(workspace: Workspace, job: JobView) -> JobView:
     """Attach what the answers say of it now. A version whose files cannot be read is still listed, without that."""
     if job.version:
         with workspace.transaction() as session:
-            state = answers.state_of(session, job.target_id)
+            evidence_id = select(ModelRow.evidence_id).filter_by(id=job.model_id)
+            state = *answers.state_of(session, job.target_id), session.scalar(evidence_id)
         with suppress(AcclimateError):
             return job.model_copy(update=_today(workspace, job.id, state)) if state[1] or job.rule else job  # its count
     return job
@@ -42,11 +45,13 @@ def with_measurement(workspace: Workspace, job: JobView) -> JobView:
 
 @lru_cache(maxsize=1024)
 def _today(workspace: Workspace, version_id: str, _state: object) -> dict[str, Any]:
-    _, saved, today, _ = drafts.of_version(workspace, version_id)
+    row, saved, today, _, latest = drafts.of_version(workspace, version_id)
+    has_drifted = drafts.evidence_of(workspace, row.model_id).period_began != saved.evidence.period_began
     return {
-        "measurement": assessing.measurement(today),
+        "has_drifted": has_drifted,
+        "measurement": assessing.measurement(latest),
         "contradicted": len(assessing.contradicting(saved, today)),
-        "guarantee_holds": assessing.guarantee_holds(saved, today),
+        "guarantee_holds": None if has_drifted else assessing.guarantee_holds(saved, latest),
     }
 
 
@@ -68,4 +73,4 @@ def rivals(workspace: Workspace, version_id: str, other_id: str) -> tuple[Draft,
     ours, theirs = (drafts.of_version(workspace, each) for each in (version_id, other_id))
     if ours.row.model_id != theirs.row.model_id and ours.row.evidence.target_id != theirs.row.evidence.target_id:
         raise Conflict("other_target", "The two jobs have different targets, so no answers hold for both.")
-    return ours.today, theirs.today
+    return ours.latest, theirs.latest

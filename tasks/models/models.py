@@ -15,13 +15,14 @@ from acclimate.core.contract.result import AgainstBaseline, JobWarning, Measurem
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning import assessing, teaching
 from acclimate.tasks.datasets.datasets import checked_name
-from acclimate.tasks.errors import Conflict, NotFound
+from acclimate.tasks.errors import Conflict
 from acclimate.tasks.models import answers, drafts, versions
 from acclimate.tasks.models.versions import Wanted
 from acclimate.tasks.store.columns import now
 from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.queries import PAGE_SIZE, Page, View, find, page_of
 from acclimate.tasks.store.records import JobRow, JobStatus, ModelRow, VersionRow
+from acclimate.tasks.store.records.jobs import ADAPTS
 from acclimate.tasks.store.workspace import Workspace
 
 
@@ -61,8 +62,9 @@ class ModelView(BaseModel):
     versions: list[VersionView]
     """The oldest first."""
     live_version: str | None
+    earlier_live_version: str | None
     checked_version: str | None
-    """Both are ids. The second is the one that the latest check froze."""
+    """These are the ids of the live version, of the one to go back to, and of the one that the latest check froze."""
     job_id: str | None
     job_status: JobStatus | None
     """Of the newest job that adapts it."""
@@ -92,6 +94,8 @@ class ModelDetail(ModelView):
     estimated_accuracy: Accuracy | None = None
     baseline: AgainstBaseline | None = None
     measurement: Measurement | None = None
+    has_drifted: bool = False
+    """Whether later images have drifted since it was adapted."""
     is_calibrated: bool = False
     """Whether the reliabilities are chances. Otherwise they only rank the images."""
     warnings: list[JobWarning] = []
@@ -132,6 +136,7 @@ def get(workspace: Workspace, model_id: str) -> ModelDetail:
         **{key: getattr(report, key) for key in reported},
         next_step=NextStep(step=step, advice=advice),
         measurement=assessing.measurement(draft),
+        has_drifted=draft.evidence.has_drifted,
         is_calibrated=draft.is_calibrated,
         check=checked and checked.rule,
         progress=Progress(**teaching.progress(draft, given)._asdict()),
@@ -153,22 +158,13 @@ def _detail(workspace: Workspace, model_id: str, _state: object) -> ModelDetail:
     return get(workspace, model_id)
 
 
-def change(workspace: Workspace, model_id: str, **changes: str | None) -> None:
-    """Set its `name`, its `live_version`, or both."""
+def rename(workspace: Workspace, model_id: str, name: str) -> None:
     with workspace.transaction() as session:
         lock(session)
-        model = versions.locked(session, model_id)
-        if "name" in changes:
-            name = checked_name(changes["name"] or "")
-            if name != model.name and session.scalar(
-                select(ModelRow).filter_by(name=name, project_id=model.project_id)
-            ):
-                raise Conflict("name_taken", f"There is already a model named '{name}'.")
-            model.name = name
-        if "live_version" in changes:
-            if (live := changes["live_version"]) and find(session, VersionRow, live, "version").model_id != model_id:
-                raise NotFound("version of this model")
-            model.live_version = live or None
+        model, name = versions.locked(session, model_id), checked_name(name)
+        if name != model.name and session.scalar(select(ModelRow).filter_by(name=name, project_id=model.project_id)):
+            raise Conflict("name_taken", f"There is already a model named '{name}'.")
+        model.name = name
 
 
 def set_goal(workspace: Workspace, model_id: str, wanted: Wanted | None) -> None:
@@ -211,7 +207,7 @@ def _change_classes(workspace: Workspace, model_id: str, changed: Callable[[Clas
 
 def _view(session: Session, model: ModelRow) -> ModelView:
     saved = session.scalars(select(VersionRow).filter_by(model_id=model.id).order_by(VersionRow.number))
-    runs = select(JobRow.id, JobRow.status).filter_by(model_id=model.id, precision=None)
+    runs = select(JobRow.id, JobRow.status).filter_by(model_id=model.id).where(ADAPTS)
     job_id, status = session.execute(runs.order_by(JobRow.created_at.desc())).first() or (None, None)
     goal = None
     if model.goal:
@@ -221,6 +217,7 @@ def _view(session: Session, model: ModelRow) -> ModelView:
     stored = ("id", "name", "project_id", "owner", "created_at", "source_id", "target_id")
     return ModelView(
         **{key: getattr(model, key) for key in (*stored, "live_version", "checked_version")},
+        earlier_live_version=model.earlier_live[-1] if model.earlier_live else None,
         source_name=model.source.name,
         target_name=model.target.name,
         classes=names_of(model.classes),

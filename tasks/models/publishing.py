@@ -4,23 +4,32 @@ from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import select
+from tenacity import retry, retry_if_exception_type
 
+from acclimate.core.contract.arrivals import Newcomer
 from acclimate.core.contract.classes import with_source
 from acclimate.core.contract.tables import job_answers
 from acclimate.core.errors import AcclimateError
+from acclimate.core.learning.arrivals import left_behind
 from acclimate.core.learning.draft import Draft, learn
 from acclimate.core.learning.evidence import Evidence
 from acclimate.tasks.jobs.lifecycle import Attempt, move
-from acclimate.tasks.models import answers, moving, versions
+from acclimate.tasks.models import answers, arrivals, drafts, moving, versions
 from acclimate.tasks.store import holdings
 from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.queries import lock_row
-from acclimate.tasks.store.records import DatasetRow, EvidenceRow, HoldingRow, JobRow
+from acclimate.tasks.store.records import DatasetRow, EvidenceRow, HoldingRow, JobRow, ModelRow
+from acclimate.tasks.store.workspace import Workspace
 
 MOST_ROUNDS = 3
 """A job runs again only so often for answers that came meanwhile, or a model that is always taught would never move."""
 
 
+class _JoinedMeanwhile(Exception):
+    """The model's evidence changed between reading it and locking the model."""
+
+
+@retry(retry=retry_if_exception_type(_JoinedMeanwhile))
 def publish(attempt: Attempt, folder: Path) -> bool:
     """An adapting job's evidence becomes its model's, and its result is a version with the job's id.
 
@@ -36,6 +45,7 @@ def publish(attempt: Attempt, folder: Path) -> bool:
         with versions.written(workspace, draft) as files:
             kept = holdings.store_named(workspace, job_id, files)
         version = versions.row_of(draft, kept, id=job_id, owner=job.owner)
+        before, behind = _left_behind(workspace, job, draft.evidence)
     with workspace.transaction() as session:
         lock(session)  # before the job's row, as a deletion takes them
         attempt.renew(session)
@@ -43,7 +53,11 @@ def publish(attempt: Attempt, folder: Path) -> bool:
             answers.locked_target(session, job.model_id)
             lock_row(session, DatasetRow, job.target_id)
             model, job = versions.locked(session, job.model_id), session.get_one(JobRow, job_id)
-            if job.rounds < MOST_ROUNDS and (images := moving.lacking(workspace, session, job, model)):
+            if model.evidence_id != before:
+                raise _JoinedMeanwhile
+            rejoin = {each.image.sha256 for each in behind}
+            images = [each for each in moving.lacking(workspace, session, job, model) if each.sha256 not in rejoin]
+            if job.rounds < MOST_ROUNDS and images:
                 moving.extend(workspace, session, job, model, images)
                 labels = moving.labels_for(workspace, session, job, model)
                 job.target_labels = {path: label for path, label in labels.items() if path not in job.eval_labels}
@@ -57,6 +71,7 @@ def publish(attempt: Attempt, folder: Path) -> bool:
             model.classes = with_source(model.classes, _source_names(draft.evidence))
             model.evidence_id, model.source_id, model.target_id = evidence.id, job.source_id, job.target_id
             model.checked_version = None
+            arrivals.keep(session, model.id, behind)
             version.evidence_id, version.name = evidence.id, job.name
             versions.add(session, model, version)
             move(session, job_id, "succeeded", device=draft.evidence.facts.report.device)
@@ -66,6 +81,15 @@ def publish(attempt: Attempt, folder: Path) -> bool:
     with suppress(AcclimateError):  # at the latest, they go with the job
         holdings.release(workspace, job_id, held - {*kept.values(), *job.inputs.values()})
     return True
+
+
+def _left_behind(workspace: Workspace, job: JobRow, evidence: Evidence) -> tuple[str | None, list[Newcomer]]:
+    """Return the id of the model's evidence, and the later images that joined it while the job ran. They join again."""
+    with workspace.transaction() as session:
+        model = session.get_one(ModelRow, job.model_id)
+    if not model.evidence_id or model.target_id != job.target_id:
+        return model.evidence_id, []
+    return model.evidence_id, left_behind(drafts.evidence_of(workspace, model.id), evidence)
 
 
 def _result(attempt: Attempt, evidence: Evidence) -> Draft:

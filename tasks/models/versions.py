@@ -49,7 +49,7 @@ def forecast(draft: Draft, wanted: Wanted) -> Rule | None:
 
 def find_rule(workspace: Workspace, version_id: str, wanted: Wanted) -> Rule | None:
     """Looking at what the test images prove is a try like any other, so it is recorded if any has an answer."""
-    row, _, today, _ = drafts.of_version(workspace, version_id, to_check=True)
+    row, _, today, *_ = drafts.of_version(workspace, version_id, to_check=True)
     goal = goal_of(today.classes, *wanted)
     if (today.queue.truths == UNANSWERED).all():
         return replace(today, tries=row.model.tries).checked(goal).rule
@@ -58,7 +58,7 @@ def find_rule(workspace: Workspace, version_id: str, wanted: Wanted) -> Rule | N
 
 def with_goal(workspace: Workspace, version_id: str, wanted: Wanted) -> str:
     """Set the model's goal, and save the version's head with what today's answers prove of that."""
-    row, _, today, _ = drafts.of_version(workspace, version_id, to_check=True)
+    row, _, today, *_ = drafts.of_version(workspace, version_id, to_check=True)
     goal = goal_of(today.classes, *wanted)
     draft = _tried(workspace, row.model_id, today, goal, is_new_goal=True)
     return _saved(workspace, draft, row.model_id, row.evidence_id, "rule", version_id)
@@ -80,7 +80,10 @@ def under_check(workspace: Workspace, model: ModelRow) -> Draft | None:
     """Return the head that the latest check froze, under today's answers and goal. Teaching does not change it."""
     if not (model.checked_version and model.goal):
         return None
-    return replace(drafts.of_version(workspace, model.checked_version).today, goal=model.goal, tries=model.tries)
+    frozen = drafts.of_version(workspace, model.checked_version)
+    if frozen.latest.evidence.period != frozen.today.evidence.period:  # it would prove nothing of today's images
+        return None
+    return replace(frozen.today, goal=model.goal, tries=model.tries)
 
 
 def locked(session: Session, model_id: str) -> ModelRow:
@@ -142,6 +145,8 @@ def _saved(
             version = last
         else:
             find(session, EvidenceRow, evidence_id, "version")
+            extended = select(VersionRow.later_evidence_id).filter_by(evidence_id=evidence_id)
+            version.later_evidence_id = session.scalar(extended.limit(1))
             if parent := session.get(VersionRow, parent_id) if parent_id else last:
                 version.parent_id, version.name = parent.id, parent.name
             add(session, model, version)

@@ -28,6 +28,8 @@ class Viewer:
     """The names of those that they work in, by id, the oldest first."""
     chosen: str | None = None
     """The one to which the request keeps."""
+    served_model: str = ""
+    """For a model server, the id of the one model that its token is for."""
 
     @property
     def visible(self) -> tuple[str, ...]:

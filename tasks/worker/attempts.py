@@ -8,21 +8,23 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import case
 from tenacity import Retrying, retry_if_exception_type, stop_when_event_set, wait_fixed
 
-from acclimate.core.contract.job import Epoch, Job, Progress
+from acclimate.core.contract.job import Epoch, Progress
 from acclimate.core.errors import AcclimateError
 from acclimate.core.features.cache_limit import cache_in_use
 from acclimate.tasks.errors import Problem, Unreachable, explain
 from acclimate.tasks.jobs import queue
 from acclimate.tasks.jobs.lifecycle import Attempt, Superseded
+from acclimate.tasks.models import joining
 from acclimate.tasks.models.publishing import publish
 from acclimate.tasks.store.records import EpochRow, JobRow, WorkerRow
 from acclimate.tasks.worker import job_folder, training_process
@@ -37,6 +39,15 @@ log = logging.getLogger(__name__)
 
 class _Stopping(Exception):
     """The worker was told to stop, or a smaller job needs it."""
+
+
+class _Work(NamedTuple):
+    """What a job's process calls, and what records the folder that it leaves."""
+
+    function: Callable[..., None]
+    arguments: tuple[object, ...]
+    publish: Callable[[Path], bool]
+    sharing: Sharing | None = None
 
 
 class Runner:
@@ -73,13 +84,13 @@ class Runner:
                 cache_in_use(workspace.cache, workspace.allowances.cache_bytes),
                 workspace.scratch_folder(f"{attempt.job_id}-") as folder,
             ):
-                job, row = self._retrying(job_folder.prepare, attempt, folder, self._raise_if_stopped)
-                if cause := self._watch(job, row, folder):
+                work = self._retrying(self._prepare, folder)
+                if cause := self._watch(work, folder):
                     log.warning("job=%s was cut short: %s", attempt.job_id, cause)
                     self._retrying(attempt.crash, cause)
                 else:
-                    is_done = self._retrying(publish, attempt, folder / job_folder.OUT_FOLDER)
-                    log.info("job=%s %s", attempt.job_id, "succeeded" if is_done else "runs again for new answers")
+                    is_done = self._retrying(work.publish, folder / job_folder.OUT_FOLDER)
+                    log.info("job=%s %s", attempt.job_id, "succeeded" if is_done else "runs again: its model changed")
         except Superseded:
             raise
         except (_Stopping, Unreachable):
@@ -87,6 +98,21 @@ class Runner:
         except Exception as error:  # by now its folder is gone, which leaves a full disk room for the record
             log.error("job=%s failed: %s", attempt.job_id, error, exc_info=not isinstance(error, AcclimateError))
             self._retrying(attempt.fail, explain(error))
+
+    def _prepare(self, folder: Path) -> _Work:
+        attempt, workspace, on_image = self._attempt, self._attempt.workspace, self._raise_if_stopped
+        with attempt.transaction() as session:
+            row = session.get_one(JobRow, attempt.job_id)
+        if row.joins:
+            inputs = job_folder.prepare_joining(workspace, row.model_id, folder, on_image)
+            return _Work(
+                training_process.join, ([*inputs.newcomers.values()],), partial(joining.publish, attempt, inputs)
+            )
+        job, row = job_folder.prepare(attempt, folder, on_image)
+        if row.precision:
+            return _Work(training_process.convert, (row.precision, job.target), partial(publish, attempt))
+        arguments = workspace.cache_of(row.project_id), job
+        return _Work(training_process.train, arguments, partial(publish, attempt), Sharing(attempt, job, self._me.id))
 
     def _retrying(self, action: Callable[..., Any], *arguments: object) -> Any:
         """Sit out an outage of the database or the storage. The process trains on meanwhile."""
@@ -116,20 +142,16 @@ class Runner:
                 raise _Stopping
             self._keeps_worker_until = time.monotonic() + POLL_SECONDS
 
-    def _watch(self, job: Job, row: JobRow, folder: Path) -> str | None:
+    def _watch(self, work: _Work, folder: Path) -> str | None:
         """Run the job's process. Return the cause if it crashed."""
         attempt, allowances = self._attempt, self._attempt.workspace.allowances
-        if row.precision:
-            started = training_process.running(training_process.convert, row.id, folder, row.precision, job.target)
-        else:
-            cache = attempt.workspace.cache_of(row.project_id)
-            started = training_process.running(training_process.train, row.id, folder, cache, job)
+        started = training_process.running(work.function, attempt.job_id, folder, *work.arguments)
         with ExitStack() as stack:
             try:
                 process, pipe = stack.enter_context(started)
             except (EOFError, ConnectionError):  # the fork server died
                 return "its process did not start. The worker's log has the cause."
-            sharing, listener = Sharing(attempt, job, self._me.id), threading.Thread(target=self._listen, args=[pipe])
+            listener = threading.Thread(target=self._listen, args=[pipe])
             self._process, self._heard_at = process, time.monotonic()
             self._keeps_worker_until = time.monotonic() + allowances.turn_seconds
             listener.start()
@@ -137,7 +159,7 @@ class Runner:
             stack.callback(process.kill)
             for call in self._calls_and_pauses():
                 if call:
-                    answer = self._retrying(getattr(sharing, call.method), *call.arguments)
+                    answer = self._retrying(getattr(work.sharing, call.method), *call.arguments)
                     self._heard_at = time.monotonic()
                     with suppress(ConnectionError):  # it was killed
                         pipe.send(answer)

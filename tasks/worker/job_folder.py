@@ -6,14 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from acclimate.core.contract.arrivals import History
 from acclimate.core.contract.job import Job
 from acclimate.core.contract.result import BASELINE_FILE, BASELINE_MODEL
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.errors import AcclimateError
+from acclimate.core.learning.arrivals import history_of
 from acclimate.tasks.datasets import snapshots
 from acclimate.tasks.errors import Damaged
 from acclimate.tasks.jobs import backbones
 from acclimate.tasks.jobs.lifecycle import Attempt
+from acclimate.tasks.models import drafts, joining
+from acclimate.tasks.models.joining import Joining
 from acclimate.tasks.store import holdings
 from acclimate.tasks.store.records import JobRow
 from acclimate.tasks.store.storage import THREADS
@@ -34,11 +38,15 @@ def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) ->
     with workspace.transaction() as session:
         row = session.get_one(JobRow, attempt.job_id)
         labels, checkpoints = (row.target_labels, row.eval_labels), row.checkpoints
-        names = row.source.name, row.target.name
+        names, model = (row.source.name, row.target.name), row.model
     source, target = (snapshots.load(workspace, key) for key in (row.source_snapshot_id, row.target_snapshot_id))
     config = backbones.within(Path(), row.config)
     baseline = next((Path(name) for name in row.inputs if name in (BASELINE_FILE, BASELINE_MODEL)), None)
-    job = Job(source, target, config, *labels, row.warnings or (), baseline, row.earlier or ())
+    history = History()
+    if model.evidence_id and not row.precision:
+        hashes = {image.sha256 for image in target.images} if model.target_id == row.target_id else set()
+        history = history_of(drafts.evidence_of(workspace, model.id), hashes)
+    job = Job(source, target, config, *labels, row.warnings or (), baseline, row.earlier or (), history)
     for images, name in zip((source, target), names, strict=True):
         fetch_images(workspace, images.images, f"the data set '{name}'", on_image)
     copy_in(workspace, row.inputs, folder)
@@ -48,6 +56,17 @@ def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) ->
     for name in (OUT_FOLDER, SAVED_FOLDER, _TAKEN_FOLDER):
         (folder / name).mkdir(exist_ok=True)
     return job, row
+
+
+def prepare_joining(workspace: Workspace, model_id: str, folder: Path, on_image: Callable[[bool], None]) -> Joining:
+    """The folder gets links to the files of the model's evidence."""
+    inputs = joining.inputs(workspace, model_id)
+    fetch_images(workspace, [each.image for each in inputs.newcomers.values()], "the later images", on_image)
+    (folder / OUT_FOLDER).mkdir(exist_ok=True)
+    for name, sha256 in inputs.files.items():
+        (folder / name).unlink(missing_ok=True)
+        (folder / name).symlink_to(workspace.storage.fetch(sha256, name).absolute())
+    return inputs
 
 
 def fetch_images(

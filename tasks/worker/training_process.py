@@ -18,7 +18,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from acclimate.core.contract.job import Job
+from acclimate.core.contract.arrivals import Newcomer
+from acclimate.core.contract.job import Job, Progress
 from acclimate.core.contract.result import Precision
 from acclimate.core.contract.shards import Handout, Order
 from acclimate.core.data.imageset import ImageSet
@@ -81,6 +82,16 @@ def convert(pipe: Connection, precision: Precision, target: ImageSet) -> None:
             file.writelines(part.read_bytes() for part in sorted(Path(MODEL_PARTS).iterdir()))
     version = load_version(saved, Evidence(Path)) if saved.exists() else None
     conversion.convert(model, precision, target, Path(OUT_FOLDER), pipe.send, version)
+
+
+def join(pipe: Connection, newcomers: Sequence[Newcomer]) -> None:
+    """The folder holds the files of the model's evidence."""
+    from acclimate.core.pipeline import joining
+
+    def tell(share: float) -> None:
+        pipe.send(Progress(stage="Labelling the later images", fraction=share, device="cpu"))
+
+    joining.join(Evidence(Path), newcomers, Path(OUT_FOLDER), tell)
 
 
 def embed(pipe: Connection, cache: Path) -> None:

@@ -9,6 +9,7 @@ from celery.signals import setup_logging, worker_shutting_down
 
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.jobs import cleanup, lifecycle, queue, roster
+from acclimate.tasks.models import joining
 from acclimate.tasks.store import broker, holdings
 from acclimate.tasks.store.workspace import Workspace
 from acclimate.tasks.worker.attempts import Runner
@@ -60,6 +61,7 @@ def work(workspace: Workspace, *, needs_gpu: bool = False) -> None:
         watchdog.look()
         roster.register(workspace, me)
         queue.reroute(workspace)
+        joining.start_due(workspace)
         # A message may have been lost. Only an idle worker resends, or a long queue would fill the broker with copies.
         if busy.is_set():
             return

@@ -66,7 +66,7 @@ def test_what_an_unfinished_job_needs_is_not_deleted_and_the_refusal_names_the_m
     for delete, key in ((cleanup.delete_job, job.id), (cleanup.delete_model, job.model_id)):
         with pytest.raises(Conflict):
             delete(workspace, key)
-    models.change(workspace, job.model_id, name="Night shift")
+    models.rename(workspace, job.model_id, "Night shift")
     with pytest.raises(Conflict, match="1 model: 'Night shift'"):
         cleanup.delete_dataset(workspace, job.target_id)
     assert jobs.get(workspace, job.id).status == "queued"

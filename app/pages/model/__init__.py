@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from acclimate.app.pages.curves import curves
-from acclimate.app.pages.model import adapt, check, image, teach, use
+from acclimate.app.pages.model import adapt, check, image, production, teach, use
 from acclimate.app.pages.model.visit import Address, Values, Visit
 from acclimate.app.pages.templating import render
 from acclimate.app.pages.views import PageId, View
@@ -33,6 +33,7 @@ STEPS = {
     },
     "teach": {
         "": Tab(teach.question, "Label images"),
+        "queue": Tab(teach.question, "Review queue"),
         "answers": Tab(teach.answers, "Answers"),
         "classes": Tab(teach.classes, "Classes"),
         "tables": Tab(teach.tables, "Tables"),
@@ -46,9 +47,12 @@ STEPS = {
     },
     "use": {
         "": Tab(use.downloads, "Download and try"),
+        "versions": Tab(use.history, "Versions"),
+        "later": Tab(production.later_images, "Later images"),
+        "servers": Tab(production.servers, "Model servers"),
         "sorted": Tab(use.sorting, "Sorted images"),
         "smaller": Tab(use.smaller_files, "Smaller files"),
-        "versions": Tab(use.history, "Versions"),
+        "live": Tab(production.going_live),
     },
 }
 PARTS = {"image": image.image, "forecast": check.forecast, "trial": use.trial, "kept": use.kept}

@@ -8,6 +8,7 @@ from acclimate.app.pages.tables import attached
 from acclimate.core.contract.classes import numbers_of
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.predictions import explain
+from acclimate.core.learning.questions import to_review
 from acclimate.tasks.labelling import answer_tables, answering, batches
 from acclimate.tasks.labelling.answering import Search
 from acclimate.tasks.models import predictions
@@ -24,7 +25,9 @@ def question(visit: Visit) -> Values:
         asked = why.prediction
         if len(names) > len(DIGITS) + 1:
             names = list(dict.fromkeys([*dict(why.top_classes), *why.votes.values(), *names]))
-    return {"asked": asked, **choices(visit, names)}
+    tests, doubtful = to_review(draft)
+    is_test = asked and draft.evidence.is_test[asked.position]
+    return {"asked": asked, "is_test": is_test, "to_review": len(tests) + doubtful.sum(), **choices(visit, names)}
 
 
 def choices(visit: Visit, names: list[str]) -> Values:

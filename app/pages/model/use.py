@@ -31,7 +31,9 @@ class Offered(NamedTuple):
 def downloads(visit: Visit) -> Values:
     model = visit.model
     is_unsaved = check.is_unsaved(model) and not (model.rule and model.rule.is_guaranteed)
-    return {"offered": _offered(visit), "is_unsaved": is_unsaved}
+    offered = _offered(visit)
+    has_drifted = offered.draft.evidence.period_began != visit.draft.evidence.period_began
+    return {"offered": offered, "is_unsaved": is_unsaved, "has_drifted": has_drifted}
 
 
 def trial(visit: Visit) -> Values:
@@ -62,7 +64,7 @@ def smaller_files(visit: Visit) -> Values:
 
 def history(visit: Visit) -> Values:
     """The address may name a version whose contradicted labels are then shown."""
-    workspace, model, opened = visit.workspace, visit.model, _version(visit, visit.address.version)
+    workspace, model, opened = visit.workspace, visit.model, named_version(visit, visit.address.version)
     found = predictions.contradictions(predictions.of_version(workspace, opened.id)).items if opened else []
     answered = visit.draft.evidence.rows([each.sha256 for each in found])
     return {
@@ -81,7 +83,7 @@ def versions_of(workspace: Workspace, model_id: str, page: int = 1) -> list[jobs
 
 def _offered(visit: Visit) -> Offered:
     """Return the draft, unless the address names a version, or teaching has left a proved one behind."""
-    model, version = visit.model, _version(visit, visit.address.version)
+    model, version = visit.model, named_version(visit, visit.address.version)
     if not visit.address.version and not (model.rule and model.rule.is_guaranteed):
         version = check.proved_version(model)
     if not version:
@@ -90,7 +92,7 @@ def _offered(visit: Visit) -> Offered:
     return Offered(version, f"/jobs/{version.id}", frozen.saved, frozen.answered_labels)
 
 
-def _version(visit: Visit, key: str) -> VersionView | None:
+def named_version(visit: Visit, key: str) -> VersionView | None:
     found = next((each for each in visit.model.versions if each.id == key), None)
     if not found and key not in ("", DRAFT):
         raise NotFound("version of this model")

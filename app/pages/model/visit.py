@@ -72,6 +72,11 @@ class Address(BaseModel):
     """The ids of the versions that are ticked for comparing, with spaces between."""
     name: str = ""
     outcome: Trial | None = None
+    upload: str = ""
+    """The id of the data set whose images were just given to the model."""
+    arrival: int | None = None
+    reply: dict[str, Any] | None = None
+    """What the API answered to the button that was just pressed."""
 
     @property
     def selection(self) -> Selection:

@@ -14,13 +14,13 @@ export function answering(root, route, show) {
 
   /** Get what the page asks about. A check that has its outcome ends, unless the user chose to go on. */
   async function deal({ question }) {
-    const { step, tab, purpose = "measure", more, a, b } = address();
+    const { step, tab, purpose = "measure", more, a, b, arrival } = address();
     // Test images count in their order, so those that one holds unanswered would keep a colleague's from counting.
     if (!isTesting() && root.querySelector("[data-batch]")) await post("batches", { size: 0, anew: true });
-    if (step === "teach" && !tab) return { asked: (question ?? (await post("question"))).image?.position };
+    if (step === "teach" && (!tab || tab === "queue")) return { asked: (question ?? (await post(`question?review=${Boolean(tab)}`))).image?.position };
     if (!isTesting()) return {};
     if (purpose === "check" && !more && (await api("GET", route)).check?.state !== "checking") remember({ tab: null, purpose: null });
-    else await api("POST", `${b ? `/jobs/${a}` : route}/batches`, { purpose, other_id: b, size: tab === "grid" ? GRID : 1, anew: true });
+    else await api("POST", `${b ? `/jobs/${a}` : route}/batches`, { purpose, other_id: b, arrival, size: tab === "grid" ? GRID : 1, anew: true });
     return {};
   }
 
@@ -57,7 +57,7 @@ export function answering(root, route, show) {
   const actions = {
     answer: (button, event) => (button.closest("dialog") ? relabel(button.value) : once(() => answer(button.value))(button, event)),
     undo: once(async () => (isTesting() ? postTests("undo").then(() => show()) : show({ question: await post("undo") }))),
-    skip: once(async () => show({ question: await post("skip", { image: root.querySelector("[data-image]").dataset.image }) })),
+    skip: once(async () => find("[data-do=skip]") && show({ question: await post("skip", { image: find("[data-image]").dataset.image }) })),
     name: (button) => button.form.invented.focus(),
     invent({ invented }) {
       const name = invented.value.trim();

@@ -2,6 +2,7 @@
 
 import { answering } from "./answering.js";
 import start, { address, api, complain, draw, formValues, keepingFocus, multipart, remember } from "./page.js";
+import { addLaterImages, showHeat } from "./production.js";
 import { tableActions } from "./tables.js";
 
 export default function model(view) {
@@ -36,7 +37,7 @@ export default function model(view) {
     arrows().forEach((arrow, at) => (arrow.value = neighbours[at]));
   }
 
-  let hadGrid = false;
+  let [hadGrid, tried] = [false, null];
   const previews = new WeakMap();
   const show = start(view, {
     ...loop.actions,
@@ -74,9 +75,11 @@ export default function model(view) {
       const html = await request;
       if (previews.get(output) === request) output.innerHTML = html;
     },
+    later: (control, event) => addLaterImages(route, control, event).then(() => show()),
+    heat: (form) => (form.closest("dialog") ? showHeat(form, `${route}/predictions/${address().image}`) : showHeat(form, form.closest("[data-route]").dataset.route, tried)),
     async attempt(control, event) {
       const [[file], card] = [(event.dataTransfer ?? control).files, control.closest("[data-route]")];
-      if (!file) return;
+      if (!(tried = file)) return;
       const outcome = await api("POST", `${card.dataset.route}/try`, multipart({ file }));
       card.querySelector("output").innerHTML = await draw(server, { part: "trial", name: file.name, outcome });
       // A browser cannot show every format that the model reads.
@@ -91,6 +94,7 @@ export default function model(view) {
       if (grid && (grid.top < 0 || grid.bottom > innerHeight - 60)) element.querySelector(".testing").scrollIntoView();
       if (hadGrid && !grid) scrollTo(0, 0);
       hadGrid = Boolean(grid);
+      element.querySelector("[data-address]")?.replaceChildren(new URL(".", document.baseURI).href);
       const { proved, goal } = element.querySelector("[data-proved]")?.dataset ?? {};
       if (proved) await api("POST", `/jobs/${proved}/rule`, JSON.parse(goal)).then(() => show());
     },

@@ -19,7 +19,7 @@ export async function api(method, route, body, signal) {
   const response = await fetch(`api/v1${route}`, { method, signal, ...content }).catch((error) => {
     throw signal?.aborted ? error : new Outage(UNREACHABLE);
   });
-  if (response.ok) return response.status === 204 ? null : response.json();
+  if (response.ok) return response.status === 204 ? null : response.headers.get("Content-Type") === "image/png" ? response.blob() : response.json();
   // A proxy's page is no JSON.
   const refusal = await response.json().catch(() => ({ message: response.status === 413 ? PAST_PROXY : UNREACHABLE }));
   if (response.status === 401) throw new Outage(await checkConnection());

@@ -23,6 +23,7 @@ export default function picker(view) {
     if (!entries.length) throw new Error("There are no files in that folder.");
     const { status, name, hasFiles } = find(".picker").dataset;
     const areTables = entries.every(isTable);
+    if (status === "ready" && find("[data-only-names]")) throw new Error("Press Change first, to give labelled images in place of these names.");
     if (areTables && kind === "target") throw new Error("A target needs no table. Give its labels below, under “Labels or a model that you already have”.");
     if (status === "reading" || element.hasAttribute("data-sending")) throw new Error("Wait until these images have been read, then add more.");
     if (status === "none" || status === "receiving") return upload(entries, find("[name=more]").checked || (areTables && !hasFiles));
@@ -74,6 +75,7 @@ export default function picker(view) {
       input.value = "";
       return add(entries);
     },
+    names: async (form) => pick((await api("POST", "/class-names", { classes: form.elements.names.value.split("\n") })).id),
     pause: () => sending.abort(),
     resume: () => upload(unsent.entries, unsent.expectsMore),
     finish: (form) => change("POST", `/uploads/${shownId()}/finish`, formValues(form)),

@@ -11,6 +11,7 @@ from acclimate.tasks.store.records.accounts import (
     ProjectRow,
 )
 from acclimate.tasks.store.records.answers import AnswerRow, AnswerTableRow, BatchPurpose, BatchRow, Dealing, Purpose
+from acclimate.tasks.store.records.arrivals import LaterImageRow, ServerTokenRow
 from acclimate.tasks.store.records.base import Base
 from acclimate.tasks.store.records.datasets import (
     BackboneRow,

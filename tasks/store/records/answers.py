@@ -26,7 +26,7 @@ class BatchRow(Entity):
     job_id: Mapped[str | None] = mapped_column(ID)
     other_id: Mapped[str | None] = mapped_column(ID)
     """The versions that it was dealt for. It outlives both."""
-    purpose: Mapped[BatchPurpose | Literal["question"]] = mapped_column(WORD)
+    purpose: Mapped[BatchPurpose | Literal["question", "review"]] = mapped_column(WORD)
     author: Mapped[str | None]
     seat: Mapped[str]
     images: Mapped[dict[str, Dealing]] = mapped_column(Document(dict[str, Dealing]))

@@ -18,7 +18,7 @@ JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 class JobRow(Adaptation, Owned):
-    """One run on a worker. It adapts or, if it has a `precision`, converts a version."""
+    """One run on a worker. It adapts, unless it has a `precision` to convert a version to, or `joins` later images."""
 
     __tablename__ = "jobs"
 
@@ -32,6 +32,7 @@ class JobRow(Adaptation, Owned):
     """About its inputs."""
     version_id: Mapped[str | None] = mapped_column(ForeignKey("versions.id", ondelete="CASCADE"))
     precision: Mapped[Precision | None] = mapped_column(WORD)
+    joins: Mapped[bool] = mapped_column(server_default=false())
     inputs: Mapped[dict[str, str]] = mapped_column(Document(dict[str, str]), default=dict)
     """Path in the job's folder → SHA-256, for what it needs besides images."""
     needs_gpu: Mapped[bool] = mapped_column(default=False)
@@ -69,6 +70,9 @@ class JobRow(Adaptation, Owned):
     @property
     def title(self) -> str:
         return self.name or self.model.name
+
+
+ADAPTS = JobRow.precision.is_(None) & ~JobRow.joins
 
 
 class EpochRow(Base):

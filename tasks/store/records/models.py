@@ -75,6 +75,8 @@ class ModelRow(Domains, Owned):
     last_number: Mapped[int] = mapped_column(default=0)
     """A deleted version's number is not given again."""
     live_version: Mapped[str | None] = mapped_column(ID)
+    earlier_live: Mapped[list[str] | None] = mapped_column(Document(list[str]))
+    """The versions that were live before it, the latest last."""
     checked_version: Mapped[str | None] = mapped_column(ID)
     """The one that the latest check froze."""
 
@@ -88,6 +90,8 @@ class VersionRow(Owned):
     number: Mapped[int]
     parent_id: Mapped[str | None] = mapped_column(ForeignKey("versions.id", ondelete="SET NULL"))
     evidence_id: Mapped[str] = mapped_column(ForeignKey("evidence.id"))
+    later_evidence_id: Mapped[str | None] = mapped_column(ID)
+    """Its own evidence with the images that have joined that since. Its head labels those too."""
     name: Mapped[str | None]
     origin: Mapped[str | None] = mapped_column(WORD)
     fingerprint: Mapped[str | None] = mapped_column(ID)

@@ -46,5 +46,7 @@ def test_the_test_images_come_from_all_of_a_large_target(monkeypatch):
     monkeypatch.setattr(sampling, "MOST", 200)
     drawn = Sample.of(rows_of(map(str, range(4000)), {}))
     hashes = [image.sha256 for image in drawn.rows.target]
-    aside = sampling.set_aside(hashes, np.arange(len(hashes)), 4000, np.ones(len(hashes), bool))
+    aside = sampling.set_aside(
+        hashes, np.arange(len(hashes)), sampling.share_set_aside(4000), np.ones(len(hashes), bool)
+    )
     assert np.bincount(drawn.positions[aside.is_test] // 1000) == pytest.approx([50] * 4, abs=20)

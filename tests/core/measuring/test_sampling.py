@@ -25,7 +25,7 @@ def test_near_duplicates_are_set_aside_together_and_asked_once(images):
 def test_the_order_of_the_files_changes_nothing():
     hashes, groups = np.array([f"{at:064}" for at in range(300)]), np.arange(300) // 3
     order = np.random.default_rng(0).permutation(300)
-    shuffled = set_aside(hashes[order].tolist(), groups[order], 300, np.ones(300, bool))
+    shuffled = set_aside(hashes[order].tolist(), groups[order], 1 / 3, np.ones(300, bool))
     assert np.array_equal(order[shuffled.order], aside_of(groups).order)
 
 

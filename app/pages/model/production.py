@@ -1,0 +1,34 @@
+"""The tabs of the step Use for a model at work: its later images, going live, and its model servers."""
+
+from acclimate.app.pages.model.use import named_version
+from acclimate.app.pages.model.visit import Values, Visit
+from acclimate.tasks.accounts import server_tokens
+from acclimate.tasks.datasets import datasets
+from acclimate.tasks.errors import NotFound
+from acclimate.tasks.models import arrivals, live
+
+SHOWN_ARRIVALS = 24
+
+
+def later_images(visit: Visit) -> Values:
+    """The address may name the upload that has just been added."""
+    found, upload = arrivals.browse(visit.workspace, visit.model.id), visit.address.upload
+    return {
+        "arrivals": found,
+        "shown": found.items[::-1][(visit.address.page - 1) * SHOWN_ARRIVALS :][:SHOWN_ARRIVALS],
+        "size": SHOWN_ARRIVALS,
+        "skipped": datasets.skipped(visit.workspace, upload) if upload else [],
+    }
+
+
+def going_live(visit: Visit) -> Values:
+    if not (version := named_version(visit, visit.address.version)):
+        raise NotFound("version of this model")
+    present = named_version(visit, visit.model.live_version or "")
+    return {"version": version, "live": present, "against": live.against_live(visit.workspace, version.id)}
+
+
+def servers(visit: Visit) -> Values:
+    """A token's secret is shown once, from the reply that made it."""
+    tokens = server_tokens.browse(visit.workspace, visit.model.id)
+    return {"tokens": tokens, "secret": (visit.address.reply or {}).get("token")}
