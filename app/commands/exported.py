@@ -17,9 +17,11 @@ from acclimate.app.commands.parameters import (
     PathColumn,
     Port,
     file,
+    option,
 )
 
 commands = typer.Typer(rich_help_panel="With an exported model")
+UPKEEP = "Keeping the model good"
 
 
 @commands.command()
@@ -78,9 +80,28 @@ def serve_model(
     ] = None,
     max_bytes: Annotated[int, typer.Option(min=1, help="The largest request.")] = 64 * 2**20,
     max_images: Annotated[int, typer.Option(min=1, help="The most images in a request.")] = 256,
+    app: Annotated[str | None, option("The address of `acclimate serve`.", UPKEEP)] = None,
+    app_token: Annotated[
+        str | None, typer.Option(envvar="ACCLIMATE_APP_TOKEN", help="The app's token.", rich_help_panel=UPKEEP)
+    ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Serve the app's live version.", rich_help_panel=UPKEEP)
+    ] = False,
+    queue: Annotated[
+        bool, typer.Option("--queue", help="Store images for review, and send them to the app.", rich_help_panel=UPKEEP)
+    ] = False,
+    folder: Annotated[Path, option("Where the queue and the live version are kept.", UPKEEP)] = Path(
+        "acclimate-serving"
+    ),
+    queue_bytes: Annotated[int, typer.Option(min=1, help="The most that waits.", rich_help_panel=UPKEEP)] = 2**30,
+    queue_rate: Annotated[int, typer.Option(min=1, help="Images sent an hour.", rich_help_panel=UPKEEP)] = 600,
+    queue_sample: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of all images kept at random.", rich_help_panel=UPKEEP)
+    ] = 0.05,
 ) -> None:
     """Serve an exported model over HTTP."""
     from acclimate.app.commands import serve_model
     from acclimate.app.serving.service import Terms
 
-    serve_model.run(model, host, port, Terms(name, token, max_bytes, max_images))
+    upkeep = serve_model.Upkeep(app, app_token, follow, queue, folder, queue_bytes, queue_rate)
+    serve_model.run(model, host, port, Terms(name, token, max_bytes, max_images, queue_sample), upkeep)

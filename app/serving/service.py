@@ -1,10 +1,11 @@
 """The routes, and the terms on which they answer."""
 
 import asyncio
+import io
 import secrets
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
@@ -14,21 +15,24 @@ from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from numpy.typing import NDArray
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
-from starlette.datastructures import UploadFile
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
 from acclimate.app.serving import protocol
+from acclimate.app.serving.keeping import FIRST, LONGEST_NAME, Entry, Kept, choose
+from acclimate.app.serving.metrics import Metrics
+from acclimate.app.serving.queue import Queue
+from acclimate.app.serving.slot import Served, Slot
 from acclimate.core.data.images.decode import decode_to_size
+from acclimate.core.data.names import NO_CLASS, quoted
 from acclimate.core.errors import AcclimateError
-from acclimate.core.inference.drift import LEAST_IMAGES, WINDOW, Drift, Monitor, check_summary
-from acclimate.core.inference.engine import Engine
-from acclimate.core.inference.model import UNLIKE, Scores
+from acclimate.core.inference.drift import LEAST_IMAGES, Drift, check_summary
+from acclimate.core.inference.model import UNLIKE, Model, Scores
 from acclimate.core.inference.predicting import described
 
-_LONGEST_NAME = 500
 MOST_REQUESTS = 256
 """For the model, at once. Each may hold a whole request in memory."""
 _STATUS = {
@@ -38,6 +42,7 @@ _STATUS = {
     "too_many_images": 413,
     "compressed": 415,
     "overloaded": 503,
+    "not_kept": 507,
 }
 
 
@@ -47,25 +52,13 @@ class Terms:
     token: str | None
     max_bytes: int
     max_images: int
+    sample_share: float
 
 
 class Service:
-    def __init__(self, engine: Engine, terms: Terms) -> None:
-        self._engine, self._terms = engine, terms
+    def __init__(self, slot: Slot, terms: Terms, metrics: Metrics, queue: Queue | None) -> None:
+        self._slot, self._terms, self._metrics, self._queue = slot, terms, metrics, queue
         self._requests = 0
-        self._registry = registry = CollectorRegistry()
-        self._images = Counter("acclimate_images", "Images labelled.", ["label"], registry=registry)
-        self._unlike = Counter("acclimate_unlike_images", "Images with a novelty over 0.5.", registry=registry)
-        self._refused = Counter("acclimate_errors", "Requests that got an error.", ["code"], registry=registry)
-        self._seconds = Histogram("acclimate_inference_seconds", "A request's wait for the model.", registry=registry)
-        self._reviewed = Counter("acclimate_review_images", "Images that were not accepted.", registry=registry)
-        self._monitor = Monitor(engine.model)
-        for name in ("images_changed", "shares_changed") if engine.model.target_counts else ():
-            gauge = Gauge(f"acclimate_{name}", f"1 if the last {WINDOW} images show that.", registry=registry)
-            gauge.set_function(partial(self._has, name))
-
-    def _has(self, change: str) -> float:
-        return float(getattr(self._monitor.drift(), change, False))
 
     def app(self) -> FastAPI:
         quiet: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
@@ -78,6 +71,7 @@ class Service:
         closed.get("/drift")(self.drift)
         admitted = Depends(self._admit)
         closed.post("/predict", dependencies=[admitted])(self.predict)
+        closed.post("/corrections", dependencies=[admitted])(self.correct)
         api.get("/v2/health/live")(self.live)
         api.get("/v2/health/ready")(self.ready)
         for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
@@ -99,8 +93,9 @@ class Service:
         return JSONResponse({"name": self._terms.name, "ready": True})
 
     async def drift(self) -> Drift:
-        check_summary(self._engine.model)
-        if not (drift := self._monitor.drift()):
+        served = self._slot.served
+        check_summary(served.model)
+        if not (drift := served.monitor.drift()):
             raise AcclimateError("too_few_images", f"A drift test takes at least {LEAST_IMAGES} images.")
         return drift
 
@@ -108,41 +103,42 @@ class Service:
         return {"name": "acclimate", "version": version("acclimate"), "extensions": ["binary_tensor_data"]}
 
     async def metadata(self) -> dict[str, Any]:
-        model = self._engine.model
+        served = self._slot.served
+        model = served.model
+        facts = {"classes": model.classes, "provider": model.provider, "file_version": served.version}
         return {
             "name": self._terms.name,
             "versions": [protocol.VERSION],
             "platform": "onnx_onnxv1",
             **protocol.tensors(model.outputs),
-            "parameters": {"classes": model.classes, "provider": model.provider, "file_version": model.version},
+            "parameters": facts | {"live_version": served.number},
         }
 
     async def metrics(self) -> Response:
-        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def infer(self, request: Request) -> Response:
         body, length = await self._body(request), request.headers.get(protocol.HEADER_LENGTH)
         inference, pixels = await run_in_threadpool(protocol.read_request, body, length)
         self._check_count(len(pixels))
-        scores = await self._run(pixels, [f"{inference.id or 'request'}[{at}]" for at in range(len(pixels))])
+        names = [f"{inference.id or 'request'}[{at}]" for at in range(len(pixels))]
+        with self._slot.borrow() as served:
+            scores = await self._run(served, pixels, names)
         outputs = {name: np.array([each[name] for each in scores]) for name in scores[0]}
-        return protocol.respond(self._terms.name, inference, outputs)
+        response = protocol.respond(self._terms.name, inference, outputs)
+        await self._keep(pixels, [f"{name}.png" for name in names], scores)
+        return response
 
     async def predict(self, request: Request) -> Response:
         """Image files in a multipart form."""
-        body = await self._body(request)
-
-        async def again() -> Message:
-            return {"type": "http.request", "body": body}
-
-        async with Request(request.scope, again).form(max_files=self._terms.max_images + 1000) as form:
-            files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
-            if not files:
-                raise AcclimateError("no_images", "Send image files in a multipart form: curl -F file=@image.jpg")
+        async with self._form(request) as (_, files):
             self._check_count(len(files))
-            images = await run_in_threadpool(lambda: [self._decode(file) for file in files])
-            scores = await self._run(images, [file.filename or "" for file in files])
-        model = self._engine.model
+            names = [file.filename or "" for file in files]
+            with self._slot.borrow() as served:
+                model = served.model
+                images = await run_in_threadpool(lambda: [_decode(file, model) for file in files])
+                scores = await self._run(served, images, names)
+            await self._keep(map(_content, files), names, scores)
         predictions = [
             {
                 "name": file.filename,
@@ -152,24 +148,62 @@ class Service:
             }
             for file, each in zip(files, scores, strict=True)
         ]
-        return JSONResponse({"model_version": model.version, "predictions": predictions})
+        return JSONResponse(
+            {"model_version": served.version, "live_version": served.number, "predictions": predictions}
+        )
 
-    def _decode(self, file: UploadFile) -> NDArray[np.uint8]:
-        try:
-            return decode_to_size(file.file, self._engine.model.size, self._engine.model.decoding)
-        except AcclimateError as error:
-            raise AcclimateError(error.code, f"'{file.filename}': {error.message}") from None
+    async def correct(self, request: Request) -> dict[str, Any]:
+        """Keep one image file with the label that a person gave it."""
+        if not (queue := self._queue):
+            raise AcclimateError("queue_off", "This server keeps no images. Start it with --queue.")
+        async with self._form(request) as (form, files):
+            file, label, model = _only(files), form.get("label"), self._slot.served.model
+            if not isinstance(label, str) or label not in (*model.classes, NO_CLASS):
+                choices = f"'{NO_CLASS}' or one of the model's classes: {quoted(model.classes, 20)}"
+                raise AcclimateError("unknown_label", f"The field 'label' must be {choices}.")
+            await run_in_threadpool(_decode, file, model)
+            entry, content = Entry(file.filename or "", "correction", FIRST, label), _content(file)
+        if not await run_in_threadpool(lambda: queue.add([Kept.of(entry, content)])):
+            if len(content) > queue.largest:
+                raise AcclimateError("request_too_large", f"The queue keeps no image over {queue.largest:,} bytes.")
+            raise AcclimateError("not_kept", "The correction could not be stored. The server's disk may be full.")
+        return {"name": file.filename, "label": label}
 
-    async def _run(self, images: Iterable[NDArray[np.uint8]], names: list[str]) -> list[Scores]:
-        with self._seconds.time():
-            scores = await asyncio.gather(*(asyncio.wrap_future(self._engine.submit(image)) for image in images))
+    async def _run(self, served: Served, images: Iterable[NDArray[np.uint8]], names: list[str]) -> list[Scores]:
+        with self._metrics.seconds.time():
+            scores = await asyncio.gather(*(asyncio.wrap_future(served.engine.submit(image)) for image in images))
         for name, each in zip(names, scores, strict=True):
-            self._images.labels(self._engine.model.classes[each["probabilities"].argmax()]).inc()
-            self._unlike.inc(bool(each["novelty"] > UNLIKE))
+            self._metrics.images.labels(served.model.classes[each["probabilities"].argmax()]).inc()
+            self._metrics.unlike.inc(bool(each["novelty"] > UNLIKE))
             if "accept" in each:
-                self._reviewed.inc(not each["accept"])
-                self._monitor.add(name[:_LONGEST_NAME], each)
+                self._metrics.reviewed.inc(not each["accept"])
+                served.monitor.add(name[:LONGEST_NAME], each)
         return scores
+
+    async def _keep(
+        self, images: Iterable[bytes | NDArray[np.uint8]], names: list[str], scores: Sequence[Scores]
+    ) -> None:
+        """Store the images that the app should see, before their response goes out."""
+        if not (queue := self._queue):
+            return
+        entries = [choose(name, each, self._terms.sample_share) for name, each in zip(names, scores, strict=True)]
+        if any(entries):
+            chosen = (Kept.of(entry, image) for entry, image in zip(entries, images, strict=True) if entry)
+            await run_in_threadpool(lambda: queue.add(list(chosen)))
+
+    @asynccontextmanager
+    async def _form(self, request: Request) -> AsyncIterator[tuple[FormData, list[UploadFile]]]:
+        """Yield a multipart form and its files, of which there is at least one."""
+        body = await self._body(request)
+
+        async def again() -> Message:
+            return {"type": "http.request", "body": body}
+
+        async with Request(request.scope, again).form(max_files=self._terms.max_images + 1000) as form:
+            files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
+            if not files:
+                raise AcclimateError("no_images", "Send image files in a multipart form: curl -F file=@image.jpg")
+            yield form, files
 
     async def _body(self, request: Request) -> bytes:
         if request.headers.get("content-encoding", "identity") != "identity":
@@ -216,6 +250,24 @@ class Service:
                 status, code, message = 408, "dropped", "The client left, or stalled, before it had sent its request."
             case _:
                 status, code, message = 500, "internal_error", "The model failed. The server's log has the details."
-        self._refused.labels(code).inc()
+        self._metrics.errors.labels(code).inc()
         headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else None
         return JSONResponse({"error": message, "code": code, "message": message}, status, headers)
+
+
+def _only(files: list[UploadFile]) -> UploadFile:
+    if len(files) > 1:
+        raise AcclimateError("invalid_request", "Send one image in each request to this route.")
+    return files[0]
+
+
+def _content(file: UploadFile) -> bytes:
+    file.file.seek(0)
+    return file.file.read()
+
+
+def _decode(file: UploadFile, model: Model) -> NDArray[np.uint8]:
+    try:
+        return decode_to_size(io.BytesIO(_content(file)), model.size, model.decoding)
+    except AcclimateError as error:
+        raise AcclimateError(error.code, f"'{file.filename}': {error.message}") from None
