@@ -13,8 +13,6 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-import onnx
-import onnxruntime
 import typer
 from PIL import Image, ImageFilter
 
@@ -25,17 +23,14 @@ from acclimate.core.data.images.decode import decode_to_size
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.scan import scan
 from acclimate.core.export.neck import neck_graph
-from acclimate.core.export.pieces import FEATURES, joined
 from acclimate.core.features.cache import ROUGH
 from acclimate.core.inference.drift import WINDOW, Drift, drift_of
-from acclimate.core.inference.model import CPU
 from acclimate.core.learning.evidence import NetworkFacts
 from acclimate.core.learning.head import Reading
-from acclimate.core.learning.neck import Neck
 from acclimate.core.pipeline.students import Student
 from benchmarks import runs as running
 from benchmarks.cases import FIELD, SUITE, Case
-from benchmarks.runs import Runs, mean, print_table
+from benchmarks.runs import Runs, mean, print_table, through_neck
 
 CASES = [case for case in FIELD + SUITE if case.form == "whole"]
 DAMAGED = list({case.data_set: case for case in reversed(CASES)}.values())
@@ -66,14 +61,6 @@ class Served(NamedTuple):
         return float(np.mean(self.labels == self.truth))
 
 
-def departures(neck: Neck, features: Floats) -> Floats:
-    graph = neck_graph(neck, has_opinion=False)
-    graph.input.append(onnx.helper.make_tensor_value_info(FEATURES, onnx.TensorProto.FLOAT, None))
-    graph.output.append(onnx.helper.make_empty_tensor_value_info("departure"))
-    session = onnxruntime.InferenceSession(b"".join(joined([graph.SerializeToString()], {})[1]), providers=[CPU])
-    return np.asarray(session.run(None, {FEATURES: features})[0])
-
-
 def _serve(runs: Runs, case: Case, later: list[ImageRecord], student: Student, number: int, out: Path) -> NetworkFacts:
     """In place of the export, keep what it would say of the later images, the source's, and the damaged ones."""
     (job, truth), backbone = case.job(runs.data, runs.config), student.backbone
@@ -87,7 +74,8 @@ def _serve(runs: Runs, case: Case, later: list[ImageRecord], student: Student, n
         features = backbone.cache.read_with_layers(images, ROUGH)
         labels = Reading.of(backbone.outputs(features) @ student.network.prior).labels
         numbers = np.array([job.source.classes.index(each) for each in classes])
-        np.savez(out / f"served {name}.npz", labels, departures(backbone.neck, features), numbers)
+        departures = through_neck(neck_graph(backbone.neck, has_opinion=False).SerializeToString(), features)[1]
+        np.savez(out / f"served {name}.npz", labels, departures, numbers)
     exported = Exported(backbone=backbone.name, image_size=backbone.encoder.size)
     return NetworkFacts(exported=exported, licence=None, parity=Parity(images=0, largest_difference=0), metadata={})
 

@@ -9,19 +9,25 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import onnx
+import onnxruntime
 from sklearn.metrics import roc_auc_score
 
 from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.contract.answers import Answer, Draw
 from acclimate.core.contract.classes import Class, source_classes
 from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.job import Job
 from acclimate.core.contract.result import Diagnostics, Exported, Histograms, Parity
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.encoders.encoder import Encoder
 from acclimate.core.encoders.loading import load_encoder
+from acclimate.core.export.neck import neck_graph
+from acclimate.core.export.pieces import FEATURES, NECK, joined
 from acclimate.core.features.cache import ROUGH
+from acclimate.core.inference.model import CPU
 from acclimate.core.learning.draft import Draft, Labels, learn
-from acclimate.core.learning.evidence import FACTS_FILE, Evidence, NetworkFacts
+from acclimate.core.learning.evidence import FACTS_FILE, Evidence, NetworkFacts, network_file
 from acclimate.core.learning.questions import ask
 from acclimate.core.pipeline import describing, embedding, job
 from acclimate.core.pipeline.run import Run
@@ -98,40 +104,58 @@ class Runs:
     config: JobConfig
 
     def outcome(self, case: Case, *, keeps_later: bool = False) -> Outcome:
-        """With `keeps_later`, a third of the target is kept from the job. The seed says which."""
+        made, truth, later = self.parted(case, keeps_later=keeps_later)
+        return self.of_job(made, f"{case}{', later' * keeps_later}", truth, later)
+
+    def parted(self, case: Case, *, keeps_later: bool) -> tuple[Job, dict[str, str], list[ImageRecord]]:
+        """Return the job, each path's class, and any third of the target that is kept from it. The seed says which."""
         whole, truth = case.job(self.data, self.config)
         thirds = np.random.default_rng(self.config.seed // 3).permutation(len(whole.target.images)) % 3
         is_later = (thirds == self.config.seed % 3) & keeps_later
         later, seen = (
             [i for i, flag in zip(whole.target.images, is_later, strict=True) if flag == side] for side in (1, 0)
         )
+        return replace(whole, target=ImageSet(tuple(seen))), truth, later
+
+    def of_job(self, made: Job, title: str, truth: dict[str, str], later: Sequence[ImageRecord]) -> Outcome:
         precision = "mixed" if self.config.mixed_precision else "float32"
-        name = f"{self.config.quality}, {precision}, seed {self.config.seed}, {case}{', later' * keeps_later}"
+        name = f"{self.config.quality}, {precision}, seed {self.config.seed}, {title}"
         if not (out := self.work / "evidence" / name).joinpath(FACTS_FILE).exists():
             shutil.rmtree(out, ignore_errors=True)
             out.mkdir(parents=True)
-            trained = self.work / "checkpoints" / name
+            trained, need = self.work / "checkpoints" / name, Run.need
             with (
                 patch.object(embedding, "load_encoder", loaded_once),
                 patch.object(embedding.Embedder, "_time_forward_pass", lambda _: 1),
                 # Where bfloat16 is used, the target has it too, so that nothing is embedded twice.
-                patch.object(Run, "need", lambda run, name: embedding.Need(False, name == run.encoders[0])),
+                patch.object(Run, "need", lambda run, name: need(run, name)._replace(is_exact=False)),
                 patch.object(job, "export_network", lambda _, *network: _keep_later(later, *network)),
                 patch.object(job, "write_figures"),
                 patch.object(describing, "diagnose", lambda *_: _NO_DIAGNOSTICS),
             ):
-                reduced = replace(whole, target=ImageSet(tuple(seen)))
-                job.run_job(reduced, out, self.cache, lambda _: None, Checkpoints(trained, trained))
-        return Outcome(out, Evidence(out.joinpath), truth, later, source_classes(whole.source.classes))
+                job.run_job(made, out, self.cache, lambda _: None, Checkpoints(trained, trained))
+        return Outcome(out, Evidence(out.joinpath), truth, later, source_classes(made.source.classes))
 
 
-def _keep_later(later: list[ImageRecord], student: Student, number: int, out: Path) -> NetworkFacts:
+def _keep_later(later: Sequence[ImageRecord], student: Student, number: int, out: Path) -> NetworkFacts:
     backbone = student.backbone
     if later:
         list(backbone.cache.fill(later, [ROUGH]))
         np.save(out / f"later-{number}.npy", backbone.outputs(backbone.cache.read_with_layers(later, ROUGH)))
+    if not len(backbone.source):  # later images may join it
+        (out / network_file(number, "neck.pb")).write_bytes(
+            neck_graph(backbone.neck, has_opinion=False).SerializeToString()
+        )
     exported = Exported(backbone=backbone.name, image_size=backbone.encoder.size)
     return NetworkFacts(exported=exported, licence=None, parity=Parity(images=0, largest_difference=0), metadata={})
+
+
+def through_neck(neck: bytes, features: Floats) -> list[Floats]:
+    """Run the neck's piece of a graph on a backbone's `features`. Return its output, and the departures."""
+    graph = onnx.GraphProto(output=map(onnx.helper.make_empty_tensor_value_info, (NECK, "departure")))
+    graph.input.append(onnx.helper.make_tensor_value_info(FEATURES, onnx.TensorProto.FLOAT, None))
+    session = onnxruntime.InferenceSession(b"".join(joined([neck, graph.SerializeToString()], {})[1]), providers=[CPU])
+    return list(session.run(None, {FEATURES: features}))
 
 
 def calibration_error(reliability: Floats, right: Flags) -> float:

@@ -65,6 +65,6 @@ def create_server_token(workspace: Here, model_id: str, body: NewName) -> NewTok
     return server_tokens.add(workspace, model_id, body.name)
 
 
-@router.delete("/models/{model_id}/tokens/{token_id}", status_code=204)
-def revoke_server_token(workspace: Here, model_id: str, token_id: str) -> None:
-    server_tokens.revoke(workspace, model_id, token_id)
+@router.delete("/models/{model_id}/tokens/{server_token_id}", status_code=204)
+def revoke_server_token(workspace: Here, model_id: str, server_token_id: str) -> None:
+    server_tokens.revoke(workspace, model_id, server_token_id)

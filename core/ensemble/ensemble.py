@@ -33,6 +33,8 @@ class Ensemble:
     """The papers' signals, from the candidates that have them."""
     uncertainty: Floats = field(default_factory=lambda: np.empty(0))
     """UTEP's u for every row, from the last candidate that has it."""
+    sites: Integers | None = None
+    """Each target image's, if there are several."""
 
     @property
     def classes(self) -> int:
@@ -58,7 +60,7 @@ class Ensemble:
 
     @property
     def neighbourhood(self) -> Neighbourhood:
-        return self.joined.neighbourhood(len(self.source_labels))
+        return self.joined.neighbourhood(len(self.source_labels), self.sites)
 
     def encoder_of(self, candidate: str) -> str:
         return self.reads.get(candidate, next(iter(self.embeddings)))
@@ -102,7 +104,7 @@ class Ensemble:
             rows = np.r_[:first, first + positions]
             embeddings = {name: replace(each, values=each.values[rows]) for name, each in self.embeddings.items()}
             probabilities = {name: values[positions] for name, values in self.probabilities.items()}
-            yield positions, replace(self, embeddings=embeddings, probabilities=probabilities)
+            yield positions, replace(self, embeddings=embeddings, probabilities=probabilities, sites=None)
 
     def add(self, trained: Trained) -> None:
         name, method = trained.candidate.name, trained.method

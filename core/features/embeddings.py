@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from acclimate.core.arrays import Floats
-from acclimate.core.learning.neighbours import Neighbourhood
+from acclimate.core.arrays import Floats, Integers
+from acclimate.core.learning.neighbours import Neighbourhood, centred_apart
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,11 @@ class Embeddings:
         """The first part of each embedding, in which images are compared."""
         return self.values[:, : self.values.shape[1] // self.parts]
 
-    def neighbourhood(self, first: int) -> Neighbourhood:
+    def neighbourhood(self, first: int, sites: Integers | None = None) -> Neighbourhood:
         """Of the rows from `first` on. It is sought once, however many ensembles read these features."""
         if first not in self._sought:
-            self._sought[first] = Neighbourhood(self.tokens[first:])
+            tokens = self.tokens[first:]
+            self._sought[first] = Neighbourhood(tokens if sites is None else centred_apart(tokens, sites))
         return self._sought[first]
 
 

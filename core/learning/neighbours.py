@@ -16,6 +16,8 @@ NEAR_DUPLICATE = 0.95  # a convention. The suite has few duplicates, and scores 
 """The cosine of centred features above which two images count as one."""
 LARGEST_SCENE = 0.2  # a convention
 """The largest share of a target that near-duplicates of one scene may be."""
+STRICTER = (0.99, 0.998, np.inf)
+"""The cosines that are tried in turn for a group that is larger."""
 ONE_SIDED = 0.1  # 0.05 to 0.2 score alike on the suite
 """What a link counts if only one of its two images has the other among its nearest: rare classes get such links."""
 LINK_POWER = 3  # of the cosine; 1 to 6 score alike on the suite
@@ -40,6 +42,16 @@ def directions(features: Floats, centre: Floats | None = None) -> Floats:
 def class_means(values: Floats, labels: Integers, classes: int) -> Floats:
     """`[N, D]` → `[C, D]`, with zeros for an empty class."""
     return np.asarray(_averaging(labels, classes) @ values)
+
+
+def centred_apart(features: Floats, parts: Integers) -> Floats:
+    """Take each part's mean from its images. Else those of a far-off camera would all pass for near-duplicates.
+
+    A part of a few images has no mean to speak of, so less of that is taken.
+    """
+    sizes = np.bincount(parts)
+    means = class_means(features, parts, len(sizes)) - features.mean(0)
+    return np.asarray(features - (means * (sizes / (sizes + 3))[:, None])[parts], np.float32)
 
 
 class Index:
@@ -117,15 +129,16 @@ class Neighbourhood:
         self._graph = normalize(links.minimum(links.T) + ONE_SIDED * links.maximum(links.T), "l1")
         self._alone = (self._graph.sum(axis=1) == 0)[self.groups]
 
-    def scenes(self, hashes: Sequence[str]) -> Integers:
+    def scenes(self, hashes: Sequence[str], sites: Integers | None = None) -> Integers:
         """Number the images so that those which count as one observation share a number.
 
-        These are the groups of near-duplicates. But one that fills much of the target is a kind of image, such as
+        These are the groups of near-duplicates. But one that fills much of its site is a kind of image, such as
         sound parts under a fixed camera, which later images will join. It is divided by ever stricter thresholds.
         """
         scenes, least = self.groups, np.full((len(hashes), 1), NEAR_DUPLICATE)
-        for stricter in (0.99, 0.998, np.inf):
-            least[np.bincount(scenes)[scenes] > LARGEST_SCENE * len(scenes)] = stricter
+        sizes = len(hashes) if sites is None else np.bincount(sites)[sites]
+        for stricter in STRICTER:
+            least[np.bincount(scenes)[scenes] > LARGEST_SCENE * sizes] = stricter
             scenes = _groups(*self._closest, least)
         _, firsts, files = np.unique(hashes, return_index=True, return_inverse=True)
         return np.asarray(np.unique(scenes[firsts][files], return_inverse=True)[1])

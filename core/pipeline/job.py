@@ -78,14 +78,14 @@ def embed(run: Run) -> tuple[Features, Ensemble]:
     """The ensemble has no opinion yet."""
     features = {name: run.embedders[name].cached_views(run.need(name)) for name in run.frozen}
     embeddings = {name: run.embedders[name].described(features[name]) for name in run.encoders}
-    return features, Ensemble(embeddings, run.rows.source_labels)
+    return features, Ensemble(embeddings, run.rows.source_labels, sites=run.sites if run.sites.any() else None)
 
 
 def set_test_images_aside(run: Run, ensemble: Ensemble) -> Aside:
     target, earlier = run.rows.target, set(run.job.earlier)
     hashes, may_test = [image.sha256 for image in target], np.array([image.path not in earlier for image in target])
     shares = run.rows.test_shares
-    return set_aside(hashes, ensemble.neighbourhood.scenes(hashes), shares, may_test & (shares > 0))
+    return set_aside(hashes, ensemble.neighbourhood.scenes(hashes, run.sites), shares, may_test & (shares > 0))
 
 
 def train(run: Run, candidate: Candidate, features: Features, aside: Aside) -> Trained:

@@ -24,7 +24,15 @@ from acclimate.core.inference.drift import LEAST_IMAGES, WINDOW, have_images_cha
 from acclimate.core.inference.engine import Engine
 from acclimate.core.learning.evidence import ABSENT, FACTS_FILE, Evidence, Images, append_images, network_file
 from acclimate.core.learning.neck import CONSTANT
-from acclimate.core.learning.neighbours import NEAR_DUPLICATE, Neighbourhood, nearest, normalize
+from acclimate.core.learning.neighbours import (
+    LARGEST_SCENE,
+    NEAR_DUPLICATE,
+    STRICTER,
+    Neighbourhood,
+    centred_apart,
+    directions,
+    nearest,
+)
 from acclimate.core.measuring.sampling import set_aside, shares_set_aside
 from acclimate.core.pipeline import SHOWN_NEIGHBOURS
 
@@ -120,14 +128,17 @@ def _tested(arrivals: list[Arrival], numbers: Integers, departures: Floats) -> l
 def _placed(evidence: Evidence, newcomers: Sequence[Newcomer], arrivals: Integers, features: Floats) -> Images:
     """Find the newcomers' neighbours, and set test images aside among them. `features` are of all images.
 
-    A near-duplicate of an earlier image joins that one's group, and so teaches or tests as that one does.
+    A near-duplicate of an earlier image joins that one's group, and so teaches or tests as that one does. If many
+    of the newcomers seem to be such, they are only a usual kind of image, and a stricter threshold is taken.
     """
     first, hashes = len(evidence), [each.image.sha256 for each in newcomers]
     earlier = np.union1d(evidence.sample[:COMPARED], np.arange(evidence.own, first)[-COMPARED:])
-    own = normalize(features[first:, :CONSTANT])
-    cosines, closest = nearest(normalize(features[earlier, :CONSTANT]), SHOWN_NEIGHBOURS, own)
+    compared = np.vstack([features[earlier], features[first:]])[:, :CONSTANT]
+    compared = directions(centred_apart(compared, np.r_[evidence.arrivals[earlier], arrivals]))
+    cosines, closest = nearest(compared[: len(earlier)], SHOWN_NEIGHBOURS, own := compared[len(earlier) :])
     twins, known = earlier[closest[:, 0]], evidence.rows(hashes)
-    is_twin = (cosines[:, 0] > NEAR_DUPLICATE) | np.isin(hashes, list(known))
+    least = next(each for each in (NEAR_DUPLICATE, *STRICTER) if np.mean(cosines[:, 0] > each) <= LARGEST_SCENE)
+    is_twin = (cosines[:, 0] > least) | np.isin(hashes, list(known))
     twins[np.isin(hashes, list(known))] = [known[each][0] for each in hashes if each in known]
     scenes, reasons = Neighbourhood(own).scenes(hashes), [each.reason for each in newcomers]
     shares = shares_set_aside(reasons, arrivals)

@@ -73,7 +73,9 @@ def fit_backbones(run: Run, names: list[str], aside: Aside, trained: Trained | N
         backbone = Backbone(name, encoder, cache, neck, trained, np.empty(0), np.empty(0), labels)
         chunks = (cache.read_with_layers(target[at : at + CHUNK], view) for at in range(0, len(target), CHUNK))
         outputs = np.vstack([backbone.outputs(chunk) for chunk in chunks])
-        backbones.append(replace(backbone, source=backbone.outputs(of_source), target=outputs))
+        backbones.append(
+            replace(backbone, source=backbone.outputs(of_source) if source else outputs[:0], target=outputs)
+        )
         run.tracker.keep_alive()
     return backbones
 

@@ -43,7 +43,7 @@ class Joining(NamedTuple):
 def start_due(workspace: Workspace) -> None:
     """Queue a job for each model whose images have waited long enough. One that failed waits for a user."""
     has_job = exists().where(JobRow.model_id == ModelRow.id, JobRow.joins)
-    query = select(ModelRow.id, EvidenceRow.created_at, SnapshotRow.images).join(EvidenceRow)
+    query = select(ModelRow.id, EvidenceRow.created_at, SnapshotRow.images).join_from(ModelRow, EvidenceRow)
     query = query.join(SnapshotRow, SnapshotRow.id == EvidenceRow.target_snapshot_id)
     with workspace.transaction() as session:
         found = session.execute(query.where(exists().where(LaterImageRow.model_id == ModelRow.id), ~has_job)).all()

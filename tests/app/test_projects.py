@@ -1,5 +1,6 @@
 """Ada works in the shared project and Eve in another. Every route and event is taken from the app itself."""
 
+import hashlib
 import io
 import re
 import sqlite3
@@ -28,7 +29,14 @@ VALUES = {
     **dict.fromkeys(("password", "old_password"), PASSWORD),
     **{"name": "model.onnx", "tool": "fiftyone", "label": "red", "draw": "chosen", "precision": "int8", "error": 0.1},
     **{"kind": "source", "purpose": "train", "path": "a.png", "paths": '["a.png"]', "size": 20, "sizes": {}},
-    **{"image": "0" * 64, "images": ["0" * 64], "new_name": "pink", "into": "green", "keep": "table"},
+    **{
+        "image": "0" * 64,
+        "images": ["0" * 64],
+        "new_name": "pink",
+        "into": "green",
+        "keep": "table",
+        "classes": ["a", "b"],
+    },
 }
 """For what a route requires, besides ids."""
 DATASETS = {"uploads": "upload_id", "layout": "source_id"}
@@ -84,6 +92,7 @@ class Member(TestClient):
             "backbone_id": self.json("POST", "/backbones", files=files)["id"],
             "batch_id": self.json("POST", f"/jobs/{job_id}/batches", json={})["id"],
             "token_id": self.json("POST", "/tokens", json={"name": name})["id"],
+            "server_token_id": self.json("POST", f"{model}/tokens", json={"name": name})["id"],
         }
 
 
@@ -172,6 +181,7 @@ def operations(app):
         Operation(method, path, description, described["components"]["schemas"])
         for path, methods in described["paths"].items()
         for method, description in methods.items()
+        if not path.startswith(f"{API}/serving/")
     ]
 
 
@@ -234,6 +244,35 @@ def test_no_rest_route_reaches_or_changes_another_project(team):
             ), (operation, name, response.text)
 
 
+def test_a_model_servers_token_opens_its_own_model_and_no_other_route(team):
+    ada, model = team.ada, f"/models/{team.adas['model_id']}"
+    token = ada.json("POST", f"{model}/tokens", json={"name": "Line 2"})
+    line = Member(team.app, "eve")
+    line.headers["Authorization"] = f"Bearer {token['token']}"
+    before = team.state()
+    for method, path in routes(team.app):
+        if "/serving/" in path:
+            assert ada.request(method, f"http://testserver{path}").status_code == 401
+        elif not path.startswith(("/health", "/login")):
+            assert line.request(method, f"http://testserver{path}").status_code in (401, 403), path
+    assert team.state() == before
+
+    assert line.json("GET", "/serving/live") is None
+    assert line.get(f"/serving/live/{team.adas['job_id']}").status_code == 404
+    ada.json("PATCH", model, json={"live_version": team.adas["job_id"]})
+    live, file = line.json("GET", "/serving/live"), line.get(f"/serving/live/{team.adas['job_id']}").content
+    assert (live["sha256"], live["size"]) == (hashlib.sha256(file).hexdigest(), len(file))
+    assert line.get(f"/serving/live/{team.eves['job_id']}").status_code == 404
+
+    other = ada.json("POST", f"{model}/tokens", json={"name": "Line 3"})["token"]
+    ada.json("DELETE", f"{model}/tokens/{token['id']}")
+    assert line.get("/serving/live").status_code == 401
+    line.headers["Authorization"] = f"Bearer {other}"
+    assert line.get("/serving/live").is_success
+    ada.json("DELETE", f"/projects/{SHARED}/members/ada")
+    assert line.get("/serving/live").status_code == 401
+
+
 MODEL_PAGES = [*({"step": step, "tab": tab} for step in STEPS for tab in STEPS[step]), *({"part": p} for p in PARTS)]
 
 
@@ -242,7 +281,10 @@ def events(config):
     components = {each["id"]: each for each in config["components"]}
 
     def address(ids, page):
-        values = dict.fromkeys(("a", "b", "after"), ids["job_id"]) | {"id": ids["model_id"], "image": 0}
+        values = dict.fromkeys(("a", "b", *["version"] * (page.get("tab") == "live")), ids["job_id"]) | {
+            "id": ids["model_id"],
+            "image": 0,
+        }
         values |= dict.fromkeys(("table", "baseline"), ids["table_id"])
         return values | {"source": ids["source_id"], "target": ids["target_id"], **page}
 
@@ -318,6 +360,7 @@ def test_gradios_other_routes_are_closed_or_show_nobodys_work(team):
     assert team.eve.get(f"http://testserver/gradio_api/file={uploaded}").status_code == 403
 
     described = {(each.method, re.sub(r"{[^}]*}", "1", each.path)) for each in operations(team.app)}
+    described |= {(method, path) for method, path in routes(team.app) if "/serving/" in path}
     before, opened = team.state(), set()
     for method, path in set(routes(team.app)) - described:
         response = team.eve.request(method, f"http://testserver{path}", params={"id": team.adas["job_id"]})

@@ -233,12 +233,21 @@ def test_from_a_goal_through_a_service_to_a_drift_alarm_and_a_new_job(taught, ru
     Path("field").mkdir()
     lost.rename("lost")
     try:
-        run("readapt", "ruled", "night", "--out", "night model", "--images", moved)
+        assert "without 1 earlier image" in run("readapt", "ruled", "night", "--out", "night model", "--images", moved)
+        assert "102 images joined" in run("readapt", "ruled", "new", "--out", "new model")
     finally:
         Path("lost").rename(lost)
         moved.replace("field")
     later = acclimate.load("night model")
-    assert (len(later.predictions()), later.report.taught, later.report.evaluation) == (102 + 20, 20, None)
+    first = len(ruled.predictions())
+    assert (len(later.predictions()), later.report.taught, later.report.evaluation) == (102 + first - 1, 20, None)
+    assert [(each.images, each.images_changed) for each in later.arrivals()] == [(first - 1, None), (102, True)]
+    joined = acclimate.load("new model")
+    assert joined.report.rule.threshold == ruled.report.rule.threshold
+    assert (
+        sorted(joined.predictions()[first:][["path", "accept"]].values.tolist())
+        == after[["path", "accept"]].values.tolist()
+    )
     assert (later.report.rule.error, later.report.rule.state) == (0.25, "unchecked")
 
 

@@ -18,7 +18,6 @@ from tests.app.pages.browsing import (
     download,
     fill,
     follow,
-    give,
     images,
     in_address,
     opened_model,
@@ -95,29 +94,44 @@ def test_two_folders_become_a_model_that_gives_the_pages_labels(page, server, so
     expect(titles).to_have_text(["Losses: utep, your settings"] * 2)
 
 
-def test_a_model_adapts_to_later_images_with_its_answers_and_is_compared_with_the_present_one(
+def test_a_model_starts_from_names_and_the_present_model_and_shows_where_it_looks(
     page, server, new_model, target_folder, tmp_path
 ):
-    model = new_model()
-    give(server, model, {"red/20.png": "red", "blue/0.png": "blue"})
-    visit(page, model, step="use")
+    visit(page, new_model(), step="use")
     present = shutil.copy(download(page, "Download model.onnx"), tmp_path / "present.onnx")
     guesses = shutil.copy(download(page, "Download predictions.csv"), tmp_path / "guesses.csv")
-    page.get_by_role("link", name="Adapt to later images").click()
+    page.goto("/new")
+    page.get_by_text("I have no labelled images").click()
+    page.get_by_label("The names of the classes").fill("red\ngreen\n\nblue\n")
+    press(page, "Start from these names")
+    expect(page.locator("#source")).to_contain_text("with no images")
     page.get_by_text("Labels or a model that you already have").click()
     attach(page, "Labels that teach", guesses)
     expect(page.locator("#known .notice")).to_contain_text("the model's own guesses")
     press(page, "Remove")
     expect(page.locator("#known details")).not_to_have_attribute("open", "")
     attach(page, "The model that you use now", present)
+    page.get_by_label("Use it").select_option("yes")
     choose(page, "target", target_folder)
     unfold(page, "Advanced")
     fill(page, **QUICK)
     press(page, "Start")
-    later, _ = opened_model(page, server)
-    assert later["id"] == model["id"] and len(images(server, later)) == 36 + 2
-    assert stored(server, later) == {"red/20.png": "red", "blue/earlier 0.png": "blue"}
-    expect(page.locator(".verdict")).to_contain_text("your present model")
+    model, _ = opened_model(page, server)
+    assert (model["classes"], model["estimated_accuracy"]) == (["red", "green", "blue"], None)
+    assert sum(path.startswith(each["label"]) for path, each in images(server, model).items()) >= 30
+    expect(page.locator(".headline")).to_contain_text("Accuracy not known yet")
+    for tab in ("What the methods trusted", "Plots", "How it was made", "Images"):
+        follow(page, tab)
+        expect(page.locator(".failure")).to_have_count(0)
+
+    page.locator(".tile").first.click()
+    press(page, "Show where it sees")
+    expect(page.locator("dialog .portrait img")).to_have_attribute("src", re.compile("^blob:"))
+    page.wait_for_function("document.querySelector('dialog .portrait img').naturalWidth > 200")
+    visit(page, model, step="use")
+    page.get_by_label("Choose an image").set_input_files(target_folder / "red" / "0.png")
+    press(page, "Show where it sees")
+    page.wait_for_function("document.querySelector('.trial img').naturalWidth > 200")
 
 
 def test_the_form_offers_every_method_names_a_wrong_setting_and_follows_a_papers_recipe(form):

@@ -80,8 +80,9 @@ def test_a_model_is_taught_checked_and_used_through_a_kill_of_its_server(home, f
         grown = server.post(f"{job}/learn", json={"new_classes": ["pink", "red"]})
         assert server.get(f"/jobs/{grown['id']}/files/report.json")["classes"][-1]["name"] == "pink"
         assert server.get(route)["goal"] == {"error": 0.5, "recall": 0.5, "class_name": "red"}
+        assert server.api.delete(f"/jobs/{newest['id']}").json()["code"] == "version_is_live"
+        assert server.api.patch(route, json={"live_version": None}).json()["live_version"] is None
         server.api.delete(f"/jobs/{newest['id']}").raise_for_status()
-        assert server.get(route)["live_version"] is None
         assert not [each for each in psutil.Process(server.process.pid).memory_maps() if "libtorch" in each.path]
 
 

@@ -4,13 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acclimate.core.learning.neighbours import Neighbourhood
-from acclimate.core.measuring.sampling import MOST, UNANSWERED, Queue, set_aside
+from acclimate.core.measuring.sampling import MOST, UNANSWERED, Queue, set_aside, share_set_aside
 
 
 def aside_of(groups, images=None, may_test=None):
     hashes = [f"{at:064}" for at in range(len(groups))]
     return set_aside(
-        hashes, groups, images or len(groups), np.ones(len(groups), bool) if may_test is None else may_test
+        hashes,
+        groups,
+        share_set_aside(images or len(groups)),
+        np.ones(len(groups), bool) if may_test is None else may_test,
     )
 
 
