@@ -47,6 +47,19 @@ def monitor(model: ModelFile, images: Images, encoding: Encoding = None, as_json
 
 
 @commands.command()
+def explain(
+    model: ModelFile,
+    image: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="One image.")],
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The PNG file to write.")],
+    class_name: Annotated[str | None, typer.Option("--class", help="Default: the image's label.")] = None,
+) -> None:
+    """Show where in an image its label comes from."""
+    from acclimate.app.commands import predict
+
+    predict.explain(model, image, out, class_name)
+
+
+@commands.command()
 def evaluate(
     model: ModelFile,
     folder: Annotated[Path, typer.Argument(help="A folder or archive of class folders.")],

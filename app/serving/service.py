@@ -26,7 +26,7 @@ from acclimate.app.serving.keeping import FIRST, LONGEST_NAME, Entry, Kept, choo
 from acclimate.app.serving.metrics import Metrics
 from acclimate.app.serving.queue import Queue
 from acclimate.app.serving.slot import Served, Slot
-from acclimate.core.data.images.decode import decode_to_size
+from acclimate.core.data.images.decode import decode, decode_to_size
 from acclimate.core.data.names import NO_CLASS, quoted
 from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.drift import LEAST_IMAGES, Drift, check_summary
@@ -59,6 +59,7 @@ class Service:
     def __init__(self, slot: Slot, terms: Terms, metrics: Metrics, queue: Queue | None) -> None:
         self._slot, self._terms, self._metrics, self._queue = slot, terms, metrics, queue
         self._requests = 0
+        self._explaining = asyncio.Lock()
 
     def app(self) -> FastAPI:
         quiet: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
@@ -72,6 +73,7 @@ class Service:
         admitted = Depends(self._admit)
         closed.post("/predict", dependencies=[admitted])(self.predict)
         closed.post("/corrections", dependencies=[admitted])(self.correct)
+        closed.post("/explain", dependencies=[admitted])(self.explain)
         api.get("/v2/health/live")(self.live)
         api.get("/v2/health/ready")(self.ready)
         for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
@@ -168,6 +170,14 @@ class Service:
                 raise AcclimateError("request_too_large", f"The queue keeps no image over {queue.largest:,} bytes.")
             raise AcclimateError("not_kept", "The correction could not be stored. The server's disk may be full.")
         return {"name": file.filename, "label": label}
+
+    async def explain(self, request: Request) -> Response:
+        """Draw one image's heat map. These take turns, so that they leave threads and cores for predictions."""
+        async with self._form(request) as (form, files), self._explaining:
+            file, class_name = _only(files), str(form.get("class", "")) or None
+            with self._slot.borrow() as served:
+                png = await run_in_threadpool(_heat_map, served, file, class_name)
+        return Response(png, media_type="image/png")
 
     async def _run(self, served: Served, images: Iterable[NDArray[np.uint8]], names: list[str]) -> list[Scores]:
         with self._metrics.seconds.time():
@@ -271,3 +281,8 @@ def _decode(file: UploadFile, model: Model) -> NDArray[np.uint8]:
         return decode_to_size(io.BytesIO(_content(file)), model.size, model.decoding)
     except AcclimateError as error:
         raise AcclimateError(error.code, f"'{file.filename}': {error.message}") from None
+
+
+def _heat_map(served: Served, file: UploadFile, class_name: str | None) -> bytes:
+    image = decode(file.file, served.model.decoding)
+    return served.explainer.explain(image, class_name).png()

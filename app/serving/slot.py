@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from acclimate.core.inference.drift import Monitor
 from acclimate.core.inference.engine import Engine
+from acclimate.core.inference.explaining import Explainer
 
 
 class Served:
@@ -20,6 +22,11 @@ class Served:
         self.version = self.model.version  # It reads the file, which no prediction should depend on.
         self.monitor = Monitor(self.model)
         self.requests = 0
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        """It holds a second copy of the model, so it is opened only when a heat map is first asked for."""
+        return Explainer(self.file, threads=1)
 
     def close(self) -> None:
         self.engine.__exit__()

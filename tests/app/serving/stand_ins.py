@@ -22,7 +22,7 @@ TOKEN = "open-sesame"
 _GRAPH = """
 <ir_version: 9, opset_import: ["" : 17]>
 colours (uint8[N, H, W, 3] image) => (float[N, 3] probabilities, float[N] novelty {outputs})
-<float scale = {{50.0}}, float half = {{0.5}}> {{
+<float scale = {{50.0}}> {{
     levels = Cast<to = 1>(image)
     means = ReduceMean<axes = [1, 2], keepdims = 0>(levels)
     departure = Div(means, scale)

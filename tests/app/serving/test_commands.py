@@ -1,4 +1,4 @@
-"""`predict` and `evaluate`."""
+"""`predict`, `evaluate` and `explain`."""
 
 import csv
 import json
@@ -11,8 +11,10 @@ from typer.testing import CliRunner
 
 from acclimate.app.commands import evaluate
 from acclimate.app.commands.cli import cli
+from acclimate.app.local.terminal import console
 from acclimate.core.errors import AcclimateError
 from tests.app import commanding
+from tests.app.serving.stand_ins import colour_model
 
 
 def run(*arguments):
@@ -129,3 +131,20 @@ def test_evaluate_compares_on_the_images_that_both_models_read(model_file, targe
     outcome = json.loads(run("evaluate", model_file, folder, "--baseline", model_file, "--json"))
     assert [each["path"] for each in outcome["skipped"]] == ["red/0.png"]
     assert (outcome["images"], outcome["baseline"]["accuracy"]) == (35, outcome["accuracy"])
+
+
+def test_explain_marks_the_class_that_is_asked_for_and_spares_its_inputs(tmp_path, monkeypatch):
+    monkeypatch.setattr(console, "stderr", False)  # An earlier test's --json stays in force within one process.
+    model, image, out = tmp_path / "model.onnx", tmp_path / "image.png", tmp_path / "maps" / "heat.png"
+    model.write_bytes(colour_model())
+    picture = Image.new("RGB", (60, 60), "red")
+    picture.paste("blue", (40, 0, 60, 60))
+    picture.save(image)
+    for flags, shown, is_left in ([], "red", True), (["--class", "blue"], "blue", False):
+        said = run("explain", model, image, "--out", out, *flags)
+        assert f"is 'red'. Wrote the heat map for '{shown}'" in said
+        yellowness = np.asarray(Image.open(out), int) @ [1, 1, -2]
+        assert (yellowness[:, :200].mean() > yellowness[:, -100:].mean()) == is_left
+    for taken in (model, tmp_path / "maps" / ".." / "image.png"):
+        with pytest.raises(AcclimateError, match="overwrite"):
+            run("explain", model, image, "--out", taken)

@@ -54,6 +54,8 @@ def test_the_small_install_predicts_evaluates_and_can_serve(small_python, model_
     acclimate = "-c", "from acclimate.app.commands import cli, serve_model; cli.main()"
     assert "36 images" in small_python(*acclimate, "predict", model_file, target_folder, "--out", tmp_path / "a").stdout
     assert "Accuracy on 36" in small_python(*acclimate, "evaluate", model_file, target_folder).stdout
+    explain = "explain", model_file, target_folder / "red/0.png", "--out", tmp_path / "heat.png"
+    assert "Wrote the heat map" in small_python(*acclimate, *explain).stdout
     assert "Error: a is not a model" in small_python(*acclimate, "evaluate", tmp_path / "a", target_folder).stderr
 
 

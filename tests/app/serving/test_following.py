@@ -31,12 +31,16 @@ def test_versions_change_under_load_and_the_last_outlasts_a_restart(app, tmp_pat
         answer = client.predict("a.png", png(255))
         return answer["live_version"], answer["predictions"][0]["label"]
 
+    def explain(**fields):
+        return client.post("/explain", files={"file": png(255)}, data=fields)
+
     def load():
         while not stop.wait(0.01):
             seen.add(label())
 
     with serving(tmp_path, *flags) as client, ThreadPoolExecutor(3) as pool:
         assert (label(), client.metric("live_version"), client.metric("images_changed")) == ((None, "red"), 0, 0)
+        assert explain().content.startswith(b"\x89PNG") and explain().headers["content-type"] == "image/png"
         loads = [pool.submit(load) for _ in range(3)]
         try:
             until(lambda: seen)
@@ -46,6 +50,7 @@ def test_versions_change_under_load_and_the_last_outlasts_a_restart(app, tmp_pat
             stop.set()
         assert [each.result() for each in loads] and seen == {(None, "red"), (2, "rouge")}
         assert (client.metric("live_version"), client.metric("images_changed")) == (2, None)
+        assert [explain(**{"class": name}).status_code for name in ("vert", "green")] == [200, 400]
         metadata = client.get("/v2/models/model").json()
         assert (metadata["parameters"]["live_version"], len(metadata["outputs"])) == (2, 2)
         assert client.correct("a.png", png(1), "rouge").json()["code"] == "queue_off"

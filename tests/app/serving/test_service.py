@@ -83,6 +83,9 @@ def test_clients_at_once_each_get_their_own_files_labels(client, server, finishe
         (INFER, {"json": {"inputs": [PIXEL | {"shape": [9, 1, 1, 3], "data": [0] * 27}]}}, 413, "--max-images"),
         (INFER, {"content": bytes(500_001)}, 413, "--max-bytes"),
         ("/predict", {"files": {"file": ("notes.png", b"text")}}, 400, "'notes.png': The file is damaged"),
+        ("/explain", {"files": {"file": b"text"}}, 400, "The file is damaged"),
+        ("/explain", {"files": [("file", b"a"), ("file", b"b")]}, 400, "one image"),
+        ("/explain", {"content": bytes(500_001)}, 413, "--max-bytes"),
         ("/predict", {"json": {}}, 400, "multipart"),
     ],
 )
