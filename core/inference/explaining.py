@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
 
@@ -27,6 +28,7 @@ from acclimate.core.inference.model import Model, Scores
 PATCHES = "patches/{}"
 """Within the backbone, the name of the normalised patch tokens after each pooled block, counted from 0."""
 _NECK_AND_HEAD = "neck/mean", "neck/scale", "neck/factors", "neck/axes", "head/classes"
+BLUR = 1.0  # in patches; 0.8 to 1.3 score alike on the first case of `benchmarks.heat`
 COVERS = 7  # along each side; a finer grid takes too long on a CPU
 SMALLEST, LARGEST = 512, 1024
 """The bounds on a picture's longer side, in pixels."""
@@ -43,25 +45,28 @@ class HeatMap:
 
     @property
     def peak(self) -> tuple[float, float]:
-        """The centre of the part that speaks most for the class, as shares of the width and the height."""
-        rows, columns = self.scores.shape
-        row, column = divmod(int(self.scores.argmax()), columns)
-        return (column + 0.5) / columns, (row + 0.5) / rows
+        """The place that speaks most for the class, as shares of the width and the height."""
+        row, column = divmod(int(self._stretched((SMALLEST, SMALLEST)).argmax()), SMALLEST)
+        return (column + 0.5) / SMALLEST, (row + 0.5) / SMALLEST
 
     def png(self) -> bytes:
         """Tint the image from blue to yellow, where most speaks for the class, and draw a ring around the peak."""
         side = min(max(*self.image.size, SMALLEST), LARGEST)
-        width, height = size = tuple(max(1, round(each * side / max(self.image.size))) for each in self.image.size)
-        shares = self.scores.clip(0) / max(self.scores.max(), 1e-12)
-        heat = Image.fromarray(np.uint8(255 * shares)).resize(size, Image.Resampling.BICUBIC)
-        colours = ImageOps.colorize(heat, black="#101870", mid="#20c0a0", white="#fff000")
-        picture = Image.blend(self.image.resize(size).convert("L").convert("RGB"), colours, 0.5)
-        if shares.any():
+        width, height = (max(1, round(each * side / max(self.image.size))) for each in self.image.size)
+        heat = self._stretched((width, height)).clip(0)
+        levels = Image.fromarray((255 * heat / max(heat.max(), 1e-12)).astype(np.uint8))
+        colours = ImageOps.colorize(levels, black="#101870", mid="#20c0a0", white="#fff000")
+        # The image's own colours would pass for heat.
+        picture = Image.blend(self.image.resize(levels.size).convert("L").convert("RGB"), colours, 0.45)
+        if heat.any():
+            x, y = self.peak
             for colour, grown, thickness in (("black", 2, 7), ("white", 0, 3)):
-                centre = self.peak[0] * width, self.peak[1] * height
-                ImageDraw.Draw(picture).circle(centre, side / 16 + grown, outline=colour, width=thickness)
+                ImageDraw.Draw(picture).circle((x * width, y * height), side / 14 + grown, None, colour, thickness)
         picture.save(file := io.BytesIO(), "PNG")
         return file.getvalue()
+
+    def _stretched(self, size: tuple[int, int]) -> Floats:
+        return np.asarray(Image.fromarray(self.scores.astype(np.float32)).resize(size, Image.Resampling.BICUBIC))
 
 
 class Explainer:
@@ -87,10 +92,10 @@ class Explainer:
         lead = np.where(is_shown, 1, -1 / (len(self.classes) - 1)).astype(np.float32)  # over the others' mean
         # Beside its axes the neck gives two values. Any more are the opinion of a head that the job trained.
         if self._layers and len(outputs["head/classes"]) == outputs["neck/axes"].shape[1] + 2:
-            scores = _patch_scores(outputs, self._layers, lead)
+            scores = _smoothed(_patch_scores(outputs, self._layers, lead))
         else:
             scores = _occlusion(self._model, pixels, outputs, lead)
-        return HeatMap(image, class_name, label, scores.reshape(math.isqrt(len(scores)), -1))
+        return HeatMap(image, class_name, label, scores)
 
 
 def _patch_tensors(file: Path) -> list[str]:
@@ -112,11 +117,13 @@ def _with_outputs(file: Path, names: list[str], folder: Path) -> Path:
 
 
 def _patch_scores(outputs: Scores, layers: list[str], lead: Floats) -> Floats:
-    """Divide the pooled layers' part of a class's lead among the patches."""
+    """Divide the pooled layers' part of a class's lead among the patches. Return `[rows, columns]`.
+
+    A patch's share of a mean or a deviation is what it adds beyond the usual value. A maximum belongs to one patch.
+    """
     usual, scale, factors, axes, head = (outputs[name] for name in _NECK_AND_HEAD)
     tokens = np.stack([outputs[name][0] for name in layers], axis=1).astype(np.float32)  # [patches, layers, width]
-    offsets = tokens - tokens.mean(0)
-    squares, is_largest = offsets**2, tokens == tokens.max(0)
+    squares, is_largest = (tokens - tokens.mean(0)) ** 2, tokens == tokens.max(0)
     # The features end with each layer's mean, deviation and maximum.
     slopes, usual = (
         each[-3 * tokens[0].size :].reshape(len(layers), 3, -1).swapaxes(0, 1)
@@ -124,10 +131,23 @@ def _patch_scores(outputs: Scores, layers: list[str], lead: Floats) -> Floats:
     )
     shares = (
         (tokens - usual[0]) / len(tokens),
-        (np.sqrt(squares.mean(0)) - usual[1]) * (squares + 1e-12) / (squares + 1e-12).sum(0),
+        (squares / np.sqrt(squares.mean(0) + 1e-12) - usual[1]) / len(tokens),
         (tokens - usual[2]) * is_largest / is_largest.sum(0),
     )
-    return np.asarray(np.einsum("spld,sld->p", shares, slopes))
+    return np.asarray(np.einsum("spld,sld->p", shares, slopes)).reshape(math.isqrt(len(tokens)), -1)
+
+
+def _smoothed(scores: Floats) -> Floats:
+    """Keep what neighbouring patches agree on.
+
+    A transformer stores facts about the whole image in a few lone patches, so none may exceed its best neighbour.
+    The patches around a mark score as high as those on it, so a blur moves the peak to its middle.
+    """
+    windows = sliding_window_view(np.pad(scores, 1), (3, 3)).reshape(*scores.shape, 9)
+    agreed = np.minimum(scores, np.delete(windows, 4, axis=2).max(2)).clip(0)
+    places = np.arange(len(scores))
+    blur = np.exp(-0.5 * ((places[:, None] - places) / BLUR) ** 2)
+    return np.asarray(blur @ agreed @ blur)
 
 
 def _occlusion(model: Model, pixels: NDArray[np.uint8], outputs: Scores, lead: Floats) -> Floats:
@@ -139,4 +159,4 @@ def _occlusion(model: Model, pixels: NDArray[np.uint8], outputs: Scores, lead: F
         covered[edges[row] : edges[row + 1], edges[column] : edges[column + 1]] = colour
         probabilities.append(model.run(covered[None])["probabilities"][0])
     leads = np.log(np.clip(probabilities, 1e-30, None)) @ lead
-    return np.asarray(leads[0] - leads[1:])
+    return np.asarray(leads[0] - leads[1:]).reshape(COVERS, COVERS)
