@@ -72,9 +72,11 @@ class _TooLarge(HTTPException):
 class BoundedRoute(APIRoute):
     """Stops at a limit, since FastAPI would read a body of any size before the route sees it."""
 
+    most_bytes = _ENVELOPE_BYTES
+
     def enforce(self, workspace: Workspace, size: int) -> None:
-        if size > _ENVELOPE_BYTES:
-            raise AcclimateError("upload_too_large", f"This route takes at most {_ENVELOPE_BYTES:,} bytes.")
+        if size > self.most_bytes:
+            raise AcclimateError("upload_too_large", f"This route takes at most {self.most_bytes:,} bytes.")
 
     def tidy(self, workspace: Workspace, request: Request) -> None:
         """Runs after a refusal."""

@@ -2,17 +2,22 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Form, Response, UploadFile
+from fastapi import APIRouter, Depends, Form, Response, UploadFile
 from fastapi.responses import StreamingResponse
 from pydantic import Json
 
-from acclimate.app.access.routing import SERVING, Here, new_router
+from acclimate.app.access.routing import SERVING, BoundedRoute, Here
 from acclimate.tasks.downloads import files
 from acclimate.tasks.errors import NotFound
 from acclimate.tasks.models import arrivals, models
 from acclimate.tasks.store import viewers
 
-router = new_router("serving", takes_uploads=True)
+
+class _SendingRoute(BoundedRoute):
+    most_bytes = 65 * 2**20  # `serve-model` sends 64 MiB of images at most
+
+
+router = APIRouter(tags=["serving"], route_class=_SendingRoute)
 
 
 async def _model_id() -> str:

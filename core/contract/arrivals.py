@@ -49,6 +49,9 @@ class History:
     opinion: Mapping[str, str] = field(default_factory=dict)
     """By hash, the labels that the model had with no answers, if it learnt them from the user's earlier model."""
 
+    is_test: Mapping[str, bool] = field(default_factory=dict)
+    """By hash, whether each image was a test image. It stays so, and its answer goes on measuring."""
+
     def of(self, sha256: str) -> tuple[int, Reason]:
         return self.later.get(sha256, (0, "upload"))
 

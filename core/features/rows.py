@@ -67,7 +67,8 @@ class Rows:
     def test_shares(self) -> NDArray[np.floating]:
         """Each target image's chance of being a test image."""
         arrivals, reasons = zip(*(self.history.of(image.sha256) for image in self.target), strict=True)
-        return shares_set_aside(reasons, np.array(arrivals))
+        shares = zip(self.target, shares_set_aside(reasons, np.array(arrivals)), strict=True)
+        return np.array([self.history.is_test.get(image.sha256, share) for image, share in shares], float)
 
     def positions(self, answers: Labels) -> dict[int, int | None]:
         """Answers by path and class name → by position in `target` and class number."""

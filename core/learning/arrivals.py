@@ -79,7 +79,9 @@ def history_of(evidence: Evidence, hashes: Collection[str]) -> History:
         labels = Reading.of((network := evidence.network(0)).features @ network.prior).labels
         known = np.flatnonzero(evidence.arrivals < evidence.period) if evidence.has_drifted else range(len(evidence))
         opinion = {evidence.sha256(row): report.classes[labels[row]].name for row in known}
-    return History([each.model_copy(update={"is_adapted": True}) for each in arrivals], later, opinion)
+    tests = zip(np.char.decode(evidence.hashes).tolist(), evidence.is_test.tolist(), strict=True)
+    adapted = [each.model_copy(update={"is_adapted": True}) for each in arrivals]
+    return History(adapted, later, opinion, {sha256: is_test for sha256, is_test in tests if sha256 in hashes})
 
 
 def left_behind(evidence: Evidence, newer: Evidence) -> list[Newcomer]:

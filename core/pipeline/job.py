@@ -69,7 +69,9 @@ def run_job(
     run.tracker.advance(WRITING, 0)
     report = describe(run, ensemble, candidates, teacher, students[0], trust, networks[0], out)
     write_figures(run, report, out)
-    facts = Facts(id=_identity(run), report=report, networks=networks, source=source, arrivals=job.history.arrivals)
+    facts = Facts(
+        id=_identity(run, aside), report=report, networks=networks, source=source, arrivals=job.history.arrivals
+    )
     (out / FACTS_FILE).write_text(facts.model_dump_json(), encoding="utf-8")
     run.tracker.advance(WRITING, 1)
 
@@ -187,7 +189,7 @@ def _corrected(student: Student, given: dict[int, int | None], is_test: Flags) -
     return np.asarray(normalize(scores[:, :-1].clip(1e-6), "l1"))
 
 
-def _identity(run: Run) -> str:
+def _identity(run: Run, aside: Aside) -> str:
     rows = run.sample.whole
     inputs = (
         digest(rows.source),
@@ -196,4 +198,4 @@ def _identity(run: Run) -> str:
         rows.given,
         rows.history.arrivals,
     )
-    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr(inputs).encode() + aside.is_test.tobytes()).hexdigest()[:32]

@@ -13,6 +13,7 @@ from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.arrivals import left_behind
 from acclimate.core.learning.draft import Draft, learn
 from acclimate.core.learning.evidence import Evidence
+from acclimate.tasks.errors import Damaged
 from acclimate.tasks.jobs.lifecycle import Attempt, move
 from acclimate.tasks.models import answers, arrivals, drafts, moving, versions
 from acclimate.tasks.store import holdings
@@ -87,9 +88,10 @@ def _left_behind(workspace: Workspace, job: JobRow, evidence: Evidence) -> tuple
     """Return the id of the model's evidence, and the later images that joined it while the job ran. They join again."""
     with workspace.transaction() as session:
         model = session.get_one(ModelRow, job.model_id)
-    if not model.evidence_id or model.target_id != job.target_id:
-        return model.evidence_id, []
-    return model.evidence_id, left_behind(drafts.evidence_of(workspace, model.id), evidence)
+    if model.evidence_id and model.target_id == job.target_id:
+        with suppress(Damaged):  # the target has them, so the next job takes them in
+            return model.evidence_id, left_behind(drafts.evidence_of(workspace, model.id), evidence)
+    return model.evidence_id, []
 
 
 def _result(attempt: Attempt, evidence: Evidence) -> Draft:

@@ -15,6 +15,7 @@ from acclimate.tasks.store.records import (
     HoldingRow,
     ImageRow,
     JobRow,
+    LaterImageRow,
     ModelRow,
     ShardRow,
     SnapshotRow,
@@ -75,7 +76,9 @@ def _files(session: Session, owner_id: str, sha256: str) -> Iterator[tuple[str, 
         holder = f"Version {version.number} of '{version.model.name}' ({version.id})"
         yield holder, {name.partition("/")[0]: each for name, each in version.files.items() if each == sha256}, _RESTORE
     if evidence := session.get(EvidenceRow, owner_id):
-        users = select(VersionRow.model_id).filter_by(evidence_id=owner_id)
+        users = select(VersionRow.model_id).where(
+            (VersionRow.evidence_id == owner_id) | (VersionRow.later_evidence_id == owner_id)
+        )
         uses = (ModelRow.evidence_id == owner_id) | ModelRow.id.in_(users)
         holder = f"The evidence of '{session.scalar(select(ModelRow.name).where(uses))}'"
         yield from ((holder, each, _RESTORE) for each in (evidence.files, evidence.old_files or {}))
@@ -84,6 +87,9 @@ def _files(session: Session, owner_id: str, sha256: str) -> Iterator[tuple[str, 
         yield holder, job.files, _RESTORE
         yield holder, job.inputs, "Restore it from a backup, or upload it again if you gave it."
         yield holder, {f"checkpoint {name}": each for name, each in job.checkpoints.items()}, _NOTHING
+    elif model := session.get(ModelRow, owner_id):
+        waiting = session.scalars(select(LaterImageRow.path).filter_by(model_id=owner_id, sha256=sha256))
+        yield f"The later images of '{model.name}'", dict.fromkeys(waiting, sha256), _UPLOAD
     elif table := session.get(TableRow, owner_id):
         yield "An uploaded table or model", {table.name: table.sha256}, _UPLOAD
     elif backbone := session.get(BackboneRow, owner_id):

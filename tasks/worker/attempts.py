@@ -84,6 +84,7 @@ class Runner:
                 cache_in_use(workspace.cache, workspace.allowances.cache_bytes),
                 workspace.scratch_folder(f"{attempt.job_id}-") as folder,
             ):
+                job_folder.lay_out(folder)
                 work = self._retrying(self._prepare, folder)
                 if cause := self._watch(work, folder):
                     log.warning("job=%s was cut short: %s", attempt.job_id, cause)

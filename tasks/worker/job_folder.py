@@ -32,6 +32,11 @@ _TAKEN_FOLDER = "taken"
 _QUEUED_AT_ONCE = 2000
 
 
+def lay_out(folder: Path) -> None:
+    for name in (OUT_FOLDER, SAVED_FOLDER, _TAKEN_FOLDER):
+        (folder / name).mkdir()
+
+
 def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) -> tuple[Job, JobRow]:
     """`on_image` hears whether each had to be downloaded, and may raise to stop the rest."""
     workspace = attempt.workspace
@@ -45,7 +50,8 @@ def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) ->
     history = History()
     if model.evidence_id and not row.precision:
         hashes = {image.sha256 for image in target.images} if model.target_id == row.target_id else set()
-        history = history_of(drafts.evidence_of(workspace, model.id), hashes)
+        with suppress(Damaged):  # adapting again is the way to mend that
+            history = history_of(drafts.evidence_of(workspace, model.id), hashes)
     job = Job(source, target, config, *labels, row.warnings or (), baseline, row.earlier or (), history)
     for images, name in zip((source, target), names, strict=True):
         fetch_images(workspace, images.images, f"the data set '{name}'", on_image)
@@ -53,8 +59,6 @@ def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) ->
     for name, sha256 in checkpoints.items():
         with suppress(Damaged):  # its work is done again
             copy_in(workspace, {name: sha256}, folder / RESTORED_FOLDER)
-    for name in (OUT_FOLDER, SAVED_FOLDER, _TAKEN_FOLDER):
-        (folder / name).mkdir(exist_ok=True)
     return job, row
 
 
@@ -62,7 +66,6 @@ def prepare_joining(workspace: Workspace, model_id: str, folder: Path, on_image:
     """The folder gets links to the files of the model's evidence."""
     inputs = joining.inputs(workspace, model_id)
     fetch_images(workspace, [each.image for each in inputs.newcomers.values()], "the later images", on_image)
-    (folder / OUT_FOLDER).mkdir(exist_ok=True)
     for name, sha256 in inputs.files.items():
         (folder / name).unlink(missing_ok=True)
         (folder / name).symlink_to(workspace.storage.fetch(sha256, name).absolute())

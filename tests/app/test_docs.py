@@ -66,7 +66,7 @@ def project(hub, tmp_path_factory):
     job_config, train = options.job_config, results.train
 
     def train_once(job, out):
-        if (key := tuple(image.sha256 for image in job.target.images)) not in done:
+        if (key := tuple(image.sha256 for image in job.source.images + job.target.images)) not in done:
             train(job, out)
             done[key] = shutil.copytree(out, folder / f"evidence {len(done)}")
         shutil.copytree(done[key], out, dirs_exist_ok=True)

@@ -29,6 +29,4 @@ def going_live(visit: Visit) -> Values:
 
 
 def servers(visit: Visit) -> Values:
-    """A token's secret is shown once, from the reply that made it."""
-    tokens = server_tokens.browse(visit.workspace, visit.model.id)
-    return {"tokens": tokens, "secret": (visit.address.reply or {}).get("token")}
+    return {"tokens": server_tokens.browse(visit.workspace, visit.model.id), "secret": visit.address.secret}

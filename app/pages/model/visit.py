@@ -75,8 +75,8 @@ class Address(BaseModel):
     upload: str = ""
     """The id of the data set whose images were just given to the model."""
     arrival: int | None = None
-    reply: dict[str, Any] | None = None
-    """What the API answered to the button that was just pressed."""
+    secret: str = ""
+    """Of the token that was just made."""
 
     @property
     def selection(self) -> Selection:

@@ -88,7 +88,7 @@ export default function model(view) {
       preview.src = URL.createObjectURL(file);
     },
   }, {
-    prepare: loop.prepare,
+    prepare: async (values) => ({ ...(await loop.prepare(values)), secret: values.reply?.token ?? "" }),
     async finish() {
       const grid = element.querySelector(".grid")?.getBoundingClientRect();
       if (grid && (grid.top < 0 || grid.bottom > innerHeight - 60)) element.querySelector(".testing").scrollIntoView();

@@ -2,27 +2,30 @@
 
 import hashlib
 import re
+import shutil
 import socket
 import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
 from itertools import cycle
+from pathlib import Path
 from unittest.mock import patch
 
 import httpx
 import psutil
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
 
 from acclimate.tasks.accounts import accounts, credentials, projects
 from acclimate.tasks.store.workspace import Workspace
 from tests import samples
 from tests.app.pages.browsing import follow, keys, press, settle
-from tests.app.pages.conftest import PATIENCE
+from tests.app.pages.conftest import PATIENCE, browser_program
 from tests.app.running import ACCLIMATE, Server, environment
 from tests.tasks.waiting import until
 
 SHOT = lambda page, name: page.screenshot(path=f"/tmp/x/{name}.png", full_page=True)
 PASSWORD = "a long phrase"
+QUICK_TO_NOTICE = {"ACCLIMATE_SILENCE_SECONDS": "5"}
 
 
 def kill(process):
@@ -78,7 +81,7 @@ def under_load(client, files):
             thread.join()
 
 
-def test_a_month(window, new_model, users_folder, fog_folder, tmp_path):
+def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
     with patch.dict(samples.COLOURS, yellow=(330, 300, 30)):
         night = sorted(samples.write_domain(tmp_path / "night", 30, seed=5, haze=-90, noise=1.5).rglob("*.png"))
     usual = samples.write_domain(tmp_path / "Tuesday", 12, seed=6, haze=25, noise=1.5)
@@ -86,7 +89,7 @@ def test_a_month(window, new_model, users_folder, fog_folder, tmp_path):
     truths = {hashlib.sha256(file.read_bytes()).hexdigest(): file.parent.name for file in files}
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        app = Server(tmp_path / "home", users_folder, "--port", str(probe.getsockname()[1]))
+        app = Server(tmp_path / "home", users_folder, "--port", str(probe.getsockname()[1]), **QUICK_TO_NOTICE)
     workspace = Workspace(app.home)
     accounts.add(workspace, "ada", PASSWORD)
     accounts.add(workspace, "eve", PASSWORD, projects.add(workspace, "Other").id)
@@ -99,7 +102,9 @@ def test_a_month(window, new_model, users_folder, fog_folder, tmp_path):
         return app.get(f"{route}/arrivals")
 
     def visit(**address):
-        page.goto(f"{app.url}/model?id={model['id']}" + "".join(f"&{key}={value}" for key, value in address.items()))
+        page.goto(
+            f"{app.url}/model?id={job['model_id']}" + "".join(f"&{key}={value}" for key, value in address.items())
+        )
         settle(page)
 
     def answer_batch(purpose, size):
@@ -131,12 +136,11 @@ def test_a_month(window, new_model, users_folder, fog_folder, tmp_path):
 
     with ExitStack() as stack:
         start(stack)
-        model = new_model(server=app)
-        route, context = (
-            f"/models/{model['id']}",
-            stack.enter_context(window.browser.new_context(extra_http_headers=ada)),
-        )
-        (page := context.new_page()).set_default_timeout(PATIENCE)
+        domains = app.add_domains(archives | {"target": Path(shutil.make_archive(tmp_path / "fog", "zip", fog_folder))})
+        job = app.post("/jobs", json=domains | {"config": samples.QUICK})
+        browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=browser_program())
+        (page := browser.new_context(extra_http_headers=ada).new_page()).set_default_timeout(PATIENCE)
+        route = f"/models/{app.outcome(job['id'])['model_id']}"
 
         # The first week: a version is proved and goes live, and some later images are uploaded.
         answer_batch("improve", 20)

@@ -94,7 +94,9 @@ def test_drift_ends_every_earlier_figure_until_the_new_images_prove_them(proved,
     assert not again.evidence.has_drifted and assessing.measurement(again) is None
     assert len(again.queue.rows) >= 10 and (again.evidence.arrivals[again.queue.rows] == 1).all()
     first, second = timeline(again)
-    assert first.answered >= 50 and (second.images, second.images_changed, second.is_adapted) == (60, True, True)
+    tests = [set(each.hashes[each.is_test]) for each in (evidence, again.evidence)]
+    assert tests[0] == tests[1] and first.answered == first.tests
+    assert (second.images, second.images_changed, second.is_adapted) == (60, True, True)
     assert sum(Model(exported(again, tmp_path)).target_counts) == 60
     assert left_behind(evidence, again.evidence) == [] and len(left_behind(evidence, before.evidence)) == 60
 
