@@ -96,6 +96,12 @@ def drafts(case: Case, folder: Path, cache: Path, seed: int) -> Iterator[Draft]:
         yield replace(other, head=replace(other.head, network=number))
 
 
+def accuracy(draft: Draft) -> str:
+    """Score the target's unanswered images. A model that has not learnt the defects cannot point at them."""
+    truths = [Path(path).parent.name for path in draft.evidence.paths.to_pylist()]
+    return mean((np.array(draft.names)[draft.labels.labels] == truths)[~draft.labels.answered])
+
+
 def measure(file: Path, later: list[Defective], threads: int) -> Row:
     explainer, found, by_chance, labelled = Explainer(file, threads=threads), [], [], []
     for image, mask, _ in later:
@@ -118,9 +124,9 @@ def main(data: Path, work: Path, cache: Path | None = None, seed: int = 0, only:
             write_model(draft, file := folder / f"model-{draft.head.network}.onnx")
             name = draft.evidence.facts.networks[draft.head.network].exported.backbone + " (chosen)" * (place == 0)
             area = mean(mask.mean() for _, mask, _ in later)
-            rows.append([f"{case.source}→{case.target}", name, area, *measure(file, later, threads)])
-    header = "Case", "Network", "Defect's area, %", "Peak on it, %", *KINDS, "A random peak, %", "Labelled defect, %"
-    print_table(header, rows)
+            rows.append([f"{case.source}→{case.target}", name, accuracy(draft), area, *measure(file, later, threads)])
+    measures = "Peak on it, %", *KINDS, "A random peak, %", "Labelled defect, %"
+    print_table(["Case", "Network", "Accuracy, %", "Defect's area, %", *measures], rows)
 
 
 if __name__ == "__main__":
