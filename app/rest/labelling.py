@@ -30,6 +30,7 @@ def _person(caller: Caller, acclimate_seat: Annotated[str, Header(max_length=64)
 
 
 Who = Annotated[Person, Depends(_person)]
+Expected = Annotated[str, Query(description="The image's SHA-256. Positions change when a model is adapted again.")]
 
 
 class Answer(Body):
@@ -125,13 +126,15 @@ def search_answers(
 
 
 @router.put("/models/{model_id}/predictions/{position}/answer")
-def answer_image(workspace: Here, person: Who, model_id: str, position: Position, body: Answer) -> ImageAnswer:
-    return answering.choose(workspace, model_id, position, body.label, person)
+def answer_image(
+    workspace: Here, person: Who, model_id: str, position: Position, body: Answer, expected: Expected = ""
+) -> ImageAnswer:
+    return answering.choose(workspace, model_id, position, body.label, person, expected)
 
 
 @router.delete("/models/{model_id}/predictions/{position}/answer", status_code=204)
-def take_back_answer(workspace: Here, person: Who, model_id: str, position: Position) -> None:
-    answering.take_back(workspace, model_id, position, person)
+def take_back_answer(workspace: Here, person: Who, model_id: str, position: Position, expected: Expected = "") -> None:
+    answering.take_back(workspace, model_id, position, person, expected)
 
 
 @router.put("/jobs/{job_id}/predictions/{position}/answer")

@@ -13,7 +13,7 @@ from acclimate.core.contract.classes import Classes, find_class, names_of
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.head import Reading
-from acclimate.tasks.errors import NotFound
+from acclimate.tasks.errors import Conflict, NotFound
 from acclimate.tasks.models import answers, drafts, models, moving, predictions
 from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store.columns import now
@@ -165,9 +165,12 @@ def give(
     return target_id
 
 
-def choose(workspace: Workspace, model_id: str, position: int, label: str | None, person: Person) -> ImageAnswer:
+def choose(
+    workspace: Workspace, model_id: str, position: int, label: str | None, person: Person, expected: str = ""
+) -> ImageAnswer:
     """Answer for an image that the person chose to open, or change their answer."""
     model, draft, _ = drafts.of_model(workspace, model_id)
+    _image_at(draft, position, expected)
     return _chosen(workspace, model, model.target_id, draft, position, label, person)
 
 
@@ -178,11 +181,10 @@ def choose_in_version(
     return _chosen(workspace, row.model, row.evidence.target_id, today, position, label, person)
 
 
-def take_back(workspace: Workspace, model_id: str, position: int, person: Person) -> None:
+def take_back(workspace: Workspace, model_id: str, position: int, person: Person, expected: str = "") -> None:
     """Remove all of the person's own answers for one image."""
     model, draft, _ = drafts.of_model(workspace, model_id)
-    sha256 = draft.evidence.sha256(predictions.existing(draft, position))
-    _delete(workspace, model.target_id, person, AnswerRow.sha256 == sha256, model_id)
+    _delete(workspace, model.target_id, person, AnswerRow.sha256 == _image_at(draft, position, expected), model_id)
 
 
 def withdraw(workspace: Workspace, target_id: str, draw: Draw, person: Person) -> None:
@@ -217,10 +219,17 @@ def release(workspace: Workspace, target_id: str) -> None:
         session.execute(measuring.values(released=True))
 
 
+def _image_at(draft: Draft, position: int, expected: str = "") -> str:
+    sha256 = draft.evidence.sha256(predictions.existing(draft, position))
+    if expected not in ("", sha256):
+        raise Conflict("image_moved", "The model was adapted again meanwhile. Load the page again, and open the image.")
+    return sha256
+
+
 def _chosen(
     workspace: Workspace, model: ModelRow, target_id: str, draft: Draft, at: int, label: str | None, person: Person
 ) -> ImageAnswer:
-    sha256 = draft.evidence.sha256(predictions.existing(draft, at))
+    sha256 = _image_at(draft, at)
     target_id = give(workspace, model, target_id, draft, {sha256: label}, {sha256: "chosen"}, person)
     with workspace.transaction() as session:
         history = [each for each in answers.given(workspace, session, target_id).answers if each.sha256 == sha256]

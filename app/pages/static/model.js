@@ -32,7 +32,7 @@ export default function model(view) {
   async function changeAnswer(method, body) {
     const arrows = () => [...dialog.querySelectorAll("[data-key^=Arrow]")];
     const [{ image }, neighbours] = [address(), arrows().map((arrow) => arrow.value)];
-    await api(method, `${route}/predictions/${image}/answer`, body);
+    await api(method, `${route}/predictions/${image}/answer?expected=${dialog.firstElementChild.dataset.sha256}`, body);
     await Promise.all([show(), dialog.open && open(image)]);
     arrows().forEach((arrow, at) => (arrow.value = neighbours[at]));
   }

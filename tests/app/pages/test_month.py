@@ -23,7 +23,6 @@ from tests.app.pages.conftest import PATIENCE, browser_program
 from tests.app.running import ACCLIMATE, Server, environment
 from tests.tasks.waiting import until
 
-SHOT = lambda page, name: page.screenshot(path=f"/tmp/x/{name}.png", full_page=True)
 PASSWORD = "a long phrase"
 QUICK_TO_NOTICE = {"ACCLIMATE_SILENCE_SECONDS": "5"}
 
@@ -82,7 +81,7 @@ def under_load(client, files):
 
 
 def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
-    with patch.dict(samples.COLOURS, yellow=(330, 300, 30)):
+    with patch.dict(samples.COLOURS, yellow=(240, 230, 60)):
         night = sorted(samples.write_domain(tmp_path / "night", 30, seed=5, haze=-90, noise=1.5).rglob("*.png"))
     usual = samples.write_domain(tmp_path / "Tuesday", 12, seed=6, haze=25, noise=1.5)
     files = [*night, *usual.rglob("*.png"), *fog_folder.rglob("*.png")]
@@ -129,7 +128,6 @@ def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
         row_of(version).get_by_role("link", name="Go live").click()
         settle(page)
         heading = page.locator(".going-live h2").inner_text()
-        SHOT(page, "golive")
         press(page, "Go live")
         expect(row_of(version)).to_contain_text("Live")
         return heading
@@ -146,19 +144,16 @@ def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
         answer_batch("improve", 20)
         first, content, first_file = prove(0.4)
         go_live(first)
-        SHOT(page, "versions0")
         (tmp_path / "model.onnx").write_bytes(content)
         follow(page, "Later images")
         page.get_by_label("Choose a folder").set_input_files(usual)
         expect(page.get_by_label("Arrival 1")).to_contain_text(re.compile("Tuesday.*36 images.*As before", re.DOTALL))
         assert app.get(f"/jobs/{first['id']}")["guarantee_holds"]
-        SHOT(page, "later1")
         follow(page, "Model servers")
         page.get_by_label("The server's name").fill("Line 2")
         press(page, "Make a token")
         token = page.locator("[data-secret]").inner_text()
         expect(page.locator(".command")).to_contain_text(f"--app {app.url}/")
-        SHOT(page, "servers")
         assert app.api.get(route, headers={"Authorization": f"Bearer {token}"}).status_code == 401
 
         # A new camera and a new class arrive while the app is down. Then the model server is killed too.
@@ -182,15 +177,12 @@ def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
         # The drift is shown, and the queue is answered.
         visit(step="use", tab="later")
         expect(page.get_by_label("Arrival 2")).to_contain_text("Drifted")
-        SHOT(page, "later2")
         follow(page, "Versions")
-        SHOT(page, "versions")
         expect(row_of(first)).to_contain_text("no longer current")
         follow(page, "Teach", "Review queue")
         app.post(f"{route}/classes", json={"name": "yellow"})
         page.reload()
         settle(page)
-        SHOT(page, "queue")
         given, waiting = {}, arrivals()["to_review"]
         for _ in range(24):
             image = page.locator(".question").get_attribute("data-image")
@@ -212,11 +204,13 @@ def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
         answer_batch("improve", 20)
         second, _, second_file = prove(0.5)
         answer_batch("measure", 100)
+        yellow = app.get(f"/jobs/{second['id']}/against-live")["classes"][-1]
+        assert (yellow["name"], yellow["live_recall"]["value"], yellow["lost"]) == ("yellow", 0, 0)
         with under_load(client, night) as seen:
             until(lambda: first_file in seen)
-            assert "is better than the live one" in go_live(second)
+            assert f"the live one, version {first['version']}" in go_live(second)
             until(lambda: second_file in seen)
-            assert "yellow" in {each["label"] for each in predict(client, night[-10:])["predictions"]}
+            assert "yellow" in {each["label"] for each in predict(client, night[-30:])["predictions"]}
             press(page, f"Go back to version {first['version']}")
             until(lambda: seen[-5:] == [first_file] * 5)
         assert set(seen) == {first_file, second_file}

@@ -13,7 +13,7 @@ from acclimate.core.learning.evidence import Evidence
 from acclimate.core.pipeline import joining as core_joining
 from acclimate.tasks.datasets import datasets
 from acclimate.tasks.jobs import cleanup, lifecycle
-from acclimate.tasks.labelling import submitting
+from acclimate.tasks.labelling import answering, submitting
 from acclimate.tasks.models import arrivals, joining, models
 from acclimate.tasks.models.arrivals import Sent
 from acclimate.tasks.models.publishing import publish
@@ -105,3 +105,11 @@ def test_two_uploads_with_the_same_paths_join_one_after_the_other(desk, tmp_path
         assert begin_joining(desk, tmp_path / name)()
     assert counts(desk) == ([30, 30], 0) and len({each.path for each in desk.images()}) == len(TARGET.images) + 60
     assert models.summary(desk.workspace, desk.id).job_id == desk.job.id
+
+
+def test_an_answer_by_position_is_refused_if_another_image_is_there_now(desk):
+    first, second = desk.images()[:2]
+    with pytest.raises(AcclimateError, match="adapted again meanwhile"):
+        answering.choose(desk.workspace, desk.id, first.position, "class 1", ADA, second.sha256)
+    assert answering.choose(desk.workspace, desk.id, first.position, "class 1", ADA, first.sha256).label == "class 1"
+    assert len(desk.answers()) == 1

@@ -6,6 +6,7 @@ from acclimate.core.errors import AcclimateError
 from acclimate.tasks.jobs import cleanup
 from acclimate.tasks.models import live
 from benchmarks.made_up import truth
+from tests.app.commanding import run
 from tests.tasks.living.desk import ON_BOTH
 
 
@@ -48,3 +49,13 @@ def test_a_deleted_version_is_none_to_go_back_to(desk):
         live.go_live(desk.workspace, desk.id, version_id)
     cleanup.delete_job(desk.workspace, desk.job.id)
     assert desk.model().earlier_live_version is None
+
+
+def test_the_command_names_a_model_and_a_versions_number(desk, monkeypatch):
+    monkeypatch.setenv("ACCLIMATE_HOME", str(desk.workspace.home))
+    desk.teach(1)
+    name, second = desk.model().name, desk.save()
+    assert "No version is live" in run("live", name)
+    assert "Version 1 is live" in run("live", desk.id, "1")
+    assert "test images" in run("live", name, "2") and desk.model().live_version == second.id
+    assert "Version 1 is live" in run("live", name, "--back")
