@@ -153,7 +153,7 @@ def report(draft: Draft) -> Report:
     predicted = np.bincount(labels.labels, minlength=len(draft.classes))
     gone = {*OF_LABELS, *(WEAKENS_EVIDENCE if measured or len(draft.head.taught_groups) else ())}
     # Once answers have had their say, the labels are no longer adaptation's doing.
-    is_own_doing = first.has_source and not evidence.facts.joined and len(draft.head.taught_groups) < LEAST_IMAGES
+    is_own_doing = unadapted.any() and not evidence.facts.joined and len(draft.head.taught_groups) < LEAST_IMAGES
     before = unadapted if is_own_doing and not measured else predicted
     warnings = [
         *([_DRIFTED] if evidence.has_drifted else []),

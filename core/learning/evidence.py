@@ -55,6 +55,8 @@ class Facts(BaseModel):
     arrivals: list[Arrival] = []
     joined: int = 0
     """So many images, which are the last rows, have joined since the job."""
+    is_first_look: bool = False
+    """Whether it is only of some images, while the job goes on. It can be taught, and has no graphs to export."""
 
 
 class Images(NamedTuple):

@@ -70,6 +70,8 @@ def unnamed_class(draft: Draft) -> list[int]:
 def next_step(draft: Draft, answers: Sequence[Answer]) -> tuple[Step, str]:
     """Return the step that the model needs, and one sentence that says what to do there."""
     rule, so_far, tested = draft.rule, progress(draft, answers), int(draft.queue.counted().sum())
+    if draft.evidence.facts.is_first_look:
+        return "teach", "Label some images while the job goes on. The finished model learns from them too."
     if draft.evidence.has_drifted:
         return "adapt", "Later images have drifted, so adapt the model again."
     if _strangers_named(draft) >= LEAST_ALIKE:

@@ -45,7 +45,7 @@ def describe(
     """`out` has the job's images and networks already."""
     job, rows, evidence, signals = run.job, run.sample.whole, Evidence(out.joinpath), signals_of(ensemble, student)
     labels = Reading.of(evidence.network(0).features @ student.network.prior).labels
-    unadapted = evidence.votes.get(SOURCE_ONLY, rows.source_labels)  # with no source, both are empty
+    unadapted = evidence.votes.get(SOURCE_ONLY, np.zeros(0, int))
     counts = [np.bincount(each, minlength=len(rows.classes)) for each in (rows.source_labels, unadapted, labels)]
     own_rule = signals.pop("selected").meaning if "selected" in signals else None
     safe = f"Safe to train on: its reliability is at least {SAFE:.0%}, and it is not unknown."

@@ -70,7 +70,7 @@ def run_job(
     report = describe(run, ensemble, candidates, teacher, students[0], trust, networks[0], out)
     write_figures(run, report, out)
     facts = Facts(
-        id=_identity(run, aside), report=report, networks=networks, source=source, arrivals=job.history.arrivals
+        id=identity(run, aside), report=report, networks=networks, source=source, arrivals=job.history.arrivals
     )
     (out / FACTS_FILE).write_text(facts.model_dump_json(), encoding="utf-8")
     run.tracker.advance(WRITING, 1)
@@ -189,7 +189,7 @@ def _corrected(student: Student, given: dict[int, int | None], is_test: Flags) -
     return np.asarray(normalize(scores[:, :-1].clip(1e-6), "l1"))
 
 
-def _identity(run: Run, aside: Aside) -> str:
+def identity(run: Run, aside: Aside) -> str:
     rows = run.sample.whole
     inputs = (
         digest(rows.source),

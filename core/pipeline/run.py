@@ -45,6 +45,8 @@ class Run:
         listener: Listener,
         checkpoints: Checkpoints | None = None,
         peers: Peers | None = None,
+        *,
+        trains: bool = True,
     ) -> None:
         self.job, self.cache, self.checkpoints, self._peers = job, cache, checkpoints or Checkpoints(), peers
         config, self.device, whole = job.config, device_for(job.config), Rows.of(job)
@@ -62,7 +64,7 @@ class Run:
         """The encoders of which one is exported."""
         for name in self.exportable:
             check_exportable(self.embedder(name).encoder)
-        self.candidates = candidates_for(config, self.encoders[0]) if job.source.images else []
+        self.candidates = candidates_for(config, self.encoders[0]) if job.source.images and trains else []
         self._plan()
         self.baseline_labels = None
         """For the whole target, if the model is compared with the user's present one."""

@@ -56,7 +56,7 @@ class Student:
 
 
 def fit_backbones(run: Run, names: list[str], aside: Aside, trained: Trained | None = None) -> list[Backbone]:
-    chosen, target, backbones = _balanced(run.rows), run.rows.target, []
+    chosen, target, backbones = balanced(run.rows, max(EXEMPLARS, len(run.rows.classes))), run.rows.target, []
     source, labels = [run.rows.source[at] for at in chosen], run.rows.source_labels[chosen]
     for name in names:
         embedder = run.embedders[name]
@@ -91,8 +91,8 @@ def fit_students(backbones: list[Backbone], lesson: Lesson) -> list[Student]:
     return sorted(students, key=lambda each: -np.sum(Reading.of(each.scores + each.network.unseen).labels == taught))
 
 
-def _balanced(rows: Rows) -> Integers:
-    """Take the source's images from each class in turn, up to `EXEMPLARS`."""
+def balanced(rows: Rows, count: int) -> Integers:
+    """Take up to `count` of the source's images, from each class in turn."""
     order, places = np.argsort(rows.source_labels, kind="stable"), np.empty(len(rows.source), int)
     places[order] = np.arange(len(order)) - rows.source_labels[order].searchsorted(rows.source_labels[order])
-    return np.argsort(places, kind="stable")[: max(EXEMPLARS, len(rows.classes))]
+    return np.argsort(places, kind="stable")[:count]

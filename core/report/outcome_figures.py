@@ -1,5 +1,7 @@
 """Plots of what a job concluded."""
 
+from itertools import compress
+
 import matplotlib
 import numpy as np
 from matplotlib.patches import Patch
@@ -23,7 +25,7 @@ def class_shares(report: Report) -> Figure:
     shown = np.sort(np.argsort(-np.ptp(shares, axis=1), kind="stable")[:MOST_CLASSES])
     axes = new_axes(max(3.4, 0.2 * len(shown) + 0.8))
     series = (("Source", SOURCE), ("Target, unadapted", UNADAPTED), ("Target, this model", TARGET))
-    for column, (label, colour) in list(enumerate(series))[0 if report.has_source else 2 :]:
+    for column, (label, colour) in compress(enumerate(series), counts.sum(0)):
         axes.barh(np.arange(len(shown)) + 0.27 * (column - 1), shares[shown, column], 0.27, color=colour, label=label)
     axes.set_yticks(range(len(shown)), [_short(report.classes[number].name) for number in shown])
     axes.set_ylim(len(shown) - 0.5, -0.5)

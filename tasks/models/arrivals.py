@@ -86,7 +86,7 @@ def browse(workspace: Workspace, model_id: str) -> Arrivals:
 
 def add(workspace: Workspace, model_id: str, dataset_id: str) -> Arrivals:
     """Let a target's images join the model at once. That data set can then be deleted."""
-    draft = drafts.of_model(workspace, model_id).draft
+    draft = drafts.finished(workspace, model_id).draft
     later = snapshots.load(workspace, datasets.ready_snapshot_id(workspace, dataset_id, "target"))
     decoding_for(draft.evidence.facts.report.config.decoding, later.traits)
     with workspace.transaction() as session:
@@ -107,9 +107,8 @@ def receive(workspace: Workspace, model_id: str, files: Sequence[IO[bytes]], sen
     """Keep what a model server sends. An image that the model has is not added again, so a repeat does no harm."""
     if len(files) != len(sent) or len(files) > MOST_SENT:
         raise AcclimateError("invalid_request", f"Send at most {MOST_SENT} files, and describe each in `images`.")
-    with workspace.transaction() as session:
-        model = find(session, ModelRow, model_id, "model")
-        decoding = session.get_one(EvidenceRow, drafts.evidence_id(model)).config.decoding
+    model, draft, _ = drafts.finished(workspace, model_id)
+    decoding = draft.evidence.facts.report.config.decoding
     with workspace.scratch_folder() as folder:
         received, time = list[_Received](), now()
         for file, each in zip(files, sent, strict=True):

@@ -66,6 +66,15 @@ def of_model(workspace: Workspace, model_id: str) -> Living:
     return Living(model, draft, given.answers)
 
 
+def finished(workspace: Workspace, model_id: str) -> Living:
+    """Like `of_model`, for all that a first look is too little for."""
+    if (living := of_model(workspace, model_id)).draft.evidence.facts.is_first_look:
+        raise Conflict(
+            "no_result", f"'{living.model.name}' can only be taught so far. Wait until its job has succeeded."
+        )
+    return living
+
+
 def evidence_of(workspace: Workspace, model_id: str) -> Evidence:
     """Open the draft's evidence alone. An earlier release's may lack its features."""
     with workspace.transaction() as session:

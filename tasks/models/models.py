@@ -94,6 +94,8 @@ class ModelDetail(ModelView):
     estimated_accuracy: Accuracy | None = None
     baseline: AgainstBaseline | None = None
     measurement: Measurement | None = None
+    is_first_look: bool = False
+    """Whether the draft is only a first look at some of the images, while the job goes on."""
     has_drifted: bool = False
     """Whether later images have drifted since it was adapted."""
     is_calibrated: bool = False
@@ -136,6 +138,7 @@ def get(workspace: Workspace, model_id: str) -> ModelDetail:
         **{key: getattr(report, key) for key in reported},
         next_step=NextStep(step=step, advice=advice),
         measurement=assessing.measurement(draft),
+        is_first_look=draft.evidence.facts.is_first_look,
         has_drifted=draft.evidence.has_drifted,
         is_calibrated=draft.is_calibrated,
         check=checked and checked.rule,

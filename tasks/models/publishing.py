@@ -84,6 +84,21 @@ def publish(attempt: Attempt, folder: Path) -> bool:
     return True
 
 
+def publish_first_look(attempt: Attempt, folder: Path) -> None:
+    """Give a model that has no draft yet the evidence in `folder`, until the job's own takes its place."""
+    attempt.heartbeat()
+    made = holdings.store_named(attempt.workspace, attempt.job_id, {file.name: file for file in folder.iterdir()})
+    with attempt.workspace.transaction() as session:
+        lock(session)
+        attempt.renew(session)
+        job = session.get_one(JobRow, attempt.job_id)
+        if not (model := versions.locked(session, job.model_id)).evidence_id:
+            session.add(evidence := EvidenceRow(files=made, **job.adaptation()))
+            session.flush()
+            holdings.hold(session, evidence.id, made.values())
+            model.evidence_id = evidence.id
+
+
 def _left_behind(workspace: Workspace, job: JobRow, evidence: Evidence) -> tuple[str | None, list[Newcomer]]:
     """Return the id of the model's evidence, and the later images that joined it while the job ran. They join again."""
     with workspace.transaction() as session:

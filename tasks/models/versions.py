@@ -30,7 +30,7 @@ Wanted = tuple[float | None, float | None, str | None]
 
 def save(workspace: Workspace, model_id: str) -> str:
     """Return the id of the version that is the draft. That is the newest one, if nothing has changed since."""
-    model, draft, _ = drafts.of_model(workspace, model_id)
+    model, draft, _ = drafts.finished(workspace, model_id)
     return _saved(workspace, draft, model_id, str(model.evidence_id), "settle")
 
 
@@ -66,7 +66,7 @@ def with_goal(workspace: Workspace, version_id: str, wanted: Wanted) -> str:
 
 def start_check(workspace: Workspace, model_id: str, wanted: Wanted | None = None) -> str:
     """Freeze the draft as a version, and spend a try on it. Without `wanted`, the goal stays."""
-    model, draft, _ = drafts.of_model(workspace, model_id)
+    model, draft, _ = drafts.finished(workspace, model_id)
     if not (goal := goal_of(draft.classes, *wanted) if wanted else model.goal):
         raise Conflict("no_goal", "The model has no goal. Give the error that is allowed, or the recall of a class.")
     draft = _tried(workspace, model_id, draft, goal, is_new_goal=True)

@@ -25,7 +25,7 @@ from acclimate.tasks.errors import Problem, Unreachable, explain
 from acclimate.tasks.jobs import queue
 from acclimate.tasks.jobs.lifecycle import Attempt, Superseded
 from acclimate.tasks.models import joining
-from acclimate.tasks.models.publishing import publish
+from acclimate.tasks.models.publishing import publish, publish_first_look
 from acclimate.tasks.store.records import EpochRow, JobRow, WorkerRow
 from acclimate.tasks.worker import job_folder, training_process
 from acclimate.tasks.worker.sharing import Sharing
@@ -112,7 +112,7 @@ class Runner:
         job, row = job_folder.prepare(attempt, folder, on_image)
         if row.precision:
             return _Work(training_process.convert, (row.precision, job.target), partial(publish, attempt))
-        arguments = workspace.cache_of(row.project_id), job
+        arguments = workspace.cache_of(row.project_id), job, row.model.evidence_id is None
         return _Work(training_process.train, arguments, partial(publish, attempt), Sharing(attempt, job, self._me.id))
 
     def _retrying(self, action: Callable[..., Any], *arguments: object) -> Any:
@@ -166,6 +166,9 @@ class Runner:
                         pipe.send(answer)
                 has_saved = self._retrying(job_folder.keep_checkpoints, attempt, folder)
                 self._raise_if_stopped(has_saved or (call is not None and call.method == "hand_in"))
+                if (first := folder / job_folder.FIRST_FOLDER).exists():
+                    self._retrying(publish_first_look, attempt, first)
+                    shutil.rmtree(first)
                 if not call:
                     self._retrying(self._record)
                 if time.monotonic() - self._heard_at > allowances.stall_seconds:

@@ -24,6 +24,8 @@ from acclimate.tasks.store.storage import THREADS
 from acclimate.tasks.store.workspace import Workspace
 
 OUT_FOLDER = "out"
+FIRST_FOLDER = "first"
+"""It appears, whole, once the process has taken a first look."""
 RESTORED_FOLDER = "restored"
 """The checkpoints of earlier attempts."""
 SAVED_FOLDER = "saved"
@@ -51,7 +53,8 @@ def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) ->
     if model.evidence_id and not row.precision:
         hashes = {image.sha256 for image in target.images} if model.target_id == row.target_id else set()
         with suppress(Damaged):  # adapting again is the way to mend that
-            history = history_of(drafts.evidence_of(workspace, model.id), hashes)
+            if not (evidence := drafts.evidence_of(workspace, model.id)).facts.is_first_look:
+                history = history_of(evidence, hashes)
     job = Job(source, target, config, *labels, row.warnings or (), baseline, row.earlier or (), history)
     for images, name in zip((source, target), names, strict=True):
         fetch_images(workspace, images.images, f"the data set '{name}'", on_image)

@@ -23,11 +23,12 @@ from acclimate.core.contract.job import Job, Progress
 from acclimate.core.contract.result import Precision
 from acclimate.core.contract.shards import Handout, Order
 from acclimate.core.data.imageset import ImageSet
+from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.evidence import Evidence
 from acclimate.core.learning.versions import VERSION_FILE, load_version
 from acclimate.tasks.errors import explain
 from acclimate.tasks.jobs.jobs import MODEL_PARTS
-from acclimate.tasks.worker.job_folder import OUT_FOLDER, RESTORED_FOLDER, SAVED_FOLDER
+from acclimate.tasks.worker.job_folder import FIRST_FOLDER, OUT_FOLDER, RESTORED_FOLDER, SAVED_FOLDER
 from acclimate.tasks.worker.logs import start_logging
 
 log = logging.getLogger(__name__)
@@ -63,11 +64,19 @@ def running(
             process.join()
 
 
-def train(pipe: Connection, cache: Path, job: Job) -> None:
+def train(pipe: Connection, cache: Path, job: Job, has_no_draft: bool) -> None:
     """It imports here, so that the worker needs no torch, and a broken one is reported like any other failure."""
+    from acclimate.core.pipeline import first_look
     from acclimate.core.pipeline.job import run_job
     from acclimate.core.training.checkpoints import Checkpoints
 
+    if has_no_draft and first_look.is_worth_it(job):
+        (aside := Path(f".{FIRST_FOLDER}")).mkdir()
+        try:
+            first_look.take_first_look(job, aside, cache, pipe.send)
+            aside.rename(FIRST_FOLDER)
+        except AcclimateError as error:  # the job may do without that backbone, or else it meets the same error
+            log.warning("There is no first look. %s", error)
     checkpoints = Checkpoints(Path(RESTORED_FOLDER), Path(SAVED_FOLDER))
     run_job(job, Path(OUT_FOLDER), cache, pipe.send, checkpoints, _Worker(pipe))
 

@@ -80,8 +80,17 @@ def model_page(workspace: Workspace, model_id: PageId, account: str | None, seat
     visit = Visit(workspace, models.get(workspace, model_id), living, Person(account, seat), address)
     if part := PARTS.get(address.part):
         return render(f"model/{part.__name__}", **visit.common | part(visit))
-    step = address.step if address.step in STEPS else "adapt"
+    open_steps = ("adapt", "teach") if visit.model.is_first_look else tuple(STEPS)
+    step = address.step if address.step in open_steps else "adapt"
     tab = address.tab if address.tab in STEPS[step] and not address.refusal else ""
     body = STEPS[step][tab].values
-    frame = {"steps": STEPS, "step": step, "tab": tab, "job": job, "body": f"model/{body.__name__}.html.jinja"}
+    frame = {
+        "steps": STEPS,
+        "open_steps": open_steps,
+        "images_seen": len(visit.draft.evidence),
+        "step": step,
+        "tab": tab,
+        "job": job,
+        "body": f"model/{body.__name__}.html.jinja",
+    }
     return render("model/page", **visit.common | frame | body(visit))

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,7 @@ from acclimate.core.contract.checking import slow_on_cpu
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.methods import method_summaries
 from tests.app.pages.browsing import (
+    answer_truly,
     attach,
     choose,
     download,
@@ -181,3 +183,27 @@ def test_a_failed_job_says_why(page, server, domains):
     expect(page.get_by_role("alert")).to_have_text(server.outcome(job_id)["error"]["message"])
     page.goto("/job?id=mistyped")
     expect(page.get_by_role("alert")).to_have_text("There is no such model.")
+
+
+def test_a_model_is_taught_during_its_job_and_keeps_those_answers(page, server, archives, fog_folder):
+    """A backbone that trains makes the job long enough for a first look. Its many steps keep it from ending."""
+    ids = server.add_domains(archives | {"target": Path(shutil.make_archive(fog_folder, "zip", fog_folder))})
+    job = server.post("/jobs", json=ids | {"config": QUICK | {"depth": "top", "steps": 10_000_000}})
+    route = f"/models/{job['model_id']}"
+    try:
+        page.goto(f"/model?id={job['model_id']}")
+        expect(page.locator(".first-look")).to_contain_text("a first look at 150 of your images")
+        expect(page.get_by_label("Use", exact=True)).to_have_attribute("aria-disabled", "true")
+        follow(page, "Go to Teach")
+        paths = answer_truly(page, 3)
+        assert server.get(f"/jobs/{job['id']}")["status"] == "running"
+        for refused in (
+            server.api.get(f"{route}/files/model.onnx"),
+            server.api.post(f"{route}/check", json={"error": 0.1}),
+        ):
+            assert (refused.status_code, refused.json()["code"]) == (409, "no_result")
+    finally:
+        server.post(f"/jobs/{job['id']}/cancel")
+    assert list(stored(server, {"id": job["model_id"]})) == paths
+    page.reload()
+    expect(page.locator(".first-look")).to_contain_text("The job has stopped")

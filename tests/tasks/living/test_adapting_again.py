@@ -1,16 +1,18 @@
 """A model that gets new evidence, from a later job or an import."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
 
+from acclimate.core.learning.evidence import FACTS_FILE, Evidence
 from acclimate.tasks.datasets import datasets, snapshots
 from acclimate.tasks.downloads.files import result_file
 from acclimate.tasks.importing import add_result
 from acclimate.tasks.jobs import cleanup, jobs, lifecycle
 from acclimate.tasks.labelling import answer_tables, answering, batches, submitting
 from acclimate.tasks.models import drafts, models, versions
-from acclimate.tasks.models.publishing import publish
+from acclimate.tasks.models.publishing import publish, publish_first_look
 from acclimate.tasks.store.records import JobRow
 from benchmarks import made_up
 from benchmarks.made_up import truth
@@ -99,3 +101,17 @@ def test_an_import_is_whole_or_leaves_nothing_to_train(workspace, desk, evidence
     assert desk.images() == desk.images(version_id) == shown and desk.save().id == version_id
     assert result_file(workspace, version_id, "report.html").read_bytes() == b"as it was"
     assert [each.answers for each in answer_tables.browse(workspace, desk.id)] == sizes
+
+
+def test_the_jobs_evidence_takes_the_place_of_its_first_look_and_keeps_the_answers(desk, tmp_path):
+    first = shutil.copytree(desk.evidence, tmp_path / "first")
+    facts = Evidence(first.joinpath).facts.model_copy(update={"is_first_look": True, "id": "first"})
+    (first / FACTS_FILE).write_text(facts.model_dump_json())
+    job = submitting.submit(desk.workspace, desk.source_id, desk.add(TARGET, "target"))
+    attempt, desk.id = lifecycle.claim(desk.workspace, job.id), job.model_id
+    publish_first_look(attempt, first)
+    desk.teach(5)
+    assert desk.model().is_first_look and desk.model().versions == []
+    assert publish(attempt, desk.evidence)
+    model = desk.model()
+    assert (model.is_first_look, model.progress.taught, len(model.versions)) == (False, 5, 1)
