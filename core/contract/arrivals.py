@@ -9,8 +9,12 @@ from pydantic import BaseModel
 
 from acclimate.core.data.imageset import ImageRecord
 
-Reason = Literal["upload", "sample", "review", "correction"]
-"""Why an image came. A user gave it; or a model server drew it at random, did not accept it, or was told its class."""
+Reason = Literal["upload", "sample", "review", "correction", "remainder"]
+"""Why an image came. A user gave it; or a model server drew it at random, did not accept it, or was told its class.
+
+A `remainder` is of an upload whose doubtful images a server had sent already, so it is no fair sample.
+"""
+UPLOADED: tuple[Reason, ...] = ("upload", "remainder")
 REASONS: tuple[Reason, ...] = get_args(Reason)
 FIRST_IMAGES = "The first images"
 """The name of arrival 0, which is the target that a model was made with."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from acclimate.core.contract.arrivals import FIRST_IMAGES, History, period_of
+from acclimate.core.contract.arrivals import FIRST_IMAGES, UPLOADED, History, period_of
 from acclimate.core.contract.job import Job, Labels
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.sites import sites_of
@@ -51,9 +51,9 @@ class Rows:
         """
         arrivals, came = self.history.arrivals, [self.history.of(image.sha256) for image in self.target]
         if self.site_level is not None:
-            paths = [image.path for image, (_, why) in zip(self.target, came, strict=True) if why == "upload"]
+            paths = [image.path for image, (_, why) in zip(self.target, came, strict=True) if why in UPLOADED]
             folders = iter(sites_of(paths, self.site_level))
-            sites = [next(folders) if why == "upload" else arrivals[at - 1].name for at, why in came]
+            sites = [next(folders) if why in UPLOADED else arrivals[at - 1].name for at, why in came]
         elif period_of(arrivals):
             periods = [period_of(arrivals[:number]) for number in range(len(arrivals) + 1)]
             titles = [f"{arrivals[at - 1].name} ({at})" if at else FIRST_IMAGES for at in periods]

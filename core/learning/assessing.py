@@ -61,6 +61,8 @@ class Paired(NamedTuple):
     """Those that count when the two are compared. Where they differ, images may be answered ahead of the others."""
     is_fair: Flags
     """Those that are a random sample, and so give each model's accuracy."""
+    names: list[str]
+    """The first model's classes, and then those that only the second has."""
     differing: int
     waiting: int
     shared: int
@@ -68,13 +70,14 @@ class Paired(NamedTuple):
 
     @classmethod
     def of(cls, draft: Draft, other: Draft) -> "Paired":
-        draft = replace(draft, since=0)
+        known = numbers_of(draft.classes)
+        draft = replace(draft, since=0, classes=[*draft.classes, *(c for c in other.classes if c.id not in known)])
         queue, (ours, theirs) = draft.queue, paired_labels(draft, other)
         is_shared = theirs != UNANSWERED
         differs, is_fair = is_shared & (ours != theirs), queue.counted(is_shared)
         columns = queue.rows, ours, theirs, queue.truths, queue.counted(differs) | (is_fair & ~differs), is_fair
         counts = int(differs.sum()), len(queue.waiting(differs)), int(is_shared.sum())
-        return cls._make([*(each[is_shared & (queue.truths != UNANSWERED)] for each in columns), *counts])
+        return cls._make([*(each[is_shared & (queue.truths != UNANSWERED)] for each in columns), draft.names, *counts])
 
 
 class Contrast(NamedTuple):

@@ -15,7 +15,8 @@ import numpy as np
 from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.contract.answers import Answer, Standing, standing
 from acclimate.core.contract.classes import Classes, names_of, numbers_of
-from acclimate.core.contract.goals import Goal, Rule, Try
+from acclimate.core.contract.goals import Accuracy, Goal, Rule, Try
+from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.anchors import anchored
 from acclimate.core.learning.evidence import ABSENT, Evidence
 from acclimate.core.learning.head import Examples, Head, Reading, fit_head, margins, probabilities
@@ -83,7 +84,7 @@ class Draft:
     lapsed: Sequence[str] = ()
     """The images whose "none of these" was given before the newest class was added. They are asked again first."""
     since: int | None = None
-    """The first arrival whose test images count. By default, that is the one since which nothing has drifted."""
+    """The first arrival whose test images count. By default, only those that stand for today's images do."""
     is_old: ClassVar[bool] = False
     """Whether an earlier release made it. Its labels and files are then stored, and not made from its head."""
 
@@ -93,6 +94,8 @@ class Draft:
 
     def checked(self, goal: Goal) -> "Draft":
         """Return the same head under `goal`, with one more try unless it has had that one."""
+        if self.evidence.has_drifted:
+            raise AcclimateError("images_drifted", "Later images have drifted. Adapt the model again, then check it.")
         tries = list(dict.fromkeys([*self.tries, Try.of(self.head.key, goal)]))
         return replace(self, goal=goal, tries=tries, saved=None)
 
@@ -136,7 +139,7 @@ class Draft:
         rows = [
             by_group.pop(group, row) for row, group in zip(tests.tolist(), evidence.groups[tests].tolist(), strict=True)
         ]
-        since = evidence.period if self.since is None else self.since
+        since = evidence.current_from if self.since is None else self.since
         rows = [row for row in (*rows, *by_group.values()) if evidence.arrivals[row] >= since]
         truths = dict(zip(answered.rows.tolist(), answered.truths.tolist(), strict=True))
         stood = np.array([truths.get(row, UNANSWERED) for row in rows], int)
@@ -144,10 +147,11 @@ class Draft:
 
     @cached_property
     def held_out(self) -> tuple[Integers, Integers]:
-        """The rows that calibrate, with their answers: the images that teach, and the test images that count."""
+        """The rows that calibrate, with their answers: those since the last drift that teach, or count as tests."""
         answered, queue = self.answered, self.queue
         counted = queue.counted()
-        taught = answered.teaches & ~self.evidence.is_trained[answered.rows]
+        is_recent = self.evidence.arrivals[answered.rows] >= self.evidence.period
+        taught = answered.teaches & ~self.evidence.is_trained[answered.rows] & is_recent
         rows = np.r_[queue.rows[counted], answered.rows[taught]]
         once = np.unique(self.evidence.groups[rows], return_index=True)[1]
         return rows[once], np.r_[queue.truths[counted], answered.truths[taught]][once]
@@ -155,18 +159,22 @@ class Draft:
     @property
     def is_calibrated(self) -> bool:
         """Whether the reliabilities are chances. Otherwise they only rank the images."""
-        has_estimate = self.evidence.facts.report.verdict != "uncertain"
-        return has_estimate or len(self.held_out[0]) >= reliability.LEAST_ANSWERS
+        return self._estimate is not None or len(self.held_out[0]) >= reliability.LEAST_ANSWERS
+
+    @property
+    def _estimate(self) -> Accuracy | None:
+        report = self.evidence.facts.report
+        return None if report.verdict == "uncertain" or self.evidence.has_drifted else report.estimated_accuracy
 
     @cached_property
     def calibration(self) -> Calibration:
         if self.saved:
             return self.saved[0]
-        report, (rows, truths) = self.evidence.facts.report, self.held_out
-        if report.verdict != "uncertain" and report.estimated_accuracy:
+        rows, truths = self.held_out
+        if self._estimate:
             leads = Reading.of(self.scores(self.evidence.sample[:POOL])).leads
-            prior = reliability.from_estimate(leads, report.estimated_accuracy.value)
-        elif len(self.head.taught_groups) >= reliability.LEAST_ANSWERS:
+            prior = reliability.from_estimate(leads, self._estimate.value)
+        elif np.isin(self.evidence.groups[rows], self.head.taught_groups).sum() >= reliability.LEAST_ANSWERS:
             prior = reliability.USUAL
         else:
             prior = reliability.UNTAUGHT if len(rows) >= reliability.LEAST_ANSWERS else reliability.IN_DOUBT

@@ -157,8 +157,16 @@ class Evidence:
 
     @property
     def period(self) -> int:
-        """The arrival from which on test images stand for today's images."""
+        """The arrival at which the images last drifted, or 0."""
         return period_of(self.facts.arrivals)
+
+    @property
+    def current_from(self) -> int:
+        """The first arrival whose test images stand for today's images.
+
+        What servers sent while the drift began holds images from before it too, so that arrival does not.
+        """
+        return self.period + bool(self.period and self.facts.arrivals[self.period - 1].is_served)
 
     @property
     def period_began(self) -> datetime | None:

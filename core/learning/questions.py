@@ -16,6 +16,7 @@ from acclimate.core.measuring.sampling import UNANSWERED
 
 POOL = 2000
 """Questions are picked among so many images, and by what they would say about those."""
+_SAMPLE, _REVIEW = map(REASONS.index, ("sample", "review"))
 LEAST_DOUBT = 0.1
 MOST_PICKED = 100
 """Past so many in one list, picking gains little over taking the least sure."""
@@ -41,15 +42,15 @@ def ask_to_review(draft: Draft, but: Collection[int] = ()) -> list[int]:
     """Return the next image that model servers sent. The random sample takes turns with those that teach most."""
     tests, doubtful = to_review(draft)
     tested, taught = _first(tests, 1, but), ask(draft, 1, but, doubtful) if doubtful.any() else []
-    answered = draft.answered.rows[draft.evidence.reasons[draft.answered.rows] != REASONS.index("upload")]
+    answered = draft.answered.rows[np.isin(draft.evidence.reasons[draft.answered.rows], [_SAMPLE, _REVIEW])]
     return (tested or taught) if len(answered) % 2 else (taught or tested)
 
 
 def to_review(draft: Draft) -> tuple[Integers, Flags]:
     """Of the unanswered images that servers sent, list the test images, the latest first, and mark the doubtful."""
     evidence, tests = draft.evidence, replace(draft, since=0).queue.waiting()
-    tests = tests[evidence.reasons[tests] == REASONS.index("sample")]
-    doubtful = evidence.reasons == REASONS.index("review")
+    tests = tests[evidence.reasons[tests] == _SAMPLE]
+    doubtful = evidence.reasons == _REVIEW
     doubtful[draft.answered.rows] = False
     return tests[np.argsort(-evidence.arrivals[tests], kind="stable")], doubtful & ~evidence.is_test
 

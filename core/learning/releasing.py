@@ -55,10 +55,10 @@ def against_live(version: Draft, live: Draft) -> AgainstLive:
         return [labelled_accuracy(int(each[members].sum()), total) if total else None for each in (ours, theirs)]
 
     classes = []
-    for number, name in enumerate(version.names):
+    for number, name in enumerate(pair.names):
         members = pair.truths == number
         contest = Contest.of(*(each[members & pair.decides] for each in (pair.ours, pair.theirs, pair.truths)))
-        risk = WRONG_WINNER / (1 if number == version.goal_class else len(version.classes))
+        risk = WRONG_WINNER / (1 if number == version.goal_class else len(pair.names))
         recall, live_recall = shares(members & pair.is_fair)
         is_worse = contest.lost > contest.won and contest.confidence >= 1 - risk
         classes.append(
@@ -76,8 +76,8 @@ def against_live(version: Draft, live: Draft) -> AgainstLive:
             Mistake(
                 sha256=evidence.sha256(pair.rows[at]),
                 path=evidence.paths[pair.rows[at]].as_py(),
-                answer=version.names[pair.truths[at]],
-                label=version.names[pair.ours[at]],
+                answer=pair.names[pair.truths[at]],
+                label=pair.names[pair.ours[at]],
             )
             for at in np.flatnonzero(theirs & ~ours)
         ],

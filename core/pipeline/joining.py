@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 
 from acclimate.core.arrays import Floats, Integers
-from acclimate.core.contract.arrivals import REASONS, Arrival, Newcomer
+from acclimate.core.contract.arrivals import REASONS, UPLOADED, Arrival, Newcomer
 from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.streaming import ahead
@@ -90,24 +90,28 @@ def _embed(
 def _grouped(evidence: Evidence, newcomers: Sequence[Newcomer]) -> tuple[list[Arrival], Integers]:
     """Return all arrivals, and each newcomer's number among them.
 
-    An upload is one arrival. What model servers send gathers in one until that fills a drift test's window, or is a
-    day old and has enough images for a test.
+    An upload is one arrival. What model servers send gathers in one until that drifts, fills a drift test's window,
+    or is a day old and has enough images for a test.
     """
     arrivals, numbers = list(evidence.facts.arrivals), []
     drawn = Counter(evidence.arrivals[evidence.is_fair].tolist())
 
     def takes(number: int, newcomer: Newcomer) -> bool:
         arrival = arrivals[number - 1]
-        if arrival.is_adapted or arrival.is_served == (newcomer.reason == "upload"):
+        if arrival.is_adapted or arrival.is_served == (newcomer.reason in UPLOADED):
             return False
         if not arrival.is_served:
             return (arrival.name, arrival.at) == (newcomer.name, newcomer.at)
         is_recent = newcomer.at - arrival.at < timedelta(days=1)
-        return number == len(arrivals) and drawn[number] < (WINDOW if is_recent else LEAST_IMAGES)
+        return (
+            number == len(arrivals)
+            and not arrival.starts_period
+            and drawn[number] < (WINDOW if is_recent else LEAST_IMAGES)
+        )
 
     for each in newcomers:
         if not (number := next((at for at in range(len(arrivals), 0, -1) if takes(at, each)), 0)):
-            arrivals.append(Arrival(name=each.name, at=each.at, is_served=each.reason != "upload"))
+            arrivals.append(Arrival(name=each.name, at=each.at, is_served=each.reason not in UPLOADED))
         numbers.append(number or len(arrivals))
         drawn[numbers[-1]] += each.reason == "sample"
     return arrivals, np.array(numbers)

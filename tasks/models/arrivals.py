@@ -1,7 +1,7 @@
 """Taking in a model's later images, from a user or from model servers. They wait in SQL until a job has joined them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from io import BytesIO
 from typing import IO, Literal, NamedTuple
@@ -11,7 +11,7 @@ from sqlalchemy import delete, func, insert, select
 from sqlalchemy.orm import Session
 
 from acclimate.core.contract.answers import Answer
-from acclimate.core.contract.arrivals import Newcomer
+from acclimate.core.contract.arrivals import UPLOADED, Newcomer, Reason
 from acclimate.core.data.check import decoding_for
 from acclimate.core.data.images.decode import decode_to_size
 from acclimate.core.data.imageset import ImageRecord
@@ -34,6 +34,7 @@ from acclimate.tasks.store.workspace import Workspace
 SERVER = Person(seat="server")
 """Corrections that come through a model server are this person's answers."""
 SERVED = "From the model server"
+_PICKED = ("review", "correction")
 MOST_SENT = 32
 """The images in one request of a model server."""
 
@@ -93,8 +94,12 @@ def add(workspace: Workspace, model_id: str, dataset_id: str) -> Arrivals:
         lock(session)
         model, dataset = versions.locked(session, model_id), find(session, DatasetRow, dataset_id, "data set")
         viewers.project_for(model, dataset)
-        known, time = _known(session, model, [each.sha256 for each in later.images]), now()
-        new = [Newcomer(each, "upload", dataset.name, time) for each in later.images if each.sha256 not in known]
+        known, time = _known(session, model, given := {each.sha256 for each in later.images}), now()
+        picked = select(LaterImageRow.sha256).filter_by(model_id=model_id).where(LaterImageRow.reason.in_(_PICKED))
+        overlaps = not given.isdisjoint(session.scalars(picked))
+        overlaps |= not all(draft.evidence.is_fair[rows].all() for rows in draft.evidence.rows(given).values())
+        reason: Reason = "remainder" if overlaps else "upload"
+        new = [Newcomer(each, reason, dataset.name, time) for each in later.images if each.sha256 not in known]
         if not new:
             raise Conflict("nothing_new", f"The model already has every image of '{dataset.name}'.")
         keep(session, model_id, new)
@@ -159,7 +164,7 @@ def waiting_for(workspace: Workspace, session: Session, model_id: str) -> dict[i
     """
     found, uploads = {}, set()
     for row in session.scalars(select(LaterImageRow).filter_by(model_id=model_id).order_by(LaterImageRow.id)).all():
-        uploads |= {row.at} if row.reason == "upload" else set()
+        uploads |= {row.at} if row.reason in UPLOADED else set()
         if len(uploads) > 1:
             break
         image = ImageRecord(row.path, row.sha256, workspace.storage.place(row.sha256))
@@ -179,7 +184,7 @@ def start(session: Session, model: ModelRow) -> str:
     return job.id
 
 
-def _known(session: Session, model: ModelRow, hashes: Sequence[str]) -> set[str]:
+def _known(session: Session, model: ModelRow, hashes: Collection[str]) -> set[str]:
     """Return those of `hashes` that the model has, or that wait to join it."""
     own = snapshots.rows_with(session, [session.get_one(EvidenceRow, model.evidence_id).target_snapshot_id], hashes)
     return {*(row.sha256 for row in own), *session.scalars(select(LaterImageRow.sha256).filter_by(model_id=model.id))}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import delete, exists, select, update
 
-from acclimate.core.contract.arrivals import Newcomer
+from acclimate.core.contract.arrivals import UPLOADED, Newcomer
 from acclimate.core.data.carrying import with_later
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import snapshots
@@ -72,6 +72,8 @@ def publish(attempt: Attempt, joining: Joining, folder: Path) -> bool:
     hashes = [each.sha256 for each in images]
     with attempt.transaction() as session:
         model_id = session.get_one(JobRow, attempt.job_id).model_id
+    with suppress(AcclimateError):  # Only now, since requests may have been reading what the last one left unused.
+        cleanup.collect(workspace)
     made = holdings.store_named(workspace, attempt.job_id, {file.name: file for file in folder.iterdir()})
     with workspace.transaction() as session:
         lock(session)
@@ -100,9 +102,10 @@ def publish(attempt: Attempt, joining: Joining, folder: Path) -> bool:
         for first in range(0, len(ids), _IDS_AT_ONCE):
             session.execute(delete(LaterImageRow).where(LaterImageRow.id.in_(ids[first : first + _IDS_AT_ONCE])))
         session.execute(delete(JobRow).filter_by(id=attempt.job_id))
-        if session.scalar(select(LaterImageRow.id).filter_by(model_id=model_id, reason="upload").limit(1)):
+        if session.scalar(
+            select(LaterImageRow.id).filter_by(model_id=model_id).where(LaterImageRow.reason.in_(UPLOADED))
+        ):
             arrivals.start(session, model)
     with suppress(AcclimateError):  # at the latest, they go with the model
         holdings.release(workspace, model_id, hashes)
-        cleanup.collect(workspace)
     return True

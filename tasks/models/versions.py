@@ -13,6 +13,7 @@ from acclimate.core.contract.goals import Goal, Rule, goal_of
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import Draft
+from acclimate.core.learning.evidence import network_file
 from acclimate.core.learning.versions import VERSION_FILE, fingerprint, save_version
 from acclimate.core.measuring.sampling import UNANSWERED
 from acclimate.core.releases.results import OldVersion
@@ -42,6 +43,8 @@ def saved_as(workspace: Workspace, model_id: str, draft: Draft) -> str | None:
 
 def forecast(draft: Draft, wanted: Wanted) -> Rule | None:
     """Say how a check would begin. It looks at no test image's answer, so it spends no try."""
+    if draft.evidence.has_drifted:
+        return None
     tests = set(map(draft.evidence.sha256, draft.queue.rows[draft.queue.truths != UNANSWERED]))
     blind = replace(draft, answers={key: each for key, each in draft.answers.items() if key not in tests})
     return blind.checked(goal_of(draft.classes, *wanted)).rule
@@ -49,7 +52,7 @@ def forecast(draft: Draft, wanted: Wanted) -> Rule | None:
 
 def find_rule(workspace: Workspace, version_id: str, wanted: Wanted) -> Rule | None:
     """Looking at what the test images prove is a try like any other, so it is recorded if any has an answer."""
-    row, _, today, *_ = drafts.of_version(workspace, version_id, to_check=True)
+    row, today = _to_check(workspace, version_id)
     goal = goal_of(today.classes, *wanted)
     if (today.queue.truths == UNANSWERED).all():
         return replace(today, tries=row.model.tries).checked(goal).rule
@@ -58,7 +61,7 @@ def find_rule(workspace: Workspace, version_id: str, wanted: Wanted) -> Rule | N
 
 def with_goal(workspace: Workspace, version_id: str, wanted: Wanted) -> str:
     """Set the model's goal, and save the version's head with what today's answers prove of that."""
-    row, _, today, *_ = drafts.of_version(workspace, version_id, to_check=True)
+    row, today = _to_check(workspace, version_id)
     goal = goal_of(today.classes, *wanted)
     draft = _tried(workspace, row.model_id, today, goal, is_new_goal=True)
     return _saved(workspace, draft, row.model_id, row.evidence_id, "rule", version_id)
@@ -121,6 +124,14 @@ def add(session: Session, model: ModelRow, version: VersionRow) -> None:
     holdings.hold(session, version.id, version.files.values())
 
 
+def _to_check(workspace: Workspace, version_id: str) -> tuple[VersionRow, Draft]:
+    row, _, today, *_ = drafts.of_version(workspace, version_id, to_check=True)
+    if today.evidence.period_began != drafts.evidence_of(workspace, row.model_id).period_began:
+        message = "Later images have drifted since this version was made, so its test images prove nothing of today's."
+        raise Conflict("images_drifted", f"{message} Adapt the model again, and check that.")
+    return row, today
+
+
 def _tried(workspace: Workspace, model_id: str, draft: Draft, goal: Goal, *, is_new_goal: bool = False) -> Draft:
     """The try is recorded before its outcome is known to anyone."""
     with workspace.transaction() as session:
@@ -128,6 +139,14 @@ def _tried(workspace: Workspace, model_id: str, draft: Draft, goal: Goal, *, is_
         draft = replace(draft, tries=model.tries).checked(goal)
         model.tries, model.goal = list(draft.tries), goal if is_new_goal else model.goal
     return draft
+
+
+def _extension(session: Session, model: ModelRow, evidence: EvidenceRow) -> str | None:
+    """Return the id of the evidence that has the same networks, and the images that have joined since."""
+    present, prior = session.get_one(EvidenceRow, model.evidence_id), network_file(0, "prior.npz")
+    if present.created_at > evidence.created_at and present.files.get(prior) == evidence.files[prior]:
+        return present.id
+    return session.scalar(select(VersionRow.later_evidence_id).filter_by(evidence_id=evidence.id).limit(1))
 
 
 def _saved(
@@ -144,9 +163,7 @@ def _saved(
         if last and last.fingerprint == version.fingerprint:
             version = last
         else:
-            find(session, EvidenceRow, evidence_id, "version")
-            extended = select(VersionRow.later_evidence_id).filter_by(evidence_id=evidence_id)
-            version.later_evidence_id = session.scalar(extended.limit(1))
+            version.later_evidence_id = _extension(session, model, find(session, EvidenceRow, evidence_id, "version"))
             if parent := session.get(VersionRow, parent_id) if parent_id else last:
                 version.parent_id, version.name = parent.id, parent.name
             add(session, model, version)

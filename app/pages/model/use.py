@@ -32,12 +32,12 @@ def downloads(visit: Visit) -> Values:
     model = visit.model
     is_unsaved = check.is_unsaved(model) and not (model.rule and model.rule.is_guaranteed)
     offered = _offered(visit)
-    has_drifted = offered.draft.evidence.period_began != visit.draft.evidence.period_began
-    return {"offered": offered, "is_unsaved": is_unsaved, "has_drifted": has_drifted}
+    return {"offered": offered, "is_unsaved": is_unsaved, "has_drifted": has_drifted(visit, offered.draft)}
 
 
 def trial(visit: Visit) -> Values:
-    return {"trial": visit.address.outcome, "is_calibrated": _offered(visit).draft.is_calibrated}
+    offered = _offered(visit).draft
+    return {"trial": visit.address.outcome, "is_calibrated": offered.is_calibrated and not has_drifted(visit, offered)}
 
 
 def sorting(visit: Visit) -> Values:
@@ -79,6 +79,11 @@ def history(visit: Visit) -> Values:
 def versions_of(workspace: Workspace, model_id: str, page: int = 1) -> list[jobs.JobView]:
     listed = jobs.browse(workspace, model_id=model_id, offset=(page - 1) * SHOWN_VERSIONS, limit=SHOWN_VERSIONS)
     return [measurements.with_measurement(workspace, each) for each in listed.items if each.version]
+
+
+def has_drifted(visit: Visit, version: Draft) -> bool:
+    """Say whether later images have drifted since a version was made."""
+    return version.evidence.period_began != visit.draft.evidence.period_began
 
 
 def _offered(visit: Visit) -> Offered:

@@ -82,9 +82,10 @@ def under_load(client, files):
 
 def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
     with patch.dict(samples.COLOURS, yellow=(240, 230, 60)):
-        night = sorted(samples.write_domain(tmp_path / "night", 30, seed=5, haze=-90, noise=1.5).rglob("*.png"))
+        folders = (samples.write_domain(tmp_path / f"night {n}", 30, seed=n, haze=-90, noise=1.5) for n in (7, 8))
+        night, _ = nights = [sorted(folder.rglob("*.png")) for folder in folders]
     usual = samples.write_domain(tmp_path / "Tuesday", 12, seed=6, haze=25, noise=1.5)
-    files = [*night, *usual.rglob("*.png"), *fog_folder.rglob("*.png")]
+    files = [*night, *nights[1], *usual.rglob("*.png"), *fog_folder.rglob("*.png")]
     truths = {hashlib.sha256(file.read_bytes()).hexdigest(): file.parent.name for file in files}
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -106,8 +107,8 @@ def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
         )
         settle(page)
 
-    def answer_batch(purpose, size):
-        batch = app.post(f"{route}/batches", json={"purpose": purpose, "size": size, "anew": True})
+    def answer_batch(purpose, size, **options):
+        batch = app.post(f"{route}/batches", json={"purpose": purpose, "size": size, "anew": True, **options})
         labels = {each["image"]["sha256"]: truths[each["image"]["sha256"]] for each in batch["images"]}
         return labels and app.post(f"/batches/{batch['id']}/answers", json={"labels": labels})
 
@@ -188,7 +189,10 @@ def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
             image = page.locator(".question").get_attribute("data-image")
             given[image] = truths[image]
             keys(page, str(["blue", "green", "red", "yellow"].index(given[image]) + 1))
-        assert arrivals()["to_review"] == waiting - 24 and arrivals()["items"][2]["live"]["answered"] >= 10
+        assert (
+            arrivals()["to_review"] == waiting - 24
+            and sum(each["live"]["answered"] for each in arrivals()["items"][2:]) >= 10
+        )
 
         # The app is killed while it adapts again.
         press(page, "Adapt again")
@@ -198,12 +202,14 @@ def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
         assert app.outcome(job_id)["status"] == "succeeded"
         stored = {e["sha256"]: e["label"] for e in app.get(f"{route}/answers", limit=1000)["items"]}
         assert given.items() <= stored.items() and app.get(f"{route}/predictions")["total"] == 150 + 36 + kept
-        assert not app.get(route)["has_drifted"]
+        assert not app.get(route)["has_drifted"] and app.get(route)["measurement"] is None
+        predict(client, nights[1])
+        until(lambda: metric(client, "queue_waiting") == arrivals()["waiting"] == 0)
 
         # A new version is checked, goes live under load, and is rolled back.
         answer_batch("improve", 20)
         second, _, second_file = prove(0.5)
-        answer_batch("measure", 100)
+        answer_batch("measure", 100, arrival=2)
         yellow = app.get(f"/jobs/{second['id']}/against-live")["classes"][-1]
         assert (yellow["name"], yellow["live_recall"]["value"], yellow["lost"]) == ("yellow", 0, 0)
         with under_load(client, night) as seen:

@@ -11,6 +11,7 @@ from acclimate.core.contract.arrivals import Newcomer
 from acclimate.core.contract.goals import Goal
 from acclimate.core.data.carrying import with_later
 from acclimate.core.data.scan import scan
+from acclimate.core.errors import AcclimateError
 from acclimate.core.inference.model import Model
 from acclimate.core.learning import assessing, questions, teaching
 from acclimate.core.learning.arrivals import history_of, left_behind, timeline
@@ -84,6 +85,9 @@ def test_drift_ends_every_earlier_figure_until_the_new_images_prove_them(proved,
     drifted = on(evidence, before, answers)
     assert timeline(drifted)[1].images_changed and teaching.next_step(drifted, answers)[0] == "adapt"
     assert assessing.measurement(drifted) is None and drifted.rule.state == "unchecked"
+    assert before.is_calibrated and not drifted.is_calibrated
+    with pytest.raises(AcclimateError, match="Adapt the model again"):
+        drifted.checked(before.goal)
     assert not drifted.labels.accept[~drifted.labels.answered].any()
     assert "images_drifted" in [each.code for each in assessing.report(drifted).warnings]
     assert timeline(drifted)[0].accuracy == assessing.measurement(before).accuracy
@@ -118,6 +122,16 @@ def test_only_a_servers_random_sample_measures_or_shows_drift(proved, arrive):
         draft = on(evidence, before, answers)
     assert evidence.is_test[asked[:4]].tolist() == [False, True, False, True]
     assert timeline(draft)[1].answered == timeline(draft)[1].tests <= 30 and len(asked) >= 55
+
+
+def test_the_arrival_in_which_a_servers_images_drift_does_not_stand_for_todays(proved, arrive):
+    before, answers = proved
+    evidence, _ = arrive(before.evidence, 8, seed=10, reason="sample")
+    evidence, _ = arrive(evidence, 10, seed=13, reason="sample", haze=-110)
+    assert evidence.has_drifted and not len(on(evidence, before, answers).queue.rows)
+    evidence, images = arrive(evidence, 4, seed=14, reason="sample", haze=-110)
+    rows = on(evidence, before, answers).queue.rows
+    assert len(rows) and set(map(evidence.sha256, rows)) <= {each.sha256 for each in images.images}
 
 
 def test_a_correction_of_a_sampled_image_still_counts_against_the_model(proved, arrive):

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from acclimate.core.data.carrying import with_later
+from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.evidence import Evidence
 from acclimate.core.pipeline import joining as core_joining
@@ -113,3 +115,13 @@ def test_an_answer_by_position_is_refused_if_another_image_is_there_now(desk):
         answering.choose(desk.workspace, desk.id, first.position, "class 1", ADA, second.sha256)
     assert answering.choose(desk.workspace, desk.id, first.position, "class 1", ADA, first.sha256).label == "class 1"
     assert len(desk.answers()) == 1
+
+
+def test_an_upload_whose_doubtful_images_came_already_measures_nothing(desk, tmp_path):
+    send(desk, [1])
+    sent = ImageRecord("doubtful.png", hashlib.sha256(png(1)).hexdigest(), tmp_path)
+    day = with_later(made_up.images(60, 3, "target", "day"), [sent])
+    arrivals.add(desk.workspace, desk.id, desk.add(day, "target"))
+    assert begin_joining(desk, tmp_path / "joined")()
+    upload = arrivals.browse(desk.workspace, desk.id).items[-1]
+    assert (upload.images, upload.tests, upload.images_changed) == (60, 0, None)

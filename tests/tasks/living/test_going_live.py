@@ -4,10 +4,11 @@ import pytest
 
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.jobs import cleanup
-from acclimate.tasks.models import live
+from acclimate.tasks.labelling import batches
+from acclimate.tasks.models import drafts, live, models
 from benchmarks.made_up import truth
 from tests.app.commanding import run
-from tests.tasks.living.desk import ON_BOTH
+from tests.tasks.living.desk import ADA, ON_BOTH
 
 
 @ON_BOTH
@@ -59,3 +60,20 @@ def test_the_command_names_a_model_and_a_versions_number(desk, monkeypatch):
     assert "Version 1 is live" in run("live", desk.id, "1")
     assert "test images" in run("live", name, "2") and desk.model().live_version == second.id
     assert "Version 1 is live" in run("live", name, "--back")
+
+
+def test_a_version_that_lacks_a_class_of_the_live_one_is_worse_on_it(desk):
+    def truly(path):
+        return "new" if truth(path) == "class 2" else truth(path)
+
+    desk.teach(20)
+    without = desk.save().id
+    models.add_class(desk.workspace, desk.id, "new")
+    draft = drafts.of_model(desk.workspace, desk.id).draft
+    taught = [each for each in desk.images() if not draft.evidence.is_test[each.position]]
+    batches.answer_question(desk.workspace, desk.id, {each.sha256: truly(each.path) for each in taught}, ADA)
+    live.go_live(desk.workspace, desk.id, desk.save().id)
+    batch = batches.deal(desk.workspace, desk.id, ADA, "measure", size=60)
+    batches.answer(desk.workspace, batch.id, {e.image.sha256: truly(e.image.path) for e in batch.images}, ADA)
+    found = live.against_live(desk.workspace, without)
+    assert found.is_worse and (found.classes[-1].name, found.classes[-1].recall.value) == ("new", 0)
