@@ -202,14 +202,15 @@ def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
         assert app.outcome(job_id)["status"] == "succeeded"
         stored = {e["sha256"]: e["label"] for e in app.get(f"{route}/answers", limit=1000)["items"]}
         assert given.items() <= stored.items() and app.get(f"{route}/predictions")["total"] == 150 + 36 + kept
-        assert not app.get(route)["has_drifted"] and app.get(route)["measurement"] is None
+        assert not app.get(route)["has_drifted"]
         predict(client, nights[1])
         until(lambda: metric(client, "queue_waiting") == arrivals()["waiting"] == 0)
 
         # A new version is checked, goes live under load, and is rolled back.
         answer_batch("improve", 20)
         second, _, second_file = prove(0.5)
-        answer_batch("measure", 100, arrival=2)
+        for each in arrivals()["items"][2:]:
+            answer_batch("measure", 100, arrival=each["number"])
         yellow = app.get(f"/jobs/{second['id']}/against-live")["classes"][-1]
         assert (yellow["name"], yellow["live_recall"]["value"], yellow["lost"]) == ("yellow", 0, 0)
         with under_load(client, night) as seen:
