@@ -43,10 +43,9 @@ def at_random(outcome: Outcome, total: int) -> None:
 
 
 def uncertainty_herding(outcome: Outcome, total: int) -> None:
-    """Each pick covers the most doubt that is not covered yet (Bae, Oliveira and Sutherland 2025).
+    """Each pick covers the most doubt that is not covered yet. It is our own version of that idea.
 
-    The kernel's radius is the least distance between two answered images. The draft's calibrated reliability stands
-    in for the paper's margin at a fitted temperature.
+    The kernel's radius is the least distance between two answered images. The doubt is 1 less the reliability.
     """
     for _ in range(len(outcome.answers), min(total, len(pool_of(outcome)[0]))):
         rows, features, answered = pool_of(outcome)

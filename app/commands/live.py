@@ -1,6 +1,8 @@
 """`acclimate live`."""
 
-from acclimate.app.local.terminal import say
+import typer
+
+from acclimate.app.local.terminal import printable
 from acclimate.app.settings import load_settings
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.models import live, models
@@ -22,6 +24,7 @@ def run(model: str, number: int | None, *, back: bool, override: bool) -> None:
         against = live.against_live(workspace, ids[number])
         live.go_live(workspace, model_id, ids[number], override=override)
         if against:
-            say(against.reason)
+            typer.echo(printable(against.reason))
     live_id = models.summary(workspace, model_id).live_version
-    say(next((f"Version {number} is live." for number, key in ids.items() if key == live_id), "No version is live."))
+    numbers = [number for number, key in ids.items() if key == live_id]
+    typer.echo(f"Version {numbers[0]} is live." if numbers else "No version is live.")

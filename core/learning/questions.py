@@ -20,6 +20,8 @@ _SAMPLE, _REVIEW = map(REASONS.index, ("sample", "review"))
 LEAST_DOUBT = 0.1
 MOST_PICKED = 100
 """Past so many in one list, picking gains little over taking the least sure."""
+ENOUGH_FOUND, LONGEST_SEARCH = 3, 40  # on the cracks and the unequal X-rays, searching on after three gains nothing
+"""The search for a recall goal's class ends when that has so many answers, or all classes together have so many."""
 
 
 def ask(draft: Draft, count: int = 1, but: Collection[int] = (), among: Flags | bool = True) -> list[int]:
@@ -28,7 +30,7 @@ def ask(draft: Draft, count: int = 1, but: Collection[int] = (), among: Flags | 
     is_open = ~evidence.is_test & among
     is_open[[*draft.answered.rows, *but]] = False
     lapsed = (rows[0] for rows in evidence.rows(draft.lapsed).values())
-    candidates = chain(lapsed, _picked(draft, but, among), _least_sure(draft))
+    candidates = chain(lapsed, _sought(draft, is_open, len(but)), _picked(draft, but, among), _least_sure(draft))
     return list(islice(_distinct(draft, (row for row in candidates if is_open[row])), count))
 
 
@@ -88,6 +90,19 @@ def look_alikes(draft: Draft, row: int, count: int, but: Collection[int] = ()) -
         if len(reached) <= 3 * count:
             reached += [each for each in draft.evidence.neighbours(near, "target") if each not in reached]
     return [each for each in reached if each not in taken and not draft.evidence.is_test[each]][:count]
+
+
+def _sought(draft: Draft, is_open: Flags, dealt: int) -> Iterator[int]:
+    """Under a recall goal, every other question is the likeliest image of that class, until a few are found."""
+    evidence, answered, number = draft.evidence, draft.answered, draft.goal_class
+    taught = answered.truths[answered.teaches]
+    if number is None or np.sum(taught == number) >= ENOUGH_FOUND or len(taught) >= LONGEST_SEARCH:
+        return
+    pool = evidence.sample[is_open[evidence.sample]]
+    pool = pool[~np.isin(evidence.groups[pool], evidence.groups[answered.rows])][:POOL]
+    if len(pool) and (len(taught) + dealt) % 2 == 0:
+        scores = draft.scores(pool)[:, :-1]
+        yield int(pool[np.argmax(scores[:, number] - np.delete(scores, number, 1).max(1))])
 
 
 def _picked(draft: Draft, but: Collection[int], among: Flags | bool) -> Iterator[int]:

@@ -30,6 +30,17 @@ def test_answers_of_one_class_that_agree_with_the_teacher_do_no_harm(simulated):
         assert accuracy(person.draft(), person) > 0.9
 
 
+@pytest.mark.parametrize("number", [0, 4])
+def test_under_a_recall_goal_its_class_is_looked_for_first(simulated, number):
+    person, goal = simulated(kinds=5, distance=6), Goal(error=0.2, class_id=NAMES[number])
+    asked = []
+    for _ in range(6):
+        person.answer(rows := ask(person.draft(goal)))
+        asked += rows
+    assert person.truths[asked[0]] == number and np.sum(person.truths[asked] == number) == questions.ENOUGH_FOUND
+    assert ask(person.draft(goal)) == ask(person.draft())
+
+
 def test_correcting_only_mistakes_does_not_turn_the_model_round(simulated):
     person = simulated(distance=2.5)
     before = person.draft()
