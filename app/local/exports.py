@@ -37,7 +37,11 @@ def _bundle(folder: Folder) -> Members:
     source, target = (place.name for place in folder.record.places[:2])
     files = {name: folder.file(name) for name in ("model.onnx", PORTABLE_FILE, "report.html")}
     day = date.fromtimestamp(files["report.html"].stat().st_mtime)
-    return bundle.members(bundle.Origin(f"{source} → {target}", source, target, day), folder.version, files)
+    return bundle.members(
+        bundle.Origin(f"{source} → {target}" if folder.record.source else target, source, target, day),
+        folder.version,
+        files,
+    )
 
 
 def _images(folder: Folder, kind: labelled.Tool | Literal["sorted"], least: float, scratch: Path) -> Members:

@@ -136,7 +136,8 @@ def add_model(
 ) -> ModelRow:
     """A name that another of the project's models has gets a number."""
     lock(session)
-    project_id, name = viewers.project_for(source, target), name or f"{source.name} → {target.name}"
+    usual = f"{source.name} → {target.name}" if source.snapshot and source.snapshot.images else target.name
+    project_id, name = viewers.project_for(source, target), name or usual
     taken = set(session.scalars(select(ModelRow.name).filter_by(project_id=project_id)))
     free = next(each for each in chain([name], (f"{name} ({number})" for number in count(2))) if each not in taken)
     model = ModelRow(name=free, project_id=project_id, source_id=source.id, target_id=target.id, classes=classes)
