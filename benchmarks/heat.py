@@ -9,9 +9,7 @@ A peak is on the defect if it is within half a patch of the drawn mask, in the s
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import typer
@@ -24,7 +22,7 @@ from acclimate.core.contract.config import JobConfig
 from acclimate.core.data.images.decode import decode
 from acclimate.core.export.model import write_model
 from acclimate.core.inference.explaining import Explainer
-from acclimate.core.learning.draft import Draft, learn
+from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.evidence import FACTS_FILE, Evidence
 from acclimate.core.pipeline.job import run_job
 from benchmarks.cases import Case
@@ -82,7 +80,7 @@ def write_images(data: Path, case: Case, sound: str, out: Path, seed: int) -> li
 
 
 def drafts(case: Case, folder: Path, cache: Path, seed: int) -> Iterator[Draft]:
-    """Yield the taught model, and then what the same answers make of the job's other network."""
+    """Yield the taught model, and then what the same answers make of the job's other networks."""
     job, truth = case.job(folder, JobConfig(seed=seed, mixed_precision=False))
     if not (out := folder / "evidence").joinpath(FACTS_FILE).exists():
         shutil.rmtree(out, ignore_errors=True)
@@ -90,10 +88,7 @@ def drafts(case: Case, folder: Path, cache: Path, seed: int) -> Iterator[Draft]:
         run_job(job, out, cache, lambda _: None)
     outcome = Outcome(out, Evidence(out.joinpath), truth, [], source_classes(job.source.classes))
     yield (chosen := outcome.teach(ANSWERS))
-    for number in sorted(set(range(len(outcome.evidence.facts.networks))) - {chosen.head.network}):
-        with patch.object(outcome.evidence, "network", return_value=outcome.evidence.network(number)):
-            other = learn(outcome.evidence, outcome.classes, outcome.answers)
-        yield replace(other, head=replace(other.head, network=number))
+    yield from (chosen.on(rung) for rung in chosen.ladder if rung.head.network != chosen.head.network)
 
 
 def accuracy(draft: Draft) -> str:
@@ -122,7 +117,7 @@ def main(data: Path, work: Path, cache: Path | None = None, seed: int = 0, only:
         later = write_images(data, case, sound, folder, seed)
         for place, draft in enumerate(drafts(case, folder, cache or work / "cache", seed)):
             write_model(draft, file := folder / f"model-{draft.head.network}.onnx")
-            name = draft.evidence.facts.networks[draft.head.network].exported.backbone + " (chosen)" * (place == 0)
+            name = draft.evidence.facts.networks[draft.head.network].exported.title + " (chosen)" * (place == 0)
             area = mean(mask.mean() for _, mask, _ in later)
             rows.append([f"{case.source}→{case.target}", name, accuracy(draft), area, *measure(file, later, threads)])
     measures = "Peak on it, %", *KINDS, "A random peak, %", "Labelled defect, %"

@@ -24,11 +24,12 @@ from acclimate.core.contract.config import JobConfig
 from acclimate.core.data.carrying import with_later
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.features.cache import ROUGH, FeatureCache
+from acclimate.core.features.layers import own_features
 from acclimate.core.learning.arrivals import history_of
 from acclimate.core.learning.evidence import Evidence, network_file
 from acclimate.core.pipeline import joining, sourceless
 from benchmarks.cases import WHOLE_FIELD, Case
-from benchmarks.runs import Outcome, Runs, loaded_once, mean, print_table, through_neck
+from benchmarks.runs import Outcome, Runs, encoder_of, loaded_once, mean, print_table, through_neck
 
 Figures = Iterator[tuple[str, float]]
 COUNTS = (0, 20, 40)
@@ -82,9 +83,8 @@ def _from_cache(runs: Runs, evidence: Evidence, number: int, images: Sequence[Im
     exported = evidence.facts.networks[number].exported
     cache = FeatureCache(runs.cache, loaded_once(exported.backbone, exported.image_size))
     list(cache.fill(images, [ROUGH]))
-    return through_neck(
-        evidence.file(network_file(number, "neck.pb")).read_bytes(), cache.read_with_layers(images, ROUGH)
-    )
+    features = own_features(encoder_of(exported), cache.read_with_layers(images, ROUGH))
+    return through_neck(evidence.file(network_file(number, "neck.pb")).read_bytes(), features)
 
 
 def main(data: Path, work: Path, cache: Path | None = None, seeds: int = 3, only: str = "") -> None:

@@ -18,7 +18,6 @@ from PIL import Image, ImageFilter
 
 from acclimate.core.arrays import Floats, Integers
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.result import Exported, Parity
 from acclimate.core.data.images.decode import decode_to_size
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.data.scan import scan
@@ -30,7 +29,7 @@ from acclimate.core.learning.head import Reading
 from acclimate.core.pipeline.students import Student
 from benchmarks import runs as running
 from benchmarks.cases import FIELD, SUITE, Case
-from benchmarks.runs import Runs, mean, print_table, through_neck
+from benchmarks.runs import Runs, mean, print_table, through_neck, unexported
 
 CASES = [case for case in FIELD + SUITE if case.form == "whole"]
 DAMAGED = list({case.data_set: case for case in reversed(CASES)}.values())
@@ -76,8 +75,7 @@ def _serve(runs: Runs, case: Case, later: list[ImageRecord], student: Student, n
         numbers = np.array([job.source.classes.index(each) for each in classes])
         departures = through_neck(neck_graph(backbone.neck, has_opinion=False).SerializeToString(), features)[1]
         np.savez(out / f"served {name}.npz", labels, departures, numbers)
-    exported = Exported(backbone=backbone.name, image_size=backbone.encoder.size)
-    return NetworkFacts(exported=exported, licence=None, parity=Parity(images=0, largest_difference=0), metadata={})
+    return unexported(student)
 
 
 def _damaged(images: list[ImageRecord], damage: str, folder: Path) -> list[ImageRecord]:

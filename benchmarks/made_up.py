@@ -41,7 +41,7 @@ def write_evidence(
     target: ImageSet,
     *,
     width: int = 384,
-    networks: int = 2,
+    networks: int = 3,
     noise: float = 2.2,
     backbone_bytes: int = 1000,
     swapped: Sequence[str] = (),
@@ -93,7 +93,8 @@ def write_evidence(
     exported = NetworkFacts(exported=report.student, licence=None, parity=report.parity, metadata=metadata)
     identity = hashlib.sha256(repr((hashes, width, noise, swapped)).encode()).hexdigest()[:32]
     named = [(each.path, each.sha256, str(each.label)) for each in source.images]
-    facts = Facts(id=identity, report=report, networks=[exported] * networks, source=named)
+    costs = ({"size": backbone_bytes // 2**number, "milliseconds": 200 / 2**number} for number in range(networks))
+    facts = Facts(id=identity, report=report, networks=[exported.model_copy(update=c) for c in costs], source=named)
     (out / evidence.FACTS_FILE).write_text(facts.model_dump_json(), encoding="utf-8")
     (out / evidence.FIGURES_FILE).write_text("[]")
 

@@ -33,7 +33,8 @@ def pool_of(outcome: Outcome) -> tuple[Integers, Floats, Integers]:
     evidence = outcome.evidence
     rows = evidence.sample[~evidence.is_test[evidence.sample]]
     rows = rows[np.sort(np.unique(evidence.groups[rows], return_index=True)[1])]
-    features = [evidence.network(each).features[rows, :CONSTANT] for each in range(len(evidence.facts.networks))]
+    whole = [number for number, each in enumerate(evidence.facts.networks) if not each.exported.first_blocks]
+    features = [evidence.network(number).features[rows, :CONSTANT] for number in whole]
     is_answered = np.isin(evidence.hashes[rows], [each.sha256.encode() for each in outcome.answers])
     return rows, normalize(np.hstack(features)), np.flatnonzero(is_answered)
 

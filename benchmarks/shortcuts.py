@@ -53,7 +53,7 @@ def variants(runs: Runs, case: Case) -> Iterator[list[float]]:
 
 
 def main(
-    data: Path, work: Path, cache: Path | None = None, quality: str = "quick", image_size: int = 96, seed: int = 0
+    data: Path, work: Path, cache: Path | None = None, quality: str = "standard", image_size: int = 224, seed: int = 0
 ) -> None:
     config = JobConfig(quality=quality, image_size=image_size, seed=seed, mixed_precision=False)
     runs = Runs(data, work / f"{image_size} px", cache or work / "cache", config)

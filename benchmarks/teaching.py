@@ -45,7 +45,13 @@ def taught(outcome: Outcome) -> Figures:
     yield "After 40: AUROC of reliability", auroc(labels.reliability, right)
     yield "After 40: ECE of reliability", calibration_error(labels.reliability, right)
     yield "After 40: marked unknown", labels.unknown.mean()
-    yield "After 40: the exported network is the small one", "small" in str(assessing.report(draft).exported)
+    for rung in draft.ladder:
+        yield f"After 40: with {rung.facts.exported.title}", outcome.served(draft.on(rung))[1].mean()
+        yield f"After 40: runs that export {rung.facts.exported.title}", rung.head.network == draft.head.network
+    yield (
+        "After 40: with the best network in hindsight",
+        max(outcome.served(draft.on(e))[1].mean() for e in draft.ladder),
+    )
     yield from proved(outcome, draft)
     outcome = replace(outcome, answers=[*outcome.answers])
     outcome.answer(ask_to_measure(draft, len(outcome.evidence)), "random")

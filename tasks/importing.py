@@ -48,7 +48,7 @@ def add_result(
         session.flush()
         holdings.hold(session, evidence.id, shared.values())
         model.evidence_id = row.evidence_id = evidence.id
-        model.goal, model.tries = version.goal, list(version.tries)
+        model.goal, model.tries, model.milliseconds = version.goal, list(version.tries), version.milliseconds
         versions.add(session, model, row)
         _record(session, target_id, answers)
     holdings.release(workspace, target_id, {*own.values(), *shared.values()})

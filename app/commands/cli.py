@@ -148,6 +148,9 @@ def adapt(
     seed: Annotated[int | None, option("The same seed and images give the same result.")] = None,
     device: Annotated[str | None, option("auto, cpu or cuda.")] = None,
     class_shares: Annotated[str | None, option("The target's, if you know any: good=0.95,crack=0.03.")] = None,
+    whole_source: Annotated[
+        bool | None, typer.Option("--whole-source", help="Read even a large source whole.", rich_help_panel=SETTINGS)
+    ] = None,
     config: Annotated[Path | None, file("Settings in JSON, TOML or YAML. Flags win over it.", SETTINGS)] = None,
     target_labels: TargetLabels = None,
     eval_labels: EvalLabels = None,

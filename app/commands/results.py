@@ -70,6 +70,7 @@ def learn(
     rename_class: Annotated[list[str] | None, option("As in OLD=NEW. Repeatable.", CHANGES)] = None,
     merge_class: Annotated[list[str] | None, option("As in NAME=INTO. Repeatable.", CHANGES)] = None,
     take_back: Annotated[Path | None, file("A table of earlier answers to undo.", CHANGES)] = None,
+    milliseconds: Annotated[float | None, option("The time that an image may take. 0 is no limit.", CHANGES)] = None,
     images: Moved = None,
     min_accuracy: MinAccuracy = None,
     min_recall: MinRecall = None,
@@ -87,6 +88,7 @@ def learn(
         rename_classes=renamed,
         merge_classes=merged,
         take_back=take_back,
+        milliseconds=milliseconds,
         path_column=path_column,
         label_column=label_column,
         encoding=encoding,
@@ -155,15 +157,35 @@ def compare(
 
 
 @commands.command()
+def networks(result: Folder) -> None:
+    """List the networks that the model can export, by speed and accuracy."""
+    from rich.table import Table
+    from rich.text import Text
+
+    from acclimate.app.local.terminal import console
+
+    table = Table("Network", "MB", "ms for an image", "Same label as the best", "Accuracy", "")
+    for each in _load(result).networks():
+        time = f"{each.milliseconds:.0f}" if each.milliseconds else ""
+        accuracy = f"{each.accuracy.value:.1%}" if each.accuracy else "not measured"
+        size = f"{each.size / 1e6:.0f}" if each.size else ""
+        table.add_row(
+            Text(each.exported.title), size, time, f"{each.agreement:.1%}", accuracy, "in use" * each.is_chosen
+        )
+    console.print(table, soft_wrap=False)
+
+
+@commands.command()
 def export(
     result: Folder,
-    kind: Annotated[Literal["bundle", "sorted", "label-studio", "fiftyone", "int8", "fp16"], typer.Argument()],
+    kind: Annotated[Literal["bundle", "sorted", "label-studio", "fiftyone", "fast", "int8", "fp16"], typer.Argument()],
     out: Annotated[Path, typer.Option(dir_okay=False, help="The zip, or the smaller model, to write.")],
     min_reliability: Annotated[float, typer.Option(min=0, max=1, help="For sorted.")] = 0,
+    milliseconds: Annotated[float | None, typer.Option(help="For fast: the time that an image may take.")] = None,
     images: Moved = None,
 ) -> None:
-    """Write a deployment bundle, the labelled target, or a smaller model."""
-    _load(result, images).export(kind, out, min_reliability=min_reliability)
+    """Write a deployment bundle, the labelled target, or a faster or smaller model."""
+    _load(result, images).export(kind, out, min_reliability=min_reliability, milliseconds=milliseconds)
     typer.echo(f"Wrote {out}.")
 
 

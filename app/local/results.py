@@ -29,6 +29,7 @@ from acclimate.core.learning import assessing, predictions, questions, teaching
 from acclimate.core.learning.arrivals import ArrivalFigures, timeline
 from acclimate.core.learning.draft import Draft, learn
 from acclimate.core.learning.evidence import Evidence
+from acclimate.core.learning.ladder import wished_time
 from acclimate.core.learning.tables import USUAL_COUNT, measuring_answers, teaching_answers
 
 if TYPE_CHECKING:
@@ -141,13 +142,15 @@ class Result:
         rename_classes: Mapping[str, str] | None = None,
         merge_classes: Mapping[str, str] | None = None,
         take_back: Table | Collection[str] | None = None,
+        milliseconds: float | None = None,
         **reading: str | None,
     ) -> "Result":
         """Learn from `target_labels`, and be measured by `eval_labels`, beside all earlier answers.
 
         Answers are taken back first. Then the classes change, and the tables use their new names.
+        From now on, the model has the best network that takes at most `milliseconds` for an image. 0 is no limit.
         """
-        changes = new_classes or rename_classes or merge_classes
+        changes = new_classes or rename_classes or merge_classes or milliseconds is not None
         if target_labels is None and eval_labels is None and take_back is None and not changes:
             raise AcclimateError("no_answers", "Give labels that train, labels that score, or both.")
         draft, answers, choice = self.files.teachable, self.files.record.answers, TableChoice.model_validate(reading)
@@ -161,7 +164,8 @@ class Result:
         for labels, as_answers in ((training, teaching_answers), (scoring, measuring_answers)):
             if labels:
                 answers = with_table(answers, as_answers(draft, by_hash(labels, target), after(answers, classes)))
-        return self._saved(out, learn(draft.evidence, classes, answers, draft.goal, self._tries), answers)
+        wish = draft.milliseconds if milliseconds is None else wished_time(milliseconds)
+        return self._saved(out, learn(draft.evidence, classes, answers, draft.goal, self._tries, wish), answers)
 
     def rule(
         self,
@@ -202,7 +206,7 @@ class Result:
             new = read_target(Path(images), self.report.config, record.encoding, scratch) if images else ImageSet(())
             later.write_evidence(files, new, places[-1].name, scratch, staging / STATE, adapt=adapt)
             evidence = Evidence((staging / STATE).joinpath)
-            version = learn(evidence, version.classes, record.answers, version.goal, self._tries)
+            version = learn(evidence, version.classes, record.answers, version.goal, self._tries, version.milliseconds)
             write_result(staging, version, record.model_copy(update={"places": places}), {})
         return Result(Path(out))
 
@@ -220,9 +224,15 @@ class Result:
             raise AcclimateError("no_answers", "Comparing takes answers for test images that both results label.")
         return found.against
 
-    def export(self, kind: exports.Format, out: str | Path, *, min_reliability: float = 0) -> None:
-        """Write a zip or, for `int8` and `fp16`, a smaller model. `min_reliability` is for `sorted`."""
-        exports.export(self.files, kind, Path(out), min_reliability)
+    def networks(self) -> list[assessing.NetworkFigures]:
+        """List the networks that it can export, by speed and accuracy."""
+        return assessing.networks(self.files.teachable)
+
+    def export(
+        self, kind: exports.Format, out: str | Path, *, min_reliability: float = 0, milliseconds: float | None = None
+    ) -> None:
+        """Write a zip or a smaller model. `min_reliability` is for `sorted`, and `milliseconds` for `fast`."""
+        exports.export(self.files, kind, Path(out), min_reliability, milliseconds)
 
     @property
     def next_step(self) -> str:

@@ -22,6 +22,7 @@ class ModelChange(Body):
     name: str | None = None
     live_version: str | None = Field(None, description="The id of one of its versions, or null for none.")
     override: bool = Field(False, description="Let it go live even if the test images show that it is worse.")
+    milliseconds: float | None = Field(None, ge=0, description="The time that an image may take. 0 or null is none.")
 
 
 class NewGoal(Body):
@@ -62,6 +63,8 @@ def get_model(workspace: Here, model_id: str) -> ModelDetail:
 def change_model(workspace: Here, model_id: str, body: ModelChange) -> ModelDetail:
     if "live_version" in body.model_fields_set:
         live.go_live(workspace, model_id, body.live_version or None, override=body.override)
+    if "milliseconds" in body.model_fields_set:
+        models.set_time(workspace, model_id, body.milliseconds or 0)
     if "name" in body.model_fields_set:
         models.rename(workspace, model_id, body.name or "")
     return models.get(workspace, model_id)

@@ -66,6 +66,11 @@ def _add_labels(prefix: str, opened: Callable[..., Shown]) -> None:
         """Each class's recall and precision, and the test images behind them."""
         return assessing.scores(shown.today)
 
+    @router.get(f"{prefix}/networks")
+    def list_networks(shown: Annotated[Shown, Depends(opened)]) -> list[assessing.NetworkFigures]:
+        """The networks that it can export, by speed and accuracy."""
+        return assessing.networks(shown.today)
+
     @router.get(f"{prefix}/disagreements")
     def list_disagreements(
         workspace: Here,

@@ -139,6 +139,10 @@ class JobConfig(_Strict):
     learn_from_baseline: bool = Field(
         False, description="Learn from the labels of the model that you use now, and not only compare with it."
     )
+    whole_source: bool = Field(
+        False,
+        description="Read every source image, and not only as many as still help.",
+    )
     seed: int = Field(0, ge=0, lt=2**31, description="The same seed and images give the same result.")
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto", description="Where it trains. auto takes a GPU if there is one; cuda insists on one."
@@ -185,7 +189,7 @@ class JobConfig(_Strict):
         if self.method == AUTO and self.depth == "frozen":
             return self
         shared = {"quality", "method", "backbone", "student", "image_size", "site_level", "seed"}
-        shared |= {"class_shares", "learn_from_baseline", "decoding", "device", "mixed_precision"}
+        shared |= {"class_shares", "learn_from_baseline", "whole_source", "decoding", "device", "mixed_precision"}
         shortened = {"steps"} if self.steps and self.steps < SELF_TRAINING_STEPS else set()
         options = {"utep", "seebs"} if self.method == AUTO else set()  # a chosen method has them to itself
         return JobConfig(depth="frozen", **self.model_dump(include=shared | shortened | options))

@@ -27,6 +27,12 @@ STOCK: dict[Quality, tuple[Stock, ...]] = {
 SAMPLE = 30_000  # a frozen candidate draws only 45,000 in all its steps
 """The target images that a job learns from. Only the first encoder and the student's see any others."""
 
+
+def first_source_sample(classes: int) -> int:
+    """Return how many source images a default job starts with. It takes more while they still help."""
+    return max(400, 16 * classes)
+
+
 _FIXED_SECONDS, _SECONDS_TO_READ = 60, 0.005  # for the heads, the export and the report; for each image
 _TRAINING_PASSES = 500 * 64 * 3  # steps, images in each, and a backward pass that costs two forward ones
 
@@ -37,12 +43,12 @@ def download_size(quality: Quality) -> int:
 
 
 def seconds_for(quality: Quality, source: int, target: int, speed: float) -> float:
-    """About how long a job on so many new images takes, at `speed` billion operations a second."""
+    """Return about how long a job takes if it reads so many new images, at `speed` billion operations a second."""
     works = [each.work for each in STOCK[quality]]
     sample = min(target, SAMPLE)
     work = (source + sample) * sum(works) + target * SMALL.work  # for the sample's masked views, and the rest's votes
     if quality == "standard":
-        work += target * works[-1]  # the student's exact features
+        work += (target - sample) * works[-1]
     elif quality == "thorough":
         work += _TRAINING_PASSES * (2 * SMALL.work + works[-1]) + (target - sample) * works[-1]
     return _FIXED_SECONDS + (source + target) * len(works) * _SECONDS_TO_READ + work / speed

@@ -29,7 +29,8 @@ BASELINE = "your model"
 """Its name among an image's votes."""
 
 Verdict = Literal["improved", "unchanged", "worse", "uncertain"]
-Precision = Literal["int8", "fp16"]
+Precision = Literal["int8", "fp16", "fast"]
+"""A further file of a version. `fast` has the fastest network that keeps the accuracy, in int8 where that helps."""
 Signal = bool | int | float | str | None
 
 
@@ -147,6 +148,12 @@ class Exported(BaseModel):
 
     backbone: str
     image_size: int
+    first_blocks: int | None = None
+    """If it holds only the first of the backbone's blocks, their number."""
+
+    @property
+    def title(self) -> str:
+        return f"the first half of {self.backbone}" if self.first_blocks else self.backbone
 
 
 class Parity(BaseModel):
@@ -249,7 +256,7 @@ class Report(BaseModel):
 
 
 class Conversion(BaseModel):
-    """A file of lower precision against `model.onnx`, on the job's target images."""
+    """A smaller file against `model.onnx`, on the job's target images."""
 
     images: int
     agreement: float
@@ -260,6 +267,13 @@ class Conversion(BaseModel):
     speed: float
     """Its images a second, over the original's."""
     provider: str
+    milliseconds: float | None = None
+    """For each image, with all of the worker's cores busy."""
+    exported: Exported | None = None
+    is_int8: bool = False
+    """These two say what the file `fast` holds."""
+    accuracy: Accuracy | None = None
+    """Its own, if enough test images have an answer."""
     rule: Rule | None = None
     """What the test images prove of the file's own accept decisions, if the original has a proved goal."""
 

@@ -44,6 +44,13 @@ def parts_of(pieces: Sequence[Path | bytes], metadata: Mapping[str, object]) -> 
     versions: dict[str, Any] = {"ir_version": IR_VERSION, "opset_import": [onnx.helper.make_opsetid("", OPSET)]}
     model = onnx.ModelProto(producer_name="acclimate", **versions)
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+    return with_graph(model, pieces)
+
+
+def with_graph(model: onnx.ModelProto, pieces: Sequence[Path | bytes]) -> list[Path | bytes]:
+    """Return the parts of a file in which `pieces` follow the graph that is taken out of `model`."""
+    pieces = [model.graph.SerializeToString(), *pieces] if model.HasField("graph") else pieces
+    model.ClearField("graph")
     size = streamed(pieces)[0]
     sevens = [size >> shift & 127 for shift in range(0, size.bit_length(), 7)]
     start = model.SerializeToString() + _GRAPH_FIELD + bytes([*(each | 128 for each in sevens[:-1]), sevens[-1]])

@@ -2,6 +2,7 @@
 
 import json
 import math
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from acclimate.core.export.pieces import streamed, with_graph
 
 OPSET, IR_VERSION = 17, 8
 Shapes = dict[str, list[int]]
@@ -40,13 +43,16 @@ def write_portable(original: Path, file: Path) -> None:
         opset_imports=[helper.make_opsetid("", opset)],
         producer_name=model.producer_name,
     )
-    portable.graph.initializer.extend(tensor for name, tensor in weights.items() if name in used)  # one copy
     preprocessing |= {
         "input": "float32 RGB from 0 to 255, channels first, turned upright, transparency on white",
         "resize": "by the caller: the whole image to size by size; antialiased bicubic, as in Pillow",
     }
     helper.set_model_props(portable, metadata | {"preprocessing": json.dumps(preprocessing)})
-    onnx.save(portable, file)
+    with tempfile.NamedTemporaryFile(dir=file.parent) as stored, file.open("wb") as stream:
+        for tensor in (tensor for name, tensor in weights.items() if name in used):  # so that no copy of all is made
+            stored.write(onnx.GraphProto(initializer=[tensor]).SerializeToString())
+        stored.flush()
+        stream.writelines(streamed(with_graph(portable, [Path(stored.name)]))[1])
 
 
 class _Steps:

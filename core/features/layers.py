@@ -6,14 +6,38 @@ They are taken during the pass that gives the embedding, so they cost almost not
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import torch
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
-from acclimate.core.encoders.encoder import Encoder
+from acclimate.core.arrays import Floats
+from acclimate.core.encoders.encoder import AttentionEncoder, Encoder
 
 STATISTICS = 3
 """The mean, the deviation and the maximum over an image's patches."""
+
+
+class FirstHalf(Encoder):
+    """The first half of a transformer's blocks. Its embedding is the mean of the patches after the last of them.
+
+    All its features are among those of the whole, so it costs a job no pass.
+    """
+
+    def __init__(self, whole: AttentionEncoder) -> None:
+        nn.Module.__init__(self)
+        self.whole, self.network, self.size, self.mean, self.std = (
+            whole,
+            whole.network,
+            whole.size,
+            whole.mean,
+            whole.std,
+        )
+        self.blocks, self.width = len(whole.network.blocks) // 2, whole.network.embed_dim
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        tokens = self.network.blocks[: self.blocks](self.network.norm_pre(self.whole.tokens(pixels)))
+        return _patches(self, tokens).mean(1)
 
 
 def pooled_blocks(encoder: Encoder) -> list[nn.Module]:
@@ -21,12 +45,21 @@ def pooled_blocks(encoder: Encoder) -> list[nn.Module]:
     if not isinstance(encoder.network, VisionTransformer):
         return []
     depth = len(blocks := encoder.network.blocks)
-    return [blocks[number - 1] for number in sorted({depth // 4, depth // 2, 3 * depth // 4, depth - 1} - {0})]
+    numbers = {depth // 4, depth // 2, *(() if isinstance(encoder, FirstHalf) else (3 * depth // 4, depth - 1))}
+    return [blocks[number - 1] for number in sorted(numbers - {0})]
 
 
 def layer_widths(encoder: Encoder) -> list[int]:
     """Return the width of each part of `WithLayers`'s output: the embedding, and then each block's statistics."""
     return [encoder.width] + [STATISTICS * encoder.network.embed_dim for _ in pooled_blocks(encoder)]
+
+
+def own_features(encoder: Encoder, features: Floats) -> Floats:
+    """Pick a half's features from those of its whole. Any other encoder's stay as they are."""
+    if not isinstance(encoder, FirstHalf):
+        return features
+    *_, last, end = np.cumsum([encoder.whole.width, *layer_widths(encoder)[1:]])
+    return np.hstack([features[:, last : last + encoder.width], features[:, encoder.whole.width : end]])
 
 
 @contextmanager
@@ -38,10 +71,7 @@ def pooling(encoder: Encoder, kept: list[Tensor] | None = None) -> Iterator[list
     found: list[Tensor] = []
 
     def pool(_block: nn.Module, _inputs: object, tokens: Tensor) -> None:
-        patches = tokens[:, encoder.network.num_prefix_tokens :].float()
-        ones = torch.ones(patches.shape[-1], device=patches.device)
-        # onnxruntime 1.17 aborts on a graph whose layer norm has no bias.
-        patches = nn.functional.layer_norm(patches, ones.shape, ones, 0 * ones)
+        patches = _patches(encoder, tokens)
         if kept is not None:
             kept.append(patches)
         mean = patches.mean(1)
@@ -52,6 +82,13 @@ def pooling(encoder: Encoder, kept: list[Tensor] | None = None) -> Iterator[list
         for block in pooled_blocks(encoder):
             hooks.enter_context(block.register_forward_hook(pool))
         yield found
+
+
+def _patches(encoder: Encoder, tokens: Tensor) -> Tensor:
+    patches = tokens[:, encoder.network.num_prefix_tokens :].float()
+    ones = torch.ones(patches.shape[-1], device=patches.device)
+    # onnxruntime 1.17 aborts on a graph whose layer norm has no bias.
+    return nn.functional.layer_norm(patches, ones.shape, ones, 0 * ones)
 
 
 class WithLayers(nn.Module):

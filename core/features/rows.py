@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from acclimate.core.arrays import Integers
 from acclimate.core.contract.arrivals import FIRST_IMAGES, UPLOADED, History, period_of
 from acclimate.core.contract.job import Job, Labels
 from acclimate.core.data.imageset import ImageRecord
@@ -80,6 +81,13 @@ class Rows:
             if label not in numbers:
                 raise AcclimateError("unknown_class", f"'{path}' is labelled '{label}', which is not a source class.")
         return dict(sorted((positions[path], numbers[label]) for path, label in answers.items()))
+
+
+def balanced(rows: Rows, count: int) -> Integers:
+    """Take up to `count` of the source's images, from each class in turn."""
+    order, places = np.argsort(rows.source_labels, kind="stable"), np.empty(len(rows.source), int)
+    places[order] = np.arange(len(order)) - rows.source_labels[order].searchsorted(rows.source_labels[order])
+    return np.argsort(places, kind="stable")[:count]
 
 
 def digest(images: list[ImageRecord]) -> str:

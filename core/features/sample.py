@@ -1,4 +1,4 @@
-"""The target images that a job learns from and judges itself by. Of any but a large target, that is all of them."""
+"""The images that a job learns from and judges itself by. Of any but a large domain, that is all of them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +7,7 @@ import numpy as np
 
 from acclimate.core.arrays import Integers
 from acclimate.core.contract.quality import SAMPLE
-from acclimate.core.features.rows import Rows
+from acclimate.core.features.rows import Rows, balanced
 from acclimate.core.measuring.sampling import lots
 
 LEAST_PER_SITE = 1000  # a convention: enough to judge a site by itself
@@ -18,6 +18,8 @@ class Sample:
     whole: Rows
     positions: Integers
     """In the whole target."""
+    source_count: int | None = None
+    """How many of the source's images it has, taken from each class in turn. By default it has all."""
 
     @classmethod
     def of(cls, whole: Rows) -> "Sample":
@@ -46,6 +48,9 @@ class Sample:
         """As if the sample were the target."""
         whole, (names, sites) = self.whole, self.whole.sites
         given = {int(self.places[position]): label for position, label in whole.given.items()}
-        rows = replace(whole, target=[whole.target[position] for position in self.positions], given=given)
+        source = [whole.source[at] for at in np.sort(balanced(whole, self.source_count or len(whole.source)))]
+        rows = replace(
+            whole, source=source, target=[whole.target[position] for position in self.positions], given=given
+        )
         vars(rows).update(sites=(names, sites[self.positions]), test_shares=whole.test_shares[self.positions])
         return rows

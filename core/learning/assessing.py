@@ -5,16 +5,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import BaseModel
 
 from acclimate.core.arrays import Flags, Integers
 from acclimate.core.contract.answers import Standing
 from acclimate.core.contract.classes import numbers_of
+from acclimate.core.contract.goals import Accuracy
 from acclimate.core.contract.methods import SOURCE_ONLY
 from acclimate.core.contract.result import (
     BASELINE,
     AgainstBaseline,
     ClassShare,
     Evaluation,
+    Exported,
     JobWarning,
     Measurement,
     Report,
@@ -23,6 +26,7 @@ from acclimate.core.contract.result import (
 from acclimate.core.data.names import counted
 from acclimate.core.learning.draft import POOL, Draft, class_map
 from acclimate.core.learning.head import Reading
+from acclimate.core.learning.ladder import best_of, choose
 from acclimate.core.learning.predictions import selected
 from acclimate.core.learning.questions import paired_labels
 from acclimate.core.measuring.accuracy import LEAST_IMAGES, SAME, Claim, Contest, class_scores, compare, measure
@@ -80,6 +84,20 @@ class Paired(NamedTuple):
         return cls._make([*(each[is_shared & (queue.truths != UNANSWERED)] for each in columns), draft.names, *counts])
 
 
+class NetworkFigures(BaseModel):
+    """One of the networks that a model can export, as its answers have taught it."""
+
+    exported: Exported
+    size: int
+    milliseconds: float | None
+    agreement: float
+    """The share of the images on which it gives the best network's label."""
+    accuracy: Accuracy | None
+    """It is None until enough test images have an answer."""
+    is_best: bool
+    is_chosen: bool
+
+
 class Contrast(NamedTuple):
     """Two models, on the test images that they label differently."""
 
@@ -106,6 +124,21 @@ def measurement(draft: Draft) -> Measurement | None:
 
 def scores(draft: Draft) -> Scores:
     return class_scores(draft.names, *Tested.of(draft))
+
+
+def networks(draft: Draft) -> list[NetworkFigures]:
+    """The cheapest comes first."""
+    best = best_of(draft.ladder)
+    return [
+        NetworkFigures(
+            **{key: getattr(rung.facts, key) for key in ("exported", "size", "milliseconds")},
+            agreement=np.mean(rung.labels == best.labels),
+            accuracy=(measured := measurement(draft.on(rung))) and measured.accuracy,
+            is_best=rung is best,
+            is_chosen=rung.head.network == draft.head.network,
+        )
+        for rung in sorted(draft.ladder, key=lambda each: each.facts.size)
+    ]
 
 
 def claim(draft: Draft) -> Claim:
@@ -229,10 +262,12 @@ def _is_as_judged(draft: Draft) -> bool:
         return False
     if np.any((mapping := class_map(evidence, draft.classes)).sum(0) != 1):  # a class was added or merged
         return False
-    if not len(draft.head.taught_groups):
+    if not (is_taught := len(draft.head.taught_groups)) and not draft.head.network:
         return True
     first = evidence.network(0).features[rows] @ evidence.network(0).prior @ mapping
     is_near = np.mean(Reading.of(first).labels != Reading.of(draft.scores(rows)).labels) <= SAME
+    if not is_taught:
+        return bool(is_near) or draft.head.network == choose(draft.ladder).head.network
     return bool(is_near) and evidence.facts.report.verdict != "uncertain"
 
 

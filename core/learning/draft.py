@@ -19,8 +19,10 @@ from acclimate.core.contract.goals import Accuracy, Goal, Rule, Try
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.anchors import anchored
 from acclimate.core.learning.evidence import ABSENT, Evidence
-from acclimate.core.learning.head import Examples, Head, Reading, fit_head, margins, probabilities
+from acclimate.core.learning.head import Examples, Fit, Head, Reading, fit_head, margins, probabilities
+from acclimate.core.learning.ladder import Rung, choose
 from acclimate.core.learning.neighbours import class_means
+from acclimate.core.learning.network import Network
 from acclimate.core.measuring import reliability
 from acclimate.core.measuring.checking import Outcome, Trial, accepts, check_error, check_recall, risk_of
 from acclimate.core.measuring.reliability import Calibration
@@ -28,6 +30,8 @@ from acclimate.core.measuring.sampling import NONE, UNANSWERED, Queue
 
 POOL = 4000
 """A share of the target is counted on so many of its images."""
+COMPARED = 2000
+"""Networks are compared on so many."""
 _AT_ONCE = 50_000
 
 
@@ -85,6 +89,8 @@ class Draft:
     """The images whose "none of these" was given before the newest class was added. They are asked again first."""
     since: int | None = None
     """The first arrival whose test images count. By default, only those that stand for today's images do."""
+    milliseconds: float | None = None
+    """The time for an image that its user wishes for."""
     is_old: ClassVar[bool] = False
     """Whether an earlier release made it. Its labels and files are then stored, and not made from its head."""
 
@@ -102,6 +108,16 @@ class Draft:
     @property
     def names(self) -> list[str]:
         return names_of(self.classes)
+
+    @cached_property
+    def ladder(self) -> list[Rung]:
+        """What its answers make of each of the job's networks. Its own has its own head."""
+        rungs = _rungs(self.evidence, self.classes, self.answers)
+        return [each._replace(head=self.head) if each.head.network == self.head.network else each for each in rungs]
+
+    def on(self, rung: Rung) -> "Draft":
+        """Return the same model on one network of its ladder. Another network has proved nothing yet."""
+        return self if rung.head.network == self.head.network else replace(self, head=rung.head, saved=None)
 
     @cached_property
     def answered(self) -> Answered:
@@ -234,35 +250,48 @@ class Draft:
 
 
 def learn(
-    evidence: Evidence, classes: Classes, answers: Sequence[Answer], goal: Goal | None = None, tries: Sequence[Try] = ()
+    evidence: Evidence,
+    classes: Classes,
+    answers: Sequence[Answer],
+    goal: Goal | None = None,
+    tries: Sequence[Try] = (),
+    milliseconds: float | None = None,
 ) -> Draft:
     """`answers` come in the order in which they were given. Only those that teach change a weight."""
     stood = standing(answers, classes)
-    answered, mapping = Answered.of(evidence, classes, stood), class_map(evidence, classes)
+    head = choose(_rungs(evidence, classes, stood), milliseconds).head
+    lapsed = list(dict.fromkeys(each.sha256 for each in answers if each.label is None and each.sha256 not in stood))
+    return Draft(evidence, classes, head, stood, goal, tries, lapsed=lapsed, milliseconds=milliseconds)
+
+
+def _rungs(evidence: Evidence, classes: Classes, answers: Mapping[str, Standing]) -> list[Rung]:
+    answered, mapping = Answered.of(evidence, classes, answers), class_map(evidence, classes)
     rows, truths = answered.rows[answered.teaches], answered.truths[answered.teaches]
     is_picked = answered.is_picked[answered.teaches]
     inputs = evidence.facts.id, [each.ids for each in classes], rows.tolist(), truths.tolist(), is_picked.tolist()
-    key = hashlib.sha256(repr((inputs, evidence.period)).encode()).hexdigest()[:32]
     groups, members = np.unique(evidence.groups[rows], return_inverse=True)
-    if not len(rows):
-        weights = evidence.network(0).prior @ mapping
-        head = Head(key, 0, weights, groups, weights[:0])
-    else:
-        count = len(evidence.facts.networks) if len(groups) >= reliability.LEAST_ANSWERS else 1
-        networks, pool = list(map(evidence.network, range(count))), evidence.sample[:POOL]
-        report = evidence.facts.report
+    examples, compared = Examples(rows, truths, members), evidence.sample[:COMPARED]
+    networks = list(map(evidence.network, range(len(evidence.facts.networks))))
+    if len(rows):
+        pool, report = evidence.sample[:POOL], evidence.facts.report
         has_opinion = report.has_source or bool(report.candidates)
         pool = pool[~evidence.is_test[pool] & ~np.isin(evidence.groups[pool], groups) & has_opinion]
-        examples = anchored(
-            Examples(rows, truths, members), is_picked, networks[0].features, networks[0].prior @ mapping, pool
-        )
-        with ThreadPoolExecutor() as threads:
-            fits = list(threads.map(lambda each: fit_head(each, each.prior @ mapping, examples), networks))
-        best = int(np.argmin([each.loss for each in fits]))
-        untaught = class_means(fits[best].untaught[: len(rows)], members, len(groups))
-        head = Head(key, best, fits[best].weights, groups, untaught)
-    lapsed = list(dict.fromkeys(each.sha256 for each in answers if each.label is None and each.sha256 not in stood))
-    return Draft(evidence, classes, head, stood, goal, tries, lapsed=lapsed)
+        examples = anchored(examples, is_picked, networks[0].features, networks[0].prior @ mapping, pool)
+
+    def rung(number: int, network: Network) -> Rung:
+        prior = network.prior @ mapping
+        fit = fit_head(network, prior, examples) if len(rows) else Fit(prior, prior[:0], 0)
+        untaught = class_means(fit.untaught[: len(rows)], members, len(groups)) if len(rows) else fit.untaught
+        key = hashlib.sha256(repr((inputs, evidence.period, number)).encode()).hexdigest()[:32]
+        labels = np.zeros(1, int)  # A network alone is compared with none.
+        if networks[1:]:
+            unseen = network.unseen[evidence.places[compared]] @ mapping
+            labels = Reading.of(network.features[compared] @ fit.weights + unseen).labels
+        loss = fit.loss if len(groups) >= reliability.LEAST_ANSWERS else 0
+        return Rung(Head(key, number, fit.weights, groups, untaught), evidence.facts.networks[number], loss, labels)
+
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(rung, range(len(networks)), networks))
 
 
 def with_answers(labels: Labels, answered: Answered) -> Labels:

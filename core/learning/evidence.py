@@ -40,6 +40,10 @@ class NetworkFacts(BaseModel):
     parity: Parity
     metadata: dict[str, Any]
     """For `model.onnx`: its `preprocessing`, and the `provenance` that all versions share."""
+    size: int = 0
+    """Of the backbone, in bytes."""
+    milliseconds: float | None = None
+    """What its file took for an image, on all of the worker's cores."""
 
 
 class Facts(BaseModel):
@@ -49,7 +53,7 @@ class Facts(BaseModel):
     report: Report
     """Of the model with no answers."""
     networks: list[NetworkFacts]
-    """The first is exported unless answers favour another."""
+    """The first repeats the teacher best."""
     source: list[tuple[str, str, str]]
     """The path, the hash and the class of each source image that is some target image's neighbour."""
     arrivals: list[Arrival] = []

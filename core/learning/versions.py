@@ -15,6 +15,7 @@ from acclimate.core.learning.head import Head
 from acclimate.core.measuring.reliability import Calibration
 
 VERSION_FILE = "version.npz"
+_SHARED = "classes", "answers", "goal", "tries", "lapsed", "milliseconds"
 
 
 class _Contents(BaseModel):
@@ -26,6 +27,7 @@ class _Contents(BaseModel):
     calibration: Calibration
     rule: Rule | None
     lapsed: list[str] = []
+    milliseconds: float | None = None
     key: str
     network: int
 
@@ -41,7 +43,7 @@ def fingerprint(draft: Draft) -> str:
 
 def save_version(draft: Draft, file: Path) -> None:
     head = draft.head
-    shared = {name: getattr(draft, name) for name in ("classes", "answers", "goal", "tries", "lapsed")}
+    shared = {name: getattr(draft, name) for name in _SHARED}
     contents = _Contents(**shared, calibration=draft.calibration, rule=draft.rule, key=head.key, network=head.network)
     text = np.frombuffer(contents.model_dump_json().encode(), np.uint8)
     with file.open("wb") as stream:
@@ -54,5 +56,5 @@ def load_version(file: Path, evidence: Evidence) -> Draft:
     with np.load(file) as stored:
         saved = _Contents.model_validate_json(stored["contents"].tobytes())
         head = Head(saved.key, saved.network, stored["weights"], stored["groups"], stored["untaught"])
-    frozen = saved.calibration, saved.rule
-    return Draft(evidence, saved.classes, head, saved.answers, saved.goal, saved.tries, frozen, saved.lapsed)
+    shared = {name: getattr(saved, name) for name in _SHARED}
+    return Draft(evidence, head=head, saved=(saved.calibration, saved.rule), **shared)

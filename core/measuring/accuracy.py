@@ -130,3 +130,10 @@ def class_scores(names: Sequence[str], rows: Integers, labels: Integers, truths:
         ],
         confusion=sorted(cells, key=lambda cell: -len(cell.positions)),
     )
+
+
+def share_differing(labels: Integers, others: Integers) -> float:
+    """Take its mean over the classes of `others` if that is larger, so that a rare class counts too."""
+    differs, counts = labels != others, np.bincount(others)
+    by_class = np.bincount(others, differs)[counts > 0] / counts[counts > 0]
+    return float(max(differs.mean(), by_class.mean()))

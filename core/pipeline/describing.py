@@ -120,6 +120,12 @@ def _data_warnings(run: Run, source_counts: Integers) -> Iterator[JobWarning]:
             code="few_source_images",
             message=f"The source has under five images of {quoted(scarce)}. Add more: expect errors there.",
         )
+    if len(run.rows.source) < len(rows.source):
+        yield JobWarning(
+            code="source_sampled",
+            message=f"The job read {len(run.rows.source):,} of the source's {len(rows.source):,} images, since more "
+            "would hardly change the labels. The setting whole_source reads all, and checks all for wrong labels.",
+        )
     if run.rest:
         yield JobWarning(
             code="sampled",

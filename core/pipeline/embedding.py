@@ -49,7 +49,7 @@ class Embedder:
         tracker: Tracker,
         peers: Peers | None = None,
     ) -> None:
-        self._name, self._rows, self._config, self._folder, self._tracker = name, rows, config, cache, tracker
+        self._name, self.rows, self._config, self._folder, self._tracker = name, rows, config, cache, tracker
         size = nearest_size(config.image_size, patch) if (patch := patch_size(name)) else config.image_size
         self.encoder = load_encoder(name, size).to(device)
         self.seconds_per_image = self._time_forward_pass()
@@ -72,7 +72,7 @@ class Embedder:
             self._tracker.plan(stage, passes * self.seconds_per_image)
 
     def cached_views(self, need: Need) -> CachedViews:
-        cache, rows = self.cache, self._rows
+        cache, rows = self.cache, self.rows
         for stage, images, views in self._needed(need):
             for share in cache.fill(images, views):
                 self._tracker.advance(stage, share)
@@ -109,7 +109,7 @@ class Embedder:
 
     def live_views(self) -> LiveViews:
         """Views of a fresh copy of the encoder. Each image is decoded once, into a file that goes with them."""
-        images, config, size, device = self._rows.images, self._config, self.encoder.size, self.encoder.device
+        images, config, size, device = self.rows.images, self._config, self.encoder.size, self.encoder.device
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=self._folder) as file:
             for batch in pixel_batches([image.file for image in images], size, 32, config.decoding):
@@ -122,12 +122,12 @@ class Embedder:
             encoder.compile_blocks()
         options: dict[str, Any] = {"chunk": min(32, config.images_per_pass or 32), "on_batch": self._tracker.keep_alive}
         return LiveViews(
-            encoder, pixels, len(self._rows.source), config.depth, decoder, bfloat16=self.bfloat16, **options
+            encoder, pixels, len(self.rows.source), config.depth, decoder, bfloat16=self.bfloat16, **options
         )
 
     def _needed(self, need: Need) -> list[tuple[str, list[ImageRecord], list[str]]]:
         """Stages, each with its images and their views."""
-        source, target, config = self._rows.source, self._rows.target, self._config
+        source, target, config = self.rows.source, self.rows.target, self._config
         views = [CLEAN, MASKED] if need.is_exact else [ROUGH, ROUGH_MASKED]
         masks = need.for_methods and isinstance(self.encoder, AttentionEncoder)
         perturbs = config.depth == "frozen" and config.method in METHODS and METHODS[config.method].needs_perturbed

@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 
 from acclimate.core.contract.encoders import shown_name
-from acclimate.core.contract.result import FORMAT_VERSION, Exported
+from acclimate.core.contract.result import FORMAT_VERSION
 from acclimate.core.encoders.licence import licence_of
 from acclimate.core.export import parity
 from acclimate.core.export.model import head_graph
@@ -42,11 +42,15 @@ def export_network(run: Run, student: Student, number: int, out: Path) -> Networ
     trial, head = out / "trial.onnx", head_graph(student.network.prior, USUAL).SerializeToString()
     with trial.open("wb") as file:
         file.writelines(joined([*pieces, head], metadata | {"classes": rows.classes})[1])
-    checked = parity.check_parity(
+    checked, milliseconds = parity.check_parity(
         trial, run.rows.target[: parity.IMAGES], probabilities(student.scores[: parity.IMAGES])
     )
     trial.unlink()
-    exported = Exported(backbone=shown_name(backbone.name), image_size=encoder.size)
     return NetworkFacts(
-        exported=exported, licence=licence_of(backbone.name, encoder), parity=checked, metadata=metadata
+        exported=backbone.exported,
+        licence=licence_of(backbone.name, encoder),
+        parity=checked,
+        metadata=metadata,
+        size=pieces[0].stat().st_size,
+        milliseconds=milliseconds,
     )

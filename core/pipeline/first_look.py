@@ -10,14 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.encoders import shown_name
 from acclimate.core.contract.job import Epoch, Job, Listener, Progress
 from acclimate.core.contract.methods import AUTO
-from acclimate.core.contract.result import Exported, Parity
+from acclimate.core.contract.result import Parity
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.ensemble.rebias import add_rebias
 from acclimate.core.ensemble.teacher import Teacher
-from acclimate.core.features.rows import Rows
+from acclimate.core.features.rows import Rows, balanced
 from acclimate.core.learning.evidence import FACTS_FILE, Facts, NetworkFacts
 from acclimate.core.learning.network import Lesson
 from acclimate.core.pipeline.describing import describe, write_figures
@@ -25,10 +24,11 @@ from acclimate.core.pipeline.job import embed, identity, set_test_images_aside
 from acclimate.core.pipeline.recording import record
 from acclimate.core.pipeline.run import Run
 from acclimate.core.pipeline.sourceless import first_opinion
-from acclimate.core.pipeline.students import balanced, fit_backbones, fit_students
+from acclimate.core.pipeline.students import fit_backbones, fit_students
 from acclimate.core.trust.judging import Trust
 
-SOURCE_IMAGES, TARGET_IMAGES = 128, 160  # about half a minute on two ordinary cores
+SOURCE_IMAGES, TARGET_IMAGES = 64, 128  # about 20 seconds on two ordinary cores
+LEAST_PER_CLASS = 4  # on Office-31, two score 7 points lower
 MOST_CLASSES = 100
 """With more, so few images would show too little of each class."""
 _NO_FIGURE = Trust(None, "uncertain", "This is only a first look at some of the images.", [])
@@ -37,7 +37,7 @@ _NO_FIGURE = Trust(None, "uncertain", "This is only a first look at some of the 
 def is_worth_it(job: Job) -> bool:
     """It is not for a job that ends about as soon, or one whose user chose what gives the labels."""
     config, images = job.config, len(job.source.images) + len(job.target.images)
-    is_long = len(config.encoders) > 1 or config.depth != "frozen" or images > 4 * (SOURCE_IMAGES + TARGET_IMAGES)
+    is_long = len(config.encoders) > 1 or config.depth != "frozen" or images > 6 * (SOURCE_IMAGES + TARGET_IMAGES)
     is_plain = config.method == AUTO and not config.learn_from_baseline and len(job.source.classes) <= MOST_CLASSES
     return is_long and is_plain
 
@@ -61,8 +61,8 @@ def take_first_look(job: Job, out: Path, cache: Path, listener: Listener) -> Non
     lesson = Lesson(teacher.probabilities, np.zeros(len(aside.groups), bool), aside, ensemble.neighbourhood)
     [student] = fit_students(fit_backbones(run, run.encoders, aside), lesson)
     source = record(run, ensemble, teacher, [], [student], aside, out)
-    exported = Exported(backbone=shown_name(student.backbone.name), image_size=student.backbone.encoder.size)
-    network = NetworkFacts(exported=exported, licence=None, parity=Parity(images=0, largest_difference=0), metadata={})
+    unchecked = Parity(images=0, largest_difference=0)
+    network = NetworkFacts(exported=student.backbone.exported, licence=None, parity=unchecked, metadata={})
     report = describe(run, ensemble, [], teacher, student, _NO_FIGURE, network, out)
     report = report.model_copy(update={"config": job.config, "warnings": [], "mislabelled": []})
     write_figures(run, report, out)
@@ -73,7 +73,7 @@ def take_first_look(job: Job, out: Path, cache: Path, listener: Listener) -> Non
 def _shortened(job: Job) -> Job:
     """The rows are in the order of their hashes, so the first ones are a random sample."""
     rows, kept = Rows.of(job), job.config.model_dump(include={"image_size", "device", "mixed_precision", "decoding"})
-    chosen = balanced(rows, max(SOURCE_IMAGES, 3 * len(rows.classes)))
+    chosen = balanced(rows, max(SOURCE_IMAGES, LEAST_PER_CLASS * len(rows.classes)))
     source = replace(job.source, images=tuple(rows.source[at] for at in chosen))
     config = JobConfig(quality="quick", backbone=job.config.encoders[0], **kept)
     return Job(source, ImageSet(tuple(rows.target[:TARGET_IMAGES])), config)

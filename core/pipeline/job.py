@@ -17,6 +17,7 @@ from acclimate.core.ensemble.class_names import add_class_names, captions
 from acclimate.core.ensemble.ensemble import Ensemble
 from acclimate.core.ensemble.rebias import add_rebias
 from acclimate.core.ensemble.refining import refined
+from acclimate.core.ensemble.saturation import still_helps
 from acclimate.core.ensemble.shares import with_shares
 from acclimate.core.ensemble.teacher import Teacher, combine_sites
 from acclimate.core.features.rows import Rows, digest
@@ -32,7 +33,7 @@ from acclimate.core.pipeline.exporting import export_network
 from acclimate.core.pipeline.recording import record
 from acclimate.core.pipeline.run import COMBINING, EXPORTING, JUDGING, WRITING, Run, training_stage
 from acclimate.core.pipeline.sourceless import NO_FIGURE, first_opinion, with_baseline
-from acclimate.core.pipeline.students import Student, fit_backbones, fit_students
+from acclimate.core.pipeline.students import Student, fit_backbones, fit_ladder, fit_students
 from acclimate.core.training.checkpoints import Checkpoints
 from acclimate.core.trust.judging import Trust, label_free_against
 from acclimate.core.trust.shift import Shift
@@ -77,7 +78,12 @@ def run_job(
 
 
 def embed(run: Run) -> tuple[Features, Ensemble]:
-    """The ensemble has no opinion yet."""
+    """The first encoder decides how much of the source is needed. The ensemble has no opinion yet."""
+    first, need = run.embedders[run.encoders[0]], run.need(run.encoders[0])
+    while len(run.rows.source) < len(run.job.source.images):
+        if not still_helps(run.rows, first.described(first.cached_views(need))):
+            break
+        run.double_source()
     features = {name: run.embedders[name].cached_views(run.need(name)) for name in run.frozen}
     embeddings = {name: run.embedders[name].described(features[name]) for name in run.encoders}
     return features, Ensemble(embeddings, run.rows.source_labels, sites=run.sites if run.sites.any() else None)
@@ -110,10 +116,7 @@ def gather(run: Run, ensemble: Ensemble, candidates: list[Trained]) -> None:
 
 
 def teach(run: Run, ensemble: Ensemble, candidates: list[Trained], aside: Aside) -> tuple[Teacher, list[Student]]:
-    """A method that the user chose keeps its own labels, and a backbone that they named learns only from its own.
-
-    A large target gets one network, since each costs a pass over all of it.
-    """
+    """A method that the user chose keeps its own labels, and a backbone that they named learns only from its own."""
     config = run.job.config
     teacher = combine_sites(ensemble.only(config.backbone) if config.backbone in run.encoders else ensemble, run.sites)
     lesson = Lesson(teacher.probabilities, unknown_by_site(ensemble, teacher, run.sites), aside, ensemble.neighbourhood)
@@ -130,14 +133,14 @@ def teach(run: Run, ensemble: Ensemble, candidates: list[Trained], aside: Aside)
     if config.depth != "frozen":
         return teacher, distil(run, fit_students(backbones, lesson)[0], lesson)
     backbones = backbones if config.student == AUTO else fit_backbones(run, run.exportable, aside)
-    return teacher, fit_students(backbones, lesson)[: 1 if run.rest else None]
+    return teacher, fit_ladder(run, backbones, lesson)
 
 
 def teach_without_source(run: Run, ensemble: Ensemble, aside: Aside) -> tuple[Teacher, list[Student]]:
     run.tracker.advance(COMBINING, 0)
     teacher = with_shares(with_baseline(run, ensemble, first_opinion(run, ensemble)), run.shares)
     lesson = Lesson(teacher.probabilities, np.zeros(len(aside.groups), bool), aside, ensemble.neighbourhood)
-    return teacher, fit_students(fit_backbones(run, run.exportable, aside), lesson)[: 1 if run.rest else None]
+    return teacher, fit_ladder(run, fit_backbones(run, run.exportable, aside), lesson)
 
 
 def distil(run: Run, frozen: Student, lesson: Lesson) -> list[Student]:

@@ -24,6 +24,10 @@ class Tracker:
     def plan(self, stage: str, seconds: float) -> None:
         self._seconds[stage] = self._seconds.get(stage, 0) + seconds
 
+    def drop_plan(self) -> None:
+        """The fraction then waits until a new plan has caught up with it."""
+        self._seconds.clear()
+
     def advance(self, stage: str, share: float) -> None:
         seconds, at = list(self._seconds.values()), list(self._seconds).index(stage)
         fraction = min(1.0, max(self._last.fraction, (sum(seconds[:at]) + share * seconds[at]) / sum(seconds)))

@@ -1,13 +1,16 @@
 """What all steps of one job share, and how long each should take."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from acclimate.core.contract.checking import check_config, shares_of
+from acclimate.core.contract.encoders import has_attention
 from acclimate.core.contract.job import Job, Listener
 from acclimate.core.contract.methods import AUTO
+from acclimate.core.contract.quality import first_source_sample
 from acclimate.core.contract.shards import Peers
 from acclimate.core.encoders.devices import device_for, device_name
 from acclimate.core.ensemble.candidates import Candidate, candidates_for, chosen_candidate
@@ -50,7 +53,9 @@ class Run:
     ) -> None:
         self.job, self.cache, self.checkpoints, self._peers = job, cache, checkpoints or Checkpoints(), peers
         config, self.device, whole = job.config, device_for(job.config), Rows.of(job)
-        self.sample = Sample.of(whole)
+        is_whole = config.whole_source or config.method != AUTO or config.depth != "frozen"
+        count = None if is_whole else first_source_sample(len(whole.classes))
+        self.sample = replace(Sample.of(whole), source_count=count)
         self.rows, self.rest = self.sample.rows, [whole.target[position] for position in self.sample.rest]
         _, self.sites = self.rows.sites
         self.tracker = Tracker(listener, device_name(self.device), Scorer(self.sample, job.eval_labels).score_epoch)
@@ -62,6 +67,9 @@ class Run:
         named = config.student if config.student != AUTO else config.sole_encoder
         self.exportable = [named] if named else self.encoders
         """The encoders of which one is exported."""
+        is_free = not named and config.depth == "frozen" and not self.rest
+        self.halved = [name for name in self.encoders[:1] if is_free and has_attention(name)]
+        """The one whose first half may be exported too."""
         for name in self.exportable:
             check_exportable(self.embedder(name).encoder)
         self.candidates = candidates_for(config, self.encoders[0]) if job.source.images and trains else []
@@ -81,6 +89,14 @@ class Run:
         """For the sample, if the job learns from that model."""
         if config.learn_from_baseline:
             self.learnt_labels = np.array([numbers.get(learnt.get(i.sha256, ""), ABSENT) for i in self.rows.target])
+
+    def double_source(self) -> None:
+        self.sample = replace(self.sample, source_count=2 * len(self.rows.source))
+        self.rows = self.sample.rows
+        for embedder in self.embedders.values():
+            embedder.rows = self.rows
+        self.tracker.drop_plan()
+        self._plan()
 
     def need(self, encoder: str) -> Need:
         is_exported = encoder in self.exportable and self.job.config.depth == "frozen"
@@ -129,7 +145,7 @@ class Run:
         plan(JUDGING, 2 + images / 2000)
         if self.rest:
             self._plan_rest(largest)
-        plan(EXPORTING, len(self.exportable) * (6 + parity.IMAGES * seconds))
+        plan(EXPORTING, (len(self.exportable) + len(self.halved)) * (6 + parity.IMAGES * seconds))
         plan(WRITING, 4 + len(self.rest) / 50_000)
 
     def _plan_rest(self, exported: str) -> None:

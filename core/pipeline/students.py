@@ -1,16 +1,19 @@
 """The networks that a model can export. Each learns the teacher's labels, so that later images get the same gain."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from acclimate.core.arrays import Floats, Integers
-from acclimate.core.encoders.encoder import Encoder
+from acclimate.core.contract.encoders import shown_name
+from acclimate.core.contract.result import Exported
+from acclimate.core.encoders.encoder import AttentionEncoder, Encoder
 from acclimate.core.ensemble.candidates import Trained
 from acclimate.core.features.cache import CLEAN, ROUGH, FeatureCache
-from acclimate.core.features.layers import layer_widths
-from acclimate.core.features.rows import Rows
+from acclimate.core.features.layers import FirstHalf, layer_widths, own_features
+from acclimate.core.features.rows import balanced
 from acclimate.core.features.views import LiveViews
 from acclimate.core.learning.head import Reading
 from acclimate.core.learning.neck import EXEMPLARS, Neck
@@ -37,9 +40,15 @@ class Backbone:
     labels: Integers
     """The classes of those source images."""
 
+    @property
+    def exported(self) -> Exported:
+        blocks = self.encoder.blocks if isinstance(self.encoder, FirstHalf) else None
+        return Exported(backbone=shown_name(self.name), image_size=self.encoder.size, first_blocks=blocks)
+
     def outputs(self, features: Floats) -> Floats:
+        """`features` are as its cache has them."""
         if self.trained is None:
-            return self.neck(features)
+            return self.neck(own_features(self.encoder, features))
         embeddings = torch.from_numpy(features[:, : self.encoder.width]).to(self.encoder.device)
         return self.neck(features, self.trained.probabilities(embeddings))
 
@@ -55,7 +64,9 @@ class Student:
         return np.asarray(self.network.features @ self.network.prior)
 
 
-def fit_backbones(run: Run, names: list[str], aside: Aside, trained: Trained | None = None) -> list[Backbone]:
+def fit_backbones(
+    run: Run, names: list[str], aside: Aside, trained: Trained | None = None, *, halved: bool = False
+) -> list[Backbone]:
     chosen, target, backbones = balanced(run.rows, max(EXEMPLARS, len(run.rows.classes))), run.rows.target, []
     source, labels = [run.rows.source[at] for at in chosen], run.rows.source_labels[chosen]
     for name in names:
@@ -66,10 +77,15 @@ def fit_backbones(run: Run, names: list[str], aside: Aside, trained: Trained | N
             cache = embedder.cache_for(encoder)
             for share in cache.fill([*source, *target], [CLEAN]):
                 run.tracker.advance(LOOKING_AGAIN, share)
+        if halved:
+            assert isinstance(encoder, AttentionEncoder)
+            encoder = FirstHalf(encoder)
         of_target = cache.read_with_layers(target[:EXEMPLARS], view)
         of_source = cache.read_with_layers(source, ROUGH) if source else of_target[:0]
         widths = layer_widths(encoder), encoder.width // encoder.parts
-        neck = Neck.fit(of_source, of_target, *widths, aside.is_test[:EXEMPLARS])
+        neck = Neck.fit(
+            own_features(encoder, of_source), own_features(encoder, of_target), *widths, aside.is_test[:EXEMPLARS]
+        )
         backbone = Backbone(name, encoder, cache, neck, trained, np.empty(0), np.empty(0), labels)
         chunks = (cache.read_with_layers(target[at : at + CHUNK], view) for at in range(0, len(target), CHUNK))
         outputs = np.vstack([backbone.outputs(chunk) for chunk in chunks])
@@ -80,19 +96,20 @@ def fit_backbones(run: Run, names: list[str], aside: Aside, trained: Trained | N
     return backbones
 
 
-def fit_students(backbones: list[Backbone], lesson: Lesson) -> list[Student]:
-    """The first is the one that best repeats the teacher on images that it was not fitted to."""
+def fit_students(backbones: list[Backbone], lesson: Lesson, halves: Sequence[Backbone] = ()) -> list[Student]:
+    """The first is the backbone that best repeats the teacher on images that it was not fitted to. Halves come last."""
     lesson = replace(lesson, looks=rival_looks([each.neck.aspects(each.target) for each in backbones]))
-    students = [
-        Student(each, fit_network(each.target, each.source, each.labels, lesson, has_opinion=bool(each.trained)))
-        for each in backbones
-    ]
-    taught = lesson.teacher.argmax(1)
-    return sorted(students, key=lambda each: -np.sum(Reading.of(each.scores + each.network.unseen).labels == taught))
+
+    def fitted(each: Backbone) -> Student:
+        return Student(each, fit_network(each.target, each.source, each.labels, lesson, has_opinion=bool(each.trained)))
+
+    def mistakes(each: Student) -> int:
+        return int(np.sum(Reading.of(each.scores + each.network.unseen).labels != lesson.teacher.argmax(1)))
+
+    return [*sorted(map(fitted, backbones), key=mistakes), *map(fitted, halves)]
 
 
-def balanced(rows: Rows, count: int) -> Integers:
-    """Take up to `count` of the source's images, from each class in turn."""
-    order, places = np.argsort(rows.source_labels, kind="stable"), np.empty(len(rows.source), int)
-    places[order] = np.arange(len(order)) - rows.source_labels[order].searchsorted(rows.source_labels[order])
-    return np.argsort(places, kind="stable")[:count]
+def fit_ladder(run: Run, backbones: list[Backbone], lesson: Lesson) -> list[Student]:
+    """Return the networks among which a model chooses. A large target gets one, since each costs a pass over it."""
+    students = fit_students(backbones, lesson, fit_backbones(run, run.halved, lesson.aside, halved=True))
+    return students[: 1 if run.rest else None]

@@ -1,4 +1,4 @@
-"""A version in int8 or fp16. A worker makes each in a job of its own, which the list of jobs leaves out."""
+"""The smaller files of a version. A worker makes each in a job of its own, which the list of jobs leaves out."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -61,8 +61,9 @@ def of_model(workspace: Workspace, model_id: str) -> Living:
         row = session.get_one(EvidenceRow, evidence_id(model))
         given = answers.given(workspace, session, model.target_id)
     opened = _open(workspace, upgrading.evidence_files(workspace, row, with_features=True))
-    key = tuple(model.classes), given.state, model.goal, tuple(model.tries)
-    draft = opened.kept(key, lambda: learn(opened.evidence, model.classes, given.answers, model.goal, model.tries))
+    wishes = model.goal, tuple(model.tries), model.milliseconds
+    key = tuple(model.classes), given.state, wishes
+    draft = opened.kept(key, lambda: learn(opened.evidence, model.classes, given.answers, *wishes))
     return Living(model, draft, given.answers)
 
 

@@ -14,6 +14,7 @@ from acclimate.core.contract.goals import Accuracy, Rule, goal_of
 from acclimate.core.contract.result import AgainstBaseline, JobWarning, Measurement, Verdict
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning import assessing, teaching
+from acclimate.core.learning.ladder import wished_time
 from acclimate.tasks.datasets.datasets import checked_name
 from acclimate.tasks.errors import Conflict
 from acclimate.tasks.models import answers, drafts, versions
@@ -59,6 +60,8 @@ class ModelView(BaseModel):
     target_name: str
     classes: list[str]
     goal: GoalView | None
+    milliseconds: float | None
+    """The time that an image may take, if its user has set one."""
     versions: list[VersionView]
     """The oldest first."""
     live_version: str | None
@@ -177,6 +180,12 @@ def set_goal(workspace: Workspace, model_id: str, wanted: Wanted | None) -> None
         model.goal = wanted and goal_of(model.classes, *wanted)
 
 
+def set_time(workspace: Workspace, model_id: str, milliseconds: float) -> None:
+    """The draft then has the best network that is so fast. 0 takes the wish away."""
+    with workspace.transaction() as session:
+        versions.locked(session, model_id).milliseconds = wished_time(milliseconds)
+
+
 def add_class(workspace: Workspace, model_id: str, name: str) -> None:
     _change_classes(workspace, model_id, partial(classes.add_class, name=name, now=now()))
 
@@ -219,7 +228,7 @@ def _view(session: Session, model: ModelRow) -> ModelView:
         goal = GoalView(error=error, recall=round(1 - error, 12) if name else None, class_name=name)
     stored = ("id", "name", "project_id", "owner", "created_at", "source_id", "target_id")
     return ModelView(
-        **{key: getattr(model, key) for key in (*stored, "live_version", "checked_version")},
+        **{key: getattr(model, key) for key in (*stored, "milliseconds", "live_version", "checked_version")},
         earlier_live_version=model.earlier_live[-1] if model.earlier_live else None,
         source_name=model.source.name,
         target_name=model.target.name,

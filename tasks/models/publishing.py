@@ -122,7 +122,8 @@ def _result(attempt: Attempt, evidence: Evidence) -> Draft:
         hashes = dict(zip(evidence.paths.to_pylist(), map(bytes.decode, evidence.hashes), strict=True))
         training, scoring = ({hashes[path]: label for path, label in table.items()} for table in tables)
         given = job_answers(training, scoring, job.created_at)
-    return learn(evidence, with_source(model.classes, _source_names(evidence)), given, model.goal, model.tries)
+    classes = with_source(model.classes, _source_names(evidence))
+    return learn(evidence, classes, given, model.goal, model.tries, model.milliseconds)
 
 
 def _source_names(evidence: Evidence) -> list[str]:

@@ -51,7 +51,7 @@ STEPS = {
         "later": Tab(production.later_images, "Later images"),
         "servers": Tab(production.servers, "Model servers"),
         "sorted": Tab(use.sorting, "Sorted images"),
-        "smaller": Tab(use.smaller_files, "Smaller files"),
+        "smaller": Tab(use.smaller_files, "Speed and size"),
         "live": Tab(production.going_live),
     },
 }

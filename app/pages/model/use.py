@@ -6,6 +6,7 @@ import numpy as np
 
 from acclimate.app.pages.model import check
 from acclimate.app.pages.model.visit import Values, Visit
+from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import Draft, Labels
 from acclimate.tasks.downloads import conversions
 from acclimate.tasks.errors import NotFound
@@ -59,7 +60,8 @@ def smaller_files(visit: Visit) -> Values:
     offered = _offered(visit)
     saved = offered.version.id if offered.version else versions.saved_as(visit.workspace, visit.model.id, visit.draft)
     made = conversions.browse(visit.workspace, saved) if saved else []
-    return {"offered": offered, "made": {view.precision: view for view in made}}
+    networks = assessing.networks(visit.draft)
+    return {"offered": offered, "made": {view.precision: view for view in made}, "networks": networks}
 
 
 def history(visit: Visit) -> Values:

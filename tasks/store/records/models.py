@@ -70,6 +70,8 @@ class ModelRow(Domains, Owned):
     classes: Mapped[list[Class]] = mapped_column(Document(list[Class]))
     goal: Mapped[Goal | None] = mapped_column(Document(Goal))
     tries: Mapped[list[Try]] = mapped_column(Document(list[Try]), default=list)
+    milliseconds: Mapped[float | None]
+    """The time for an image that its user wishes for."""
     evidence_id: Mapped[str | None] = mapped_column(ForeignKey("evidence.id"))
     """The draft's. It is None until the first job has succeeded."""
     last_number: Mapped[int] = mapped_column(default=0)

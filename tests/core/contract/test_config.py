@@ -68,7 +68,7 @@ def test_impossible_combinations_are_refused(hub, given, code):
 
 def test_settings_that_release_0_1_0_stored_mean_quick():
     stored = JobConfig(backbone="facebook/dinov2-small").model_dump(
-        exclude={"quality", "student", "site_level", "class_shares", "decoding", "learn_from_baseline"}
+        exclude={"quality", "student", "site_level", "class_shares", "decoding", "learn_from_baseline", "whole_source"}
     )
     assert JobConfig(**stored).encoders == ["facebook/dinov2-small"]
     assert JobConfig(**stored).quality == "quick" != JobConfig().quality

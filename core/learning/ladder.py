@@ -1,0 +1,58 @@
+"""Which of a job's networks a model exports: the cheapest that is as good as the best."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from acclimate.core.arrays import Integers
+from acclimate.core.errors import AcclimateError
+from acclimate.core.learning.evidence import NetworkFacts
+from acclimate.core.learning.head import Head
+from acclimate.core.measuring.accuracy import SAME, share_differing
+
+
+class Rung(NamedTuple):
+    """One network, taught by the model's answers."""
+
+    head: Head
+    facts: NetworkFacts
+    loss: float
+    """How badly it predicts each answer without it. It is 0 while there are too few answers to tell."""
+    labels: Integers
+    """For a random part of the target, as if those were later images."""
+
+
+class Tolerance(NamedTuple):
+    """How far a cheaper network may be behind the best."""
+
+    loss: float
+    differing: float
+
+
+# Both were chosen on the whole field shifts, where they cost 0.2 and 1.9 points after 40 answers.
+MATCHING, FAST = Tolerance(0.02, SAME), Tolerance(0.08, 0.15)
+
+
+def wished_time(milliseconds: float) -> float | None:
+    """Read a wish as users state it, where 0 stands for none."""
+    if not 0 <= milliseconds < np.inf:
+        raise AcclimateError("invalid_request", "Give the milliseconds that an image may take, or 0 for no limit.")
+    return milliseconds or None
+
+
+def best_of(rungs: Sequence[Rung]) -> Rung:
+    """Until the answers can tell, it is the first, which repeats the job's teacher best."""
+    return min(rungs, key=lambda each: each.loss)
+
+
+def choose(rungs: Sequence[Rung], milliseconds: float | None = None, tolerance: Tolerance = MATCHING) -> Rung:
+    """Only networks that take at most `milliseconds` for an image take part. If none does, the cheapest is taken."""
+    by_cost = sorted(rungs, key=lambda each: (each.facts.size, each.loss))
+    in_time = [each for each in rungs if not milliseconds or (each.facts.milliseconds or 0) <= milliseconds]
+    best = best_of(in_time or by_cost[:1])
+    return next(
+        each
+        for each in by_cost
+        if each.loss <= best.loss + tolerance.loss and share_differing(each.labels, best.labels) <= tolerance.differing
+    )

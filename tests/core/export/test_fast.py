@@ -1,0 +1,81 @@
+"""A job's ladder of networks, and the file `fast`."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+from acclimate.core.contract.config import JobConfig
+from acclimate.core.contract.goals import Goal
+from acclimate.core.export import conversion
+from acclimate.core.inference.explaining import Explainer
+from acclimate.core.learning import assessing
+from acclimate.core.learning.draft import learn
+from acclimate.core.learning.ladder import Tolerance
+from acclimate.core.learning.versions import load_version, save_version
+from tests.core.jobs import answers_for, check_against_the_file, exported, outputs_of, truths
+from tests.samples import TINY_SIGLIP, TINY_VIT
+
+HALF = f"the first half of {TINY_VIT}"
+
+
+@pytest.fixture(scope="module")
+def taught(varied_job, tiny_stock, adapted):
+    draft = adapted(replace(varied_job, config=JobConfig(image_size=32, steps=10)))
+    teaching = answers_for(draft, np.flatnonzero(~draft.evidence.is_test)[::8])
+    return learn(draft.evidence, draft.classes, teaching + answers_for(draft, draft.queue.rows, "check"))
+
+
+def on(draft, title):
+    return draft.on(next(rung for rung in draft.ladder if rung.facts.exported.title == title))
+
+
+def test_each_network_is_listed_with_the_figures_of_its_own_file(taught, varied_job, tmp_path):
+    listed, tests = assessing.networks(taught), taught.queue.rows
+    assert [each.exported.title for each in listed] == [HALF, TINY_VIT, TINY_SIGLIP]
+    assert listed[0].size < 0.7 * listed[1].size and all(each.milliseconds > 0 for each in listed)
+    assert [each.exported for each in listed if each.is_chosen] == [assessing.report(taught).exported]
+    for each in listed:
+        draft = on(taught, each.exported.title)
+        labels = check_against_the_file(draft, exported(draft, tmp_path), varied_job.target)["probabilities"].argmax(1)
+        assert each.accuracy.value == np.mean((labels == truths(draft))[tests])
+
+
+def test_the_first_half_has_a_heat_map_from_its_own_patches(taught, varied_job, tmp_path):
+    explainer = Explainer(exported(on(taught, HALF), tmp_path))
+    scores = explainer.explain(Image.open(varied_job.target.images[0].file)).scores
+    assert scores.shape == (4, 4) and scores.std() > 0
+
+
+def test_a_wished_time_outlasts_saving_and_another_network_has_proved_nothing(taught, tmp_path):
+    save_version(learn(taught.evidence, taught.classes, [], milliseconds=1e-6), tmp_path / "version")
+    hurried = load_version(tmp_path / "version", taught.evidence)
+    assert (hurried.milliseconds, assessing.report(hurried).exported.title) == (1e-6, HALF)
+    proved = on(taught, TINY_SIGLIP).checked(Goal(error=0.5))
+    assert proved.rule.is_guaranteed and on(proved, HALF).rule.state == "unchecked"
+
+
+@pytest.mark.parametrize("is_int8", [False, True])
+@pytest.mark.parametrize("milliseconds", [None, 1e-6])
+def test_fast_is_checked_against_the_version_and_carries_its_own_figures(
+    taught, varied_job, tmp_path, monkeypatch, is_int8, milliseconds
+):
+    monkeypatch.setattr(conversion, "FAST", Tolerance(-1, -1) if milliseconds else Tolerance(9, 1))
+    monkeypatch.setattr(conversion, "LEAST_GAIN", 0 if is_int8 else 1e9)
+    version, target = on(taught, TINY_SIGLIP).checked(Goal(error=0.5)), varied_job.target
+    (out := tmp_path / "out").mkdir()
+    original, file = exported(version, tmp_path), out / "model.fast.onnx"
+    made = conversion.convert(original, "fast", target, out, lambda _: None, version, milliseconds)
+    before, after = (outputs_of(each, target) for each in (original, file))
+    labels, model = after["probabilities"].argmax(1), onnx.load(file)
+    assert sorted(each.name for each in out.iterdir()) == ["conversion.json", file.name]
+    assert (made.exported.title, made.is_int8, made.size) == (HALF, is_int8, file.stat().st_size)
+    assert any(each.data_type == onnx.TensorProto.INT8 for each in model.graph.initializer) == is_int8
+    assert made.agreement == pytest.approx(np.mean(labels == before["probabilities"].argmax(1)), abs=0.01)
+    assert made.accuracy.value == pytest.approx(np.mean((labels == truths(version))[version.queue.rows]), abs=0.02)
+    assert before["accept"].any() and not after["accept"].any() and made.rule is None
+    carried = {each.key: json.loads(each.value) for each in model.metadata_props}
+    assert carried["conversion"]["accuracy"] == made.accuracy.model_dump() and "rule" not in carried
