@@ -17,13 +17,12 @@ from PIL import Image, ImageDraw, ImageFilter
 from scipy.ndimage import distance_transform_edt
 
 from acclimate.core.arrays import Flags
-from acclimate.core.contract.classes import source_classes
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.data.images.decode import decode
 from acclimate.core.export.model import write_model
 from acclimate.core.inference.explaining import Explainer
 from acclimate.core.learning.draft import Draft
-from acclimate.core.learning.evidence import FACTS_FILE, Evidence
+from acclimate.core.learning.evidence import FACTS_FILE
 from acclimate.core.pipeline.job import run_job
 from benchmarks.cases import Case
 from benchmarks.runs import Outcome, Row, mean, print_table
@@ -86,7 +85,7 @@ def drafts(case: Case, folder: Path, cache: Path, seed: int) -> Iterator[Draft]:
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir()
         run_job(job, out, cache, lambda _: None)
-    outcome = Outcome(out, Evidence(out.joinpath), truth, [], source_classes(job.source.classes))
+    outcome = Outcome.of(out, truth, [])
     yield (chosen := outcome.teach(ANSWERS))
     yield from (chosen.on(rung) for rung in chosen.ladder if rung.head.network != chosen.head.network)
 

@@ -31,6 +31,7 @@ from acclimate.core.learning.draft import Draft, Labels, learn
 from acclimate.core.learning.evidence import FACTS_FILE, Evidence, NetworkFacts, network_file
 from acclimate.core.learning.questions import ask
 from acclimate.core.pipeline import describing, embedding, job
+from acclimate.core.pipeline.exporting import export_network
 from acclimate.core.pipeline.run import Run
 from acclimate.core.pipeline.students import Student
 from acclimate.core.training.checkpoints import Checkpoints
@@ -64,6 +65,11 @@ class Outcome:
     """The images that the job never had."""
     classes: list[Class]
     answers: list[Answer] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, folder: Path, truth: dict[str, str], later: Sequence[ImageRecord]) -> "Outcome":
+        evidence = Evidence(folder.joinpath)
+        return cls(folder, evidence, truth, later, source_classes(each.name for each in evidence.facts.report.classes))
 
     @property
     def draft(self) -> Draft:
@@ -118,10 +124,18 @@ class Runs:
         )
         return replace(whole, target=ImageSet(tuple(seen))), truth, later
 
-    def of_job(self, made: Job, title: str, truth: dict[str, str], later: Sequence[ImageRecord]) -> Outcome:
+    def of_job(
+        self, made: Job, title: str, truth: dict[str, str], later: Sequence[ImageRecord], into: Path | None = None
+    ) -> Outcome:
+        """Evidence that goes `into` a folder of the caller's has its graphs too."""
+
+        def export(run: Run, student: Student, number: int, out: Path) -> NetworkFacts:
+            facts = _keep_later(later, student, number, out)
+            return export_network(run, student, number, out) if into else facts
+
         precision = "mixed" if self.config.mixed_precision else "float32"
         name = f"{self.config.quality}, {precision}, seed {self.config.seed}, {title}"
-        if not (out := self.work / "evidence" / name).joinpath(FACTS_FILE).exists():
+        if not (out := into or self.work / "evidence" / name).joinpath(FACTS_FILE).exists():
             shutil.rmtree(out, ignore_errors=True)
             out.mkdir(parents=True)
             trained, need = self.work / "checkpoints" / name, Run.need
@@ -130,12 +144,12 @@ class Runs:
                 patch.object(embedding.Embedder, "_time_forward_pass", lambda _: 1),
                 # Where bfloat16 is used, the target has it too, so that nothing is embedded twice.
                 patch.object(Run, "need", lambda run, name: need(run, name)._replace(is_exact=False)),
-                patch.object(job, "export_network", lambda _, *network: _keep_later(later, *network)),
+                patch.object(job, "export_network", export),
                 patch.object(job, "write_figures"),
                 patch.object(describing, "diagnose", lambda *_: _NO_DIAGNOSTICS),
             ):
                 job.run_job(made, out, self.cache, lambda _: None, Checkpoints(trained, trained))
-        return Outcome(out, Evidence(out.joinpath), truth, later, source_classes(made.source.classes))
+        return Outcome.of(out, truth, later)
 
 
 def _keep_later(later: Sequence[ImageRecord], student: Student, number: int, out: Path) -> NetworkFacts:

@@ -1,101 +1,132 @@
-"""The speed table. Each figure is a ratio to a baseline in the same run, so leave the machine alone meanwhile.
+"""How soon a job on a server gives its first question and its model. Prints Markdown.
 
-python -m benchmarks.speed SOURCE TARGET WORK
+python -m benchmarks.speed DATA [--release CHECKOUT]
+
+Each figure is a ratio to a baseline of the same run, so leave the machine alone meanwhile. Every job starts with an
+empty cache of features and graphs. `benchmarks.ladder`, `.sharing` and `.peer` have the other measures of speed.
 """
 
+import os
+import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from resource import RUSAGE_CHILDREN, getrusage
-from statistics import median
-from typing import Annotated
+from typing import Annotated, NamedTuple
+from unittest.mock import patch
 
-import httpx
 import numpy as np
+import psutil
 import torch
 import typer
 from PIL import Image
 
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.result import read_report
-from acclimate.core.data.imageset import ImageSet
-from acclimate.core.data.scan import scan
-from acclimate.core.encoders.loading import load_encoder
-from acclimate.core.export.conversion import convert
-from benchmarks.running import ACCLIMATE, seconds_for, serving
-from benchmarks.step_speed import utep_against_dann
+from acclimate.core.data.imageset import ImageRecord
+from acclimate.tasks.datasets import ingest
+from acclimate.tasks.jobs import jobs, roster
+from acclimate.tasks.jobs.example import submit_example
+from acclimate.tasks.store.workspace import Workspace
+from benchmarks.cases import Case
+from benchmarks.living import connect
+from benchmarks.running import serving
+from benchmarks.runs import Row, loaded_once, print_table
 
-CLIENTS, SAMPLE = 8, 96
-Row = tuple[str, str, float, float]
-"""What was measured, its unit, its figure and the baseline's."""
+CASES = Case("office31", "amazon", "webcam"), Case("fruit", "studio", "supermarket")
+SAMPLE, BATCH, POLL_SECONDS = 48, 8, 0.5
+
+
+class Timed(NamedTuple):
+    """The seconds count from when the job was submitted."""
+
+    first_question: float
+    whole: float
+    peak_bytes: int
 
 
 @torch.inference_mode()
-def plain_loop(images: ImageSet, name: str) -> float:
-    """The seconds for each image in which eager float32 PyTorch decodes and embeds a sample. Loading is not counted."""
-    size, sample = JobConfig().image_size, sorted(images.images, key=lambda image: image.sha256)[: SAMPLE + 8]
-    encoder, side, starts = load_encoder(name, size), (size, size), []
-    for first in range(0, len(sample), 8):
-        starts.append(time.perf_counter())
-        batch = [Image.open(image.file).convert("RGB").resize(side) for image in sample[first : first + 8]]
+def plain_seconds(images: Sequence[ImageRecord], name: str, clock: Callable[[], float] = time.perf_counter) -> float:
+    """Return the seconds for each image in which eager float32 PyTorch decodes and embeds a sample of `images`."""
+    size, sample = JobConfig().image_size, sorted(images, key=lambda image: image.sha256)[: SAMPLE + BATCH]
+    encoder, starts = loaded_once(name, size), []
+    for first in range(0, len(sample), BATCH):
+        starts.append(clock())
+        batch = [Image.open(image.file).convert("RGB").resize((size, size)) for image in sample[first : first + BATCH]]
         encoder(torch.from_numpy(np.array(batch)).permute(0, 3, 1, 2))
-    return (time.perf_counter() - starts[1]) / (len(sample) - 8)  # the first batch warms up
+    return (clock() - starts[1]) / (len(sample) - BATCH)  # The first batch warms up.
 
 
-def served(model: Path, images: ImageSet) -> float:
-    """The seconds in which `CLIENTS` clients get every file labelled, one in each request."""
-    with serving("serve-model", model) as (url, _), httpx.Client(timeout=60, trust_env=False) as client:
-
-        def ask(file: Path) -> None:
-            client.post(f"{url}/predict", files={"file": file.read_bytes()}).raise_for_status()
-
-        ask(images.images[0].file)
-        start = time.perf_counter()
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            list(pool.map(ask, (image.file for image in images.images)))
-        return time.perf_counter() - start
-
-
-def jobs(source: Path, target: Path, work: Path) -> Iterator[Row]:
-    images = ImageSet(scan([source], work).images + scan([target], work).images)
-    before = sum(plain_loop(images, name) for name in JobConfig().encoders)
-    adapt = ACCLIMATE, "adapt", source, target, "--out"
-    first, again = (seconds_for(*adapt, work / str(seed), "--seed", seed, home=work) for seed in range(2))
-    plain = len(images.images) * (before + sum(plain_loop(images, name) for name in JobConfig().encoders)) / 2
-    yield "The default job with an empty cache; the plain loop", "s", first, plain
-    yield "The same with cached features; the plain loop", "s", again, plain
-    print(f"The jobs' peak memory: {getrusage(RUSAGE_CHILDREN).ru_maxrss / 1e6:.1f} GB", file=sys.stderr)
+def timed(submit: Callable[[Workspace], jobs.JobView], on_question: Callable[[], bool] = lambda: True) -> Timed:
+    """The job is left unfinished if `on_question` says False."""
+    with tempfile.TemporaryDirectory() as home, serving("serve", home=Path(home)) as (url, pid), connect(url) as client:
+        workspace, first, peak = Workspace(Path(home)), 0.0, 0
+        while not roster.browse(workspace):
+            time.sleep(POLL_SECONDS)
+        job, start = submit(workspace), time.perf_counter()
+        while not job.finished_at:
+            time.sleep(POLL_SECONDS)
+            job = jobs.get(workspace, job.id)
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, *(each.memory_info().rss for each in psutil.Process(pid).children(recursive=True)))
+            if not first and client.get(f"/models/{job.model_id}").json()["is_adapted"]:
+                client.get(f"/models/{job.model_id}/predictions")
+                assert client.post(f"/models/{job.model_id}/question").json()["image"]
+                first = time.perf_counter() - start
+                if not on_question():
+                    return Timed(first, 0, peak)
+        assert job.status == "succeeded", job.error
+        return Timed(first, time.perf_counter() - start, peak)
 
 
-def others(source: Path, target: Path, work: Path) -> Iterator[Row]:
-    commands = (ACCLIMATE, "--help"), (sys.executable, "-c", "import torch")
-    helping, importing = (median(seconds_for(*command) for _ in range(5)) for command in commands)
-    yield "`acclimate --help`; `import torch`", "s", helping, importing
+def _submit(data: Path, case: Case, workspace: Workspace) -> jobs.JobView:
+    source = ingest.add_folder(workspace, data / case.data_set / case.source, "Source", "source")
+    target = ingest.add_folder(workspace, data / case.data_set / case.target, "Target", "target")
+    return jobs.submit(workspace, source.id, target.id, JobConfig(device="cpu", mixed_precision=False))
 
-    images, int8 = scan([target], work), work / "model.int8.onnx"
-    count, eager = len(images.images), 1 / plain_loop(images, read_report(work / "0").student.backbone)
-    conversion = convert(work / "0" / "model.onnx", "int8", images, work, lambda _: None)
-    print(f"int8: {conversion}", file=sys.stderr)
-    if not conversion.withheld:
-        rate = count / seconds_for(ACCLIMATE, "predict", int8, target, "--out", work / "labels.csv")
-        yield "`predict` with the int8 file; eager PyTorch", "images/s", rate, eager
-        yield f"`serve-model`, {CLIENTS} clients; `predict`", "images/s", count / served(int8, images), rate
-    yield "A UTEP step at `full`; a DANN step", "s", *utep_against_dann(source, target, work, JobConfig(batch_size=4))
+
+def job_rows(data: Path, case: Case) -> Iterator[Row]:
+    """The plain pass is timed on a sample before the job and after it."""
+    job = case.job(data, JobConfig())[0]
+    images = [*job.source.images, *job.target.images]
+    before = sum(plain_seconds(images, name) for name in job.config.encoders)
+    found = timed(partial(_submit, data, case))
+    plain = len(images) * (before + sum(plain_seconds(images, name) for name in job.config.encoders)) / 2
+    yield _row(f"{case}: first labels and a question; the plain pass", found.first_question, plain)
+    yield _row(f"{case}: the whole job; the plain pass", found.whole, plain)
+    yield f"{case}: the job's peak memory", f"{found.peak_bytes / 1e9:.2f} GB", ""
+
+
+def example_rows(release: Path) -> Iterator[Row]:
+    """The earlier release has its weights at hand, and this one downloads them."""
+    command, variables = [sys.executable, "-m", "benchmarks.example"], os.environ | {"PYTHONPATH": str(release)}
+    earlier = float(subprocess.check_output(command, cwd=release, env=variables, text=True).split()[0])
+    with tempfile.TemporaryDirectory() as hub, patch.dict(os.environ, HF_HUB_CACHE=hub):
+        downloads = []
+
+        def weigh() -> bool:
+            downloads.extend(each.stat().st_size for each in Path(hub).glob("*/snapshots/*/*"))
+            return False
+
+        found = timed(submit_example, weigh)
+    yield _row("The example's first question; its whole job in the earlier release", found.first_question, earlier)
+    yield "Downloaded until then", f"{sum(downloads) / 1e6:.0f} MB", ""
+
+
+def _row(measure: str, seconds: float, baseline: float) -> Row:
+    return measure, f"{seconds:.0f} s; {baseline:.0f} s", f"{seconds / baseline:.3f}"
 
 
 def main(
-    source: Path,
-    target: Annotated[Path, typer.Argument(help="In class folders.")],
-    work: Annotated[Path, typer.Argument(help="A folder that does not exist yet.")],
-    only_jobs: bool = False,
+    data: Path,
+    release: Annotated[Path | None, typer.Option(help="A checkout of release 0.2.0, for the example's row.")] = None,
+    only: str = "",
 ) -> None:
-    work.mkdir(parents=True)
-    print("| Work; baseline | Figures | Ratio |\n|---|---|---|")
-    for part in (jobs,) if only_jobs else (jobs, others):
-        for what, unit, figure, baseline in part(source, target, work):
-            print(f"| {what} | {figure:.4g}; {baseline:.4g} {unit} | {figure / baseline:.2f} |", flush=True)
+    """`only` keeps the data sets whose names hold it."""
+    rows = [row for case in CASES if only in case.data_set for row in job_rows(data, case)]
+    print_table(["Measure; baseline", "Figures", "Ratio"], [*rows, *(example_rows(release) if release else ())])
 
 
 if __name__ == "__main__":

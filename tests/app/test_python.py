@@ -207,6 +207,17 @@ def test_a_smaller_file_proves_its_own_decisions(ruled):
     assert acclimate.predict("small.onnx", "new/red")["accept"].any()
 
 
+def test_a_wished_time_is_kept_by_later_results_and_fast_says_if_it_misses_one(taught):
+    run("learn", "taught", "--milliseconds", "0.0001", "--out", "hurried")
+    later = acclimate.load("hurried").learn("hurried-more", target_labels=truths(taught.ask(1)))
+    assert later.files.version.milliseconds == 0.0001 and "in use" in run("networks", "hurried")
+    assert later.learn("unhurried", milliseconds=0).files.version.milliseconds is None
+    assert "No network reaches" in run("export", "taught", "fast", "--milliseconds", "0.0001", "--out", "fast.onnx")
+    fast, whole = (acclimate.predict(each, "new")["label"] for each in ("fast.onnx", taught.model))
+    assert np.mean(fast == whole) > 0.9
+    assert "only for the format fast" in refusal(lambda: taught.export("int8", "never.onnx", milliseconds=5))
+
+
 def test_from_a_goal_through_a_service_to_a_drift_alarm_and_a_new_job(taught, ruled):
     assert ruled.report.rule.is_guaranteed and ruled.compare(taught).verdict == "unchanged"
     before, after = (acclimate.predict(each.model, "new") for each in (taught, ruled))

@@ -74,9 +74,10 @@ def page(window, server):
 
 @pytest.fixture(scope="session")
 def adapted(server, fog_job, tmp_path_factory):
-    """The source, the target and the evidence's files of two models that tests copy.
+    """The source, the target and the evidence's files of models that tests copy.
 
     `real` has 150 images and a job's own evidence. `large` has 750 images and made-up evidence, which is 95% right.
+    `ladder` has made-up evidence with three networks, which take 200, 100 and 50 ms for an image.
     """
     workspace, folder = Workspace(server.home), tmp_path_factory.mktemp("made-up")
     with workspace.transaction() as session:
@@ -85,7 +86,10 @@ def adapted(server, fog_job, tmp_path_factory):
     larger = scan([write_domain(folder / "images", per_class=250, seed=4)], folder)
     (folder / "evidence").mkdir()
     made_up.write_evidence(folder / "evidence", source, larger, width=64, networks=1, noise=1.9)
+    (folder / "ladder").mkdir()
+    made_up.write_evidence(folder / "ladder", source, target, width=8, noise=1.9)
     return {
+        "ladder": (source, target, {file.name: file for file in (folder / "ladder").iterdir()}),
         "real": (source, target, {name: workspace.storage.fetch(sha256) for name, sha256 in row.files.items()}),
         "large": (source, larger, {file.name: file for file in (folder / "evidence").iterdir()}),
     }

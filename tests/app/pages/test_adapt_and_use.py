@@ -9,6 +9,7 @@ import zipfile
 
 from playwright.sync_api import expect
 
+from acclimate.core.inference.model import Model
 from tests.app.pages.browsing import (
     answer_grid,
     download,
@@ -100,6 +101,24 @@ def test_no_percentage_is_shown_until_answers_calibrate_and_then_the_selections_
     expect(page.locator(".selection h2")).to_have_text(["UTEP", "SEEBS+"])
 
 
+def test_a_time_for_each_image_chooses_the_network_until_it_is_taken_away(page, server, new_model):
+    model = new_model("ladder")
+    route, in_use = f"/models/{model['id']}", page.locator(".networks tr", has_text="in use")
+    visit(page, model, step="use", tab="smaller")
+    expect(in_use).to_contain_text("200 ms")
+    for wish, taken in (("120", "100 ms"), ("10", "50 ms")):
+        page.get_by_label("An image may take").fill(wish)
+        press(page, "Set the limit")
+        expect(in_use).to_contain_text(taken)
+    expect(page.get_by_text("No network is that fast")).to_be_visible()
+    saved = server.post(f"{route}/versions")["id"]
+    press(page, "Take the limit away")
+    expect(in_use).to_contain_text("200 ms")
+    assert server.get(route)["milliseconds"] is None
+    assert [each["milliseconds"] for each in server.get(f"/jobs/{saved}/networks") if each["is_chosen"]] == [50]
+    assert server.api.patch(route, json={"milliseconds": -1}).status_code == 422
+
+
 def test_try_it_the_snippet_the_sorted_images_and_a_smaller_file(page, server, new_model, fog_folder, tmp_path):
     model = new_model()
     give(
@@ -118,9 +137,13 @@ def test_try_it_the_snippet_the_sorted_images_and_a_smaller_file(page, server, n
     snippet = page.locator("pre").text_content()
     assert subprocess.check_output([sys.executable, "-c", snippet], cwd=tmp_path, text=True) == said
 
-    follow(page, "Smaller files")
-    press(page, "Make fp16")
-    expect(page.get_by_role("link", name="Download model.fp16.onnx")).to_be_visible()
+    follow(page, "Speed and size")
+    press(page, "Make fast")
+    expect(page.get_by_text("It holds")).to_be_visible()
+    assert (
+        Model(shutil.copy(download(page, "Download model.fast.onnx"), tmp_path / "fast.onnx")).classes
+        == model["classes"]
+    )
 
     follow(page, "Sorted images")
     least = page.get_by_label("Lowest reliability")

@@ -77,5 +77,5 @@ def test_fast_is_checked_against_the_version_and_carries_its_own_figures(
     assert made.agreement == pytest.approx(np.mean(labels == before["probabilities"].argmax(1)), abs=0.01)
     assert made.accuracy.value == pytest.approx(np.mean((labels == truths(version))[version.queue.rows]), abs=0.02)
     assert before["accept"].any() and not after["accept"].any() and made.rule is None
-    carried = {each.key: json.loads(each.value) for each in model.metadata_props}
-    assert carried["conversion"]["accuracy"] == made.accuracy.model_dump() and "rule" not in carried
+    carried = {each.key: each.value for each in model.metadata_props}
+    assert json.loads(carried["conversion"])["accuracy"] == made.accuracy.model_dump() and "rule" not in carried
