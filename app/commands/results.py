@@ -159,12 +159,12 @@ def compare(
 @commands.command()
 def networks(result: Folder) -> None:
     """List the networks that the model can export, by speed and accuracy."""
-    from rich.table import Table
+    from rich.table import Column, Table
     from rich.text import Text
 
     from acclimate.app.local.terminal import console
 
-    table = Table("Network", "MB", "ms for an image", "Same label as the best", "Accuracy", "")
+    table = Table(Column("Network", overflow="fold"), "MB", "ms an\nimage", "Same label\nas the best", "Accuracy", "")
     for each in _load(result).networks():
         time = f"{each.milliseconds:.0f}" if each.milliseconds else ""
         accuracy = f"{each.accuracy.value:.1%}" if each.accuracy else "not measured"

@@ -28,10 +28,16 @@ class Tolerance(NamedTuple):
 
     loss: float
     differing: float
+    nearly_the_same: float = 0
+    """If under this share of the labels differ, the loss does not matter."""
+
+    def allows(self, rung: Rung, best: Rung) -> bool:
+        differing = share_differing(rung.labels, best.labels)
+        return differing < self.nearly_the_same or (differing <= self.differing and rung.loss <= best.loss + self.loss)
 
 
-# Both were chosen on the whole field shifts, where they cost 0.2 and 1.9 points after 40 answers.
-MATCHING, FAST = Tolerance(0.02, SAME), Tolerance(0.08, 0.15)
+# Both were chosen on the whole field shifts, to cost well under one point and under three after 40 answers.
+MATCHING, FAST = Tolerance(0.02, SAME), Tolerance(0.05, 0.15, 0.05)
 
 
 def wished_time(milliseconds: float) -> float | None:
@@ -51,8 +57,4 @@ def choose(rungs: Sequence[Rung], milliseconds: float | None = None, tolerance: 
     by_cost = sorted(rungs, key=lambda each: (each.facts.size, each.loss))
     in_time = [each for each in rungs if not milliseconds or (each.facts.milliseconds or 0) <= milliseconds]
     best = best_of(in_time or by_cost[:1])
-    return next(
-        each
-        for each in by_cost
-        if each.loss <= best.loss + tolerance.loss and share_differing(each.labels, best.labels) <= tolerance.differing
-    )
+    return next(each for each in by_cost if tolerance.allows(each, best))
