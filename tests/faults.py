@@ -31,7 +31,7 @@ from acclimate.tasks.datasets import ingest, snapshots
 from acclimate.tasks.datasets.datasets import ready_snapshot_id
 from acclimate.tasks.downloads.files import result_file
 from acclimate.tasks.jobs import backbones, jobs
-from acclimate.tasks.store.records import JobRow, ShardRow, WorkerRow
+from acclimate.tasks.store.records import JobRow, ShardRow, SnapshotRow, WorkerRow
 from acclimate.tasks.store.workspace import Workspace
 from tests import samples
 from tests.app.running import ACCLIMATE, environment
@@ -81,26 +81,29 @@ class Installation:
             return [each for each in family if each.ppid() in servers]
 
     def sharing(self, job_id):
-        """The workers' names by role, whether a shard is on offer, and those that the helper has stored."""
+        """Return the workers' names by role, whether a helper has shards to embed, and how many are stored."""
         names = {str(process.pid): name for name, process in self._processes.items()}
         with self.workspace.transaction() as session:
-            job, shards = session.get_one(JobRow, job_id), session.scalars(select(ShardRow)).all()
+            job = session.get_one(JobRow, job_id)
+            sizes = [len(each) for each in session.scalars(select(ShardRow.images).filter_by(dataset_id=job.target_id))]
             alive = {row.id: names.get(row.name.rpartition(":")[2]) for row in session.scalars(select(WorkerRow))}
+            left = session.get_one(SnapshotRow, job.target_snapshot_id).images - sum(sizes)
         assert not job.finished_at, job.error or "The job ended before its kills did."
         owner = alive.get(job.worker_id) if job.status == "running" else None
         roles = {"owner": owner, "helper": "second" if owner == "first" else "first"}
-        helped = {shard.id for shard in shards if shard.files and alive.get(shard.worker_id) == roles["helper"]}
-        return roles if owner else {}, any(shard.job_id and not shard.worker_id for shard in shards), helped
+        has_work = owner and job.stage.startswith("Looking at the target") and left > max(sizes, default=0)
+        return roles, has_work, len(sizes)
 
     def strike_while_sharing(self, kind, job_id, draw):
         """Once the helper has stored another shard. The owner is held meanwhile, or it might do them all alone."""
-        before = self.sharing(job_id)[2]
+        counts = []
 
         def has_helped():
             self.revive()
-            roles, is_on_offer, helped = self.sharing(job_id)
-            self._hold(roles.get("owner") if is_on_offer else None)
-            return is_on_offer and helped - before and roles
+            roles, has_work, stored = self.sharing(job_id)
+            self._hold(roles["owner"] if has_work else None)
+            counts[:] = [*counts, stored] if has_work else []
+            return has_work and stored > counts[0] and self.trainings([roles["helper"]]) and roles
 
         roles, (role, _, process) = until(has_helped, 900), kind.partition("'s ")
         if process:

@@ -1,20 +1,20 @@
 """How a job shares its embedding with other workers. Imports no torch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
 
 from pydantic import BaseModel
 
 from acclimate.core.data.images.decoding import Decoding
 
 SHORTEST_SECONDS = 1
-"""Of a shard's work, against the few hundredths that handing it over takes."""
+"""Of a shard's work, against the few hundredths that storing it takes."""
 LONGEST_SECONDS = 30
 """All that a lost worker costs."""
 MOST_IMAGES = 4096
 """A shard is read whole: with four views of 768 numbers, this is 50 MB."""
-_SHARE_OF_THE_REST = 1 / 16
+_SHARDS = 100
+"""Where a job and its helpers meet, a shard is embedded twice. With so many, that wastes a hundredth of the work."""
 
 SUFFIX = ".shard"
 
@@ -35,49 +35,27 @@ class Order(BaseModel, frozen=True):
     batch: int
     seconds_per_image: float
 
-    def cut(self, images: Sequence[str]) -> Iterator[Sequence[str]]:
-        """Into shards that shrink towards the end, so that all workers finish together.
-
-        Each has whole batches. A feature's last bits depend on its batch, and must not depend on the cuts.
-        """
+    def cut(self, images: Sequence[str]) -> list[Sequence[str]]:
+        """Cut the images into shards of whole batches, since a feature's last bits depend on its batch."""
         least, most = (seconds / self.seconds_per_image for seconds in (SHORTEST_SECONDS, LONGEST_SECONDS))
-        first = 0
-        while first < len(images):
-            wanted = min(MOST_IMAGES, most, max(least, (len(images) - first) * _SHARE_OF_THE_REST))
-            size = self.batch * max(1, int(wanted / self.batch))
-            yield images[first : first + size]
-            first += size
+        wanted = min(MOST_IMAGES, most, max(least, len(images) / _SHARDS))
+        size = self.batch * max(1, int(wanted / self.batch))
+        return [images[first : first + size] for first in range(0, len(images), size)]
 
 
-class Handout(NamedTuple):
-    images: Sequence[str]
-    """The hashes of those to embed now. There are none while other workers' shards still arrive."""
-    done: float
-    """The share of the order's images that are in the cache."""
+class Peers:
+    """The workers that embed with a job. This base class is for a job with no server, which has none."""
 
+    def spread(self, order: Order, images: Sequence[str]) -> list[Sequence[str]]:
+        """Put the stored features of these images in the cache, and return the rest, cut into shards.
 
-class Peers(Protocol):
-    """The other workers, and the shards that any of them has stored."""
+        Other workers begin at the first shard, so the caller begins at the last.
+        """
+        return order.cut(images)
 
-    def open(self, order: Order, images: Sequence[str]) -> None:
-        """Begin on the images, by their hashes, that this machine's cache lacks."""
+    def arrived(self) -> set[int]:
+        """Return the numbers of the shards that others have put in the cache since the last call."""
+        return set()
 
-    def take(self) -> Handout | None:
-        """None once the cache has them all."""
-
-    def hand_in(self, files: Sequence[Path]) -> None:
-        """The last handout's shards, in the order of the views."""
-
-
-class Alone:
-    """The `Peers` of a job with no server."""
-
-    def open(self, order: Order, images: Sequence[str]) -> None:
-        self._shards, self._done, self._total = order.cut(images), 0, len(images)
-
-    def take(self) -> Handout | None:
-        self._taken = next(self._shards, ())
-        return Handout(self._taken, self._done / self._total) if self._taken else None
-
-    def hand_in(self, files: Sequence[Path]) -> None:
-        self._done += len(self._taken)
+    def store(self, number: int, files: Sequence[Path]) -> None:
+        """Keep a shard that the caller embedded. It has one file for each of the order's views."""

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from acclimate.core.arrays import Floats
-from acclimate.core.contract.shards import Alone, Order, Peers
+from acclimate.core.contract.shards import Order, Peers
 from acclimate.core.data.images.decode import DECODER_VERSION, pixel_batches
 from acclimate.core.data.images.decoding import USUAL, Decoding
 from acclimate.core.data.imageset import ImageRecord
@@ -50,7 +50,7 @@ class FeatureCache:
     ) -> None:
         """`on_file` is called for each of the many files that are used. `peers` load the encoder by `name`."""
         self._encoder, self._decoding, self._bfloat16, self._on_file = encoder, decoding, bfloat16, on_file
-        self._root, self._peers, self._name, self._seconds = folder, peers or Alone(), name, seconds_per_image
+        self._root, self._peers, self._name, self._seconds = folder, peers or Peers(), name, seconds_per_image
         self._batch = 8 if encoder.device.type == "cpu" else 64
         key = f"{encoder.fingerprint()} decoder={DECODER_VERSION}-{decoding.key} kept={KEPT_SHARE} with layers"
         self.key = hashlib.sha256(key.encode()).hexdigest()[:32]
@@ -66,15 +66,18 @@ class FeatureCache:
         """Get what is missing, and yield the share that is done. `views` is one view, or a whole and its masked one."""
         if not (missing := {image.sha256: image for image in self.missing(images, views)}):
             return
-        self._peers.open(self._order(views), list(missing))
-        while handout := self._peers.take():
-            yield handout.done
-            if shard := [missing[sha256] for sha256 in handout.images]:
-                batches = []
-                for batch in self.embed(shard, views):
-                    batches.append(batch)
-                    yield min(1, handout.done + sum(len(each[views[0]]) for each in batches) / len(missing))
-                self._peers.hand_in(self.store(shard, joined(batches)))
+        yield 0
+        left = dict(enumerate(self._peers.spread(self._order(views), list(missing))))
+        to_do = sum(map(len, left.values()))
+        while left:
+            number, hashes = left.popitem()
+            shard, batches = [missing[sha256] for sha256 in hashes], []
+            for batch in self.embed(shard, views):
+                batches.append(batch)
+                to_do -= len(batch[views[0]])
+                yield 1 - to_do / len(missing)
+            self._peers.store(number, self.store(shard, joined(batches)))
+            to_do -= sum(len(left.pop(each, ())) for each in self._peers.arrived())
 
     def embed(self, images: Sequence[ImageRecord], views: Sequence[str]) -> Iterator[dict[str, Tensor]]:
         """Batch by batch."""

@@ -14,26 +14,25 @@ from acclimate.core.features.cache import FeatureCache, joined
 
 
 class Orders:
-    """Keeps the last order's encoder loaded."""
+    """Fills one job's orders, and keeps their encoders loaded."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._loaded: dict[tuple[object, ...], FeatureCache] = {}
+    def __init__(self, folder: Path, has_gpu: bool) -> None:
+        self._folder, self._device = folder, device_for(JobConfig(device="cuda" if has_gpu else "cpu"))
+        self._loaded: dict[str, FeatureCache] = {}
 
     def fill(self, order: Order, images: Sequence[ImageRecord]) -> list[Path]:
-        """With no images it only loads the encoder."""
-        if (kind := (order.key, order.bfloat16, order.needs_gpu)) not in self._loaded:
-            self._loaded.clear()
-            self._loaded[kind] = self._load(order)
-        cache = self._loaded[kind]
-        return cache.store(images, joined(list(cache.embed(images, order.views)))) if images else []
+        """Embed the images, and return one file for each of the order's views."""
+        if order.key not in self._loaded:
+            self._loaded[order.key] = self._load(order)
+        cache = self._loaded[order.key]
+        return cache.store(images, joined(list(cache.embed(images, order.views))))
 
     def _load(self, order: Order) -> FeatureCache:
-        device = device_for(JobConfig(device="cuda" if order.needs_gpu else "cpu"))
-        if order.bfloat16 and not has_bfloat16(device):
-            raise AcclimateError("other_machine", "The job uses bfloat16, which this machine lacks.")
-        encoder = load_encoder(order.encoder, order.size).to(device)
-        cache = FeatureCache(self._folder, encoder, order.decoding, bfloat16=order.bfloat16)
+        """A device that cannot repeat the job's bfloat16 computes in float32, which is only more exact."""
+        is_alike = order.needs_gpu == (self._device.type != "cpu")
+        bfloat16 = order.bfloat16 and is_alike and has_bfloat16(self._device)
+        encoder = load_encoder(order.encoder, order.size).to(self._device)
+        cache = FeatureCache(self._folder, encoder, order.decoding, bfloat16=bfloat16)
         if cache.key != order.key:
             raise AcclimateError("other_machine", f"This machine has other weights for {order.encoder}, or other code.")
         return cache

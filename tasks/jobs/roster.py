@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.store import viewers
 from acclimate.tasks.store.columns import new_id, now
-from acclimate.tasks.store.records import JobRow, ShardRow, WorkerRow
+from acclimate.tasks.store.records import JobRow, WorkerRow
 from acclimate.tasks.store.workspace import Workspace
 
 SILENT_AFTER = timedelta(seconds=60)
@@ -48,7 +48,7 @@ def unregister(workspace: Workspace, worker: WorkerRow) -> None:
 def browse(workspace: Workspace) -> list[WorkerView]:
     """A worker that is busy for another project shows no job."""
     own = select(JobRow.worker_id, JobRow.id).filter_by(status="running")
-    helped = select(ShardRow.worker_id, JobRow.id).join(JobRow).where(JobRow.status == "running")
+    helped = select(WorkerRow.id, JobRow.id).join(JobRow, JobRow.id == WorkerRow.helps).filter_by(status="running")
     with workspace.transaction() as session:
         jobs = dict([*session.execute(helped), *session.execute(own)])
         with viewers.unrestricted():

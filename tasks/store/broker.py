@@ -1,4 +1,4 @@
-"""The Celery queue. It carries job ids only, and may lose or repeat them: SQL is the truth."""
+"""The Celery queue. It carries the ids of jobs and images, and may lose or repeat them: SQL is the truth."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from celery import Celery, group
+from celery import Celery
 from celery.loaders.app import AppLoader
 from kombu.connection import Connection
+from pydantic import BaseModel
 
 from acclimate.tasks.errors import Unreachable
 from acclimate.tasks.store.outage import Outage
@@ -58,26 +59,32 @@ class Broker:
         return f"{self._name}-gpu" if gpu else self._name
 
     def send(self, job_id: str, *, gpu: bool) -> None:
-        try:
-            with self._connection() as connection:
-                options = {"queue": self.queue(gpu=gpu), "ignore_result": True, "retry": False}
-                self.celery.send_task(RUN_JOB, [job_id], connection=connection, **options)
-        except Unreachable as error:
-            log.warning("job=%s did not reach the broker. An idle worker will send it again. (%s)", job_id, error)
+        self._send(RUN_JOB, job_id, gpu=gpu)
 
-    def call_helpers(self, job_id: str, count: int, *, gpu: bool) -> None:
-        """Ask `count` workers to embed a job's images with it."""
-        try:
-            with self._connection() as connection:
-                calls = group([self.celery.signature(EMBED, [job_id]) for _ in range(count)], app=self.celery)
-                options = {"queue": self.queue(gpu=gpu), "ignore_result": True, "retry": False}
-                calls.apply_async(producer=connection.Producer(), **options)
-        except Unreachable as error:
-            log.warning("job=%s could not call for help. Idle workers will see that it needs some. (%s)", job_id, error)
+    def send_shard(self, job_id: str, attempt: int, shard: BaseModel, *, gpu: bool) -> None:
+        """Ask any free worker to embed some of a job's images."""
+        self._send(EMBED, job_id, attempt, shard.model_dump(mode="json"), gpu=gpu)
+
+    def forget_delivered(self) -> None:
+        """A queue in SQL would keep them for ever."""
+        with self._connection() as connection:
+            if connection.transport.driver_type == "sql":
+                channel = connection.default_channel
+                with channel.session as session:
+                    session.query(channel.message_cls).filter_by(visible=False).delete()
+                    session.commit()
 
     def check(self) -> None:
         with self._connection():
             pass
+
+    def _send(self, task: str, job_id: str, *arguments: object, gpu: bool) -> None:
+        try:
+            with self._connection() as connection:
+                options = {"queue": self.queue(gpu=gpu), "ignore_result": True, "retry": False}
+                self.celery.send_task(task, [job_id, *arguments], connection=connection, **options)
+        except Unreachable as error:
+            log.warning("job=%s did not reach the broker. A worker will send it again. (%s)", job_id, error)
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:

@@ -94,6 +94,6 @@ def _files(session: Session, owner_id: str, sha256: str) -> Iterator[tuple[str, 
         yield "An uploaded table or model", {table.name: table.sha256}, _UPLOAD
     elif backbone := session.get(BackboneRow, owner_id):
         yield f"Uploaded backbone {backbone.id}", backbone.files, _UPLOAD
-    elif (shard := session.get(ShardRow, owner_id)) and sha256 in (shard.files or {}).values():
+    elif (shard := session.get(ShardRow, owner_id)) and sha256 in shard.files.values():
         holder = f"Data set '{session.get_one(DatasetRow, shard.dataset_id).name}'"
-        yield holder, {f"shard {shard.position + 1} of its features": sha256}, _NOTHING
+        yield holder, {"a shard of its features": sha256}, _NOTHING

@@ -113,7 +113,8 @@ class Runner:
         if row.precision:
             return _Work(training_process.convert, (row.precision, job.target), partial(publish, attempt))
         arguments = workspace.cache_of(row.project_id), job, row.model.evidence_id is None
-        return _Work(training_process.train, arguments, partial(publish, attempt), Sharing(attempt, job, self._me.id))
+        sharing = Sharing(attempt, job, row, partial(self._raise_if_stopped, has_saved=False))
+        return _Work(training_process.train, arguments, partial(publish, attempt), sharing)
 
     def _retrying(self, action: Callable[..., Any], *arguments: object) -> Any:
         """Sit out an outage of the database or the storage. The process trains on meanwhile."""
@@ -164,8 +165,10 @@ class Runner:
                     self._heard_at = time.monotonic()
                     with suppress(ConnectionError):  # it was killed
                         pipe.send(answer)
+                elif work.sharing:
+                    self._retrying(work.sharing.look)
                 has_saved = self._retrying(job_folder.keep_checkpoints, attempt, folder)
-                self._raise_if_stopped(has_saved or (call is not None and call.method == "hand_in"))
+                self._raise_if_stopped(has_saved or (call is not None and call.method == "store"))
                 if (first := folder / job_folder.FIRST_FOLDER).exists():
                     self._retrying(publish_first_look, attempt, first)
                     shutil.rmtree(first)

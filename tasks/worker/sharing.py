@@ -1,86 +1,78 @@
-"""A worker's answers to its job's process, which asks for features: see `core.contract.shards.Peers`."""
+"""A job's side of shared embedding: it sends a Celery task for each shard, and takes in what those store.
 
-import shutil
-from collections.abc import Sequence
+The tasks go out from the first shard on, while the job's own process works back from the last. So the job never waits
+for a message or for another worker.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 from acclimate.core.contract.job import Job
-from acclimate.core.contract.shards import SUFFIX, Handout, Order
-from acclimate.core.files import written_aside
-from acclimate.tasks.errors import Damaged
+from acclimate.core.contract.shards import Order, Peers
 from acclimate.tasks.jobs import roster, shards
 from acclimate.tasks.jobs.lifecycle import Attempt
-from acclimate.tasks.store.records import JobRow, ShardRow
+from acclimate.tasks.jobs.shards import Shard
+from acclimate.tasks.store.records import JobRow
 
-_ON_OFFER = 200
-"""Shards at a time. It bounds each query, and is more than other workers do while this one does one."""
-_FETCHED_AT_ONCE = 8
+TASKS_PER_WORKER = 4
+"""So many are out at a time. That keeps a worker busy between two looks, and the broker's queue short."""
 
 
-class Sharing:
+class Sharing(Peers):
     """Each call may be repeated after an outage."""
 
-    def __init__(self, attempt: Attempt, job: Job, worker_id: str) -> None:
-        self._attempt, self._workspace, self._worker_id = attempt, attempt.workspace, worker_id
+    def __init__(self, attempt: Attempt, job: Job, row: JobRow, on_shard: Callable[[], None] = lambda: None) -> None:
+        """`on_shard` is called before each of the many shards of earlier jobs, and may raise to stop the rest."""
+        self._attempt, self._workspace, self._row, self._on_shard = attempt, attempt.workspace, row, on_shard
         self._source = {image.sha256 for image in job.source.images}
+        self._cache = attempt.workspace.cache_of(row.project_id)
+        self._left: dict[int, Shard] = {}
+        self._lost_at: dict[int, float] = {}
+        """For each shard that was sent, when its task counts as lost."""
+        self._arrived: set[int] = set()
 
-    def open(self, order: Order, images: Sequence[str]) -> None:
-        self._order, self._missing, self._total = order, dict.fromkeys(images), len(images)
-        self._plan()
+    def spread(self, order: Order, images: Sequence[str]) -> list[Sequence[str]]:
+        dataset_id, missing = self._row.source_id if self._source.issuperset(images) else self._row.target_id, {*images}
+        for row in shards.stored_for(self._workspace, dataset_id, order):
+            self._on_shard()
+            if not missing.isdisjoint(row.images) and shards.bring(self._workspace, row, order.folders, self._cache):
+                missing.difference_update(row.images)
+        cuts = order.cut([sha256 for sha256 in images if sha256 in missing])
+        self._left = {number: Shard(dataset_id=dataset_id, order=order, images=cut) for number, cut in enumerate(cuts)}
+        self._lost_at, self._arrived = {}, set()
+        return cuts
 
-    def take(self) -> Handout | None:
-        if not self._missing:
-            return None
-        offered = self._offer()
-        stored = [shard for shard in offered if shard.files]
-        if len(offered) < len(self._pending[:_ON_OFFER]) or not all(map(self._bring, stored[:_FETCHED_AT_ONCE])):
-            self._plan()  # around a damaged one
-        elif len(stored) <= _FETCHED_AT_ONCE and (unfinished := [shard for shard in offered if not shard.files]):
-            unclaimed = (shard.id for shard in unfinished if not shard.worker_id)
-            claimed = (each for each in unclaimed if shards.claim(self._workspace, each, self._worker_id))
-            self._taken = next(claimed, unfinished[0].id)
-            return Handout(shards.images_of(self._workspace, self._taken), self._done())
-        return Handout((), self._done())
+    def arrived(self) -> set[int]:
+        self.look()
+        arrived, self._arrived = self._arrived, set()
+        return arrived
 
-    def hand_in(self, files: Sequence[Path]) -> None:
-        shards.hand_in(self._workspace, self._taken, self._order, files)
+    def store(self, number: int, files: Sequence[Path]) -> None:
         with self._attempt.transaction(crashes=0):
             pass
-        self._tick_off(self._taken, shards.images_of(self._workspace, self._taken))
+        if number in self._left:
+            shards.store(self._workspace, self._left[number], files)
+            del self._left[number]
 
-    def _plan(self) -> None:
-        with self._attempt.transaction() as session:
-            job, needs_gpu = session.get_one(JobRow, self._attempt.job_id), self._order.needs_gpu
-            self._cache = self._workspace.cache_of(job.project_id)
-            free = roster.count_free(session, needs_gpu=needs_gpu)
-        dataset_id = job.source_id if self._source.issuperset(self._missing) else job.target_id
-        self._pending = shards.plan(self._workspace, dataset_id, self._order, self._missing)
-        if (helpers := min(free, sum(not shard.files for shard in self._offer()) - 1)) > 0:
-            self._workspace.broker.call_helpers(job.id, helpers, gpu=needs_gpu)
+    def look(self) -> None:
+        """Take in what the tasks have stored, and send the next ones."""
+        if not self._left:
+            return
+        sent = {self._left[number].id: number for number in self._lost_at.keys() & self._left.keys()}
+        for row in shards.stored(self._workspace, sent):
+            if shards.bring(self._workspace, row, self._left[sent[row.id]].order.folders, self._cache):
+                del self._left[sent[row.id]]
+                self._arrived.add(sent[row.id])
+        self._send()
 
-    def _offer(self) -> list[ShardRow]:
-        return shards.offer(self._workspace, self._attempt.job_id, self._pending[:_ON_OFFER])
-
-    def _bring(self, shard: ShardRow) -> bool:
-        """Copy it into this machine's cache, and say whether it was whole."""
-        assert shard.files
-        images = shards.images_of(self._workspace, shard.id)
-        try:
-            for folder in self._order.folders:
-                sha256 = shard.files[folder]
-                with written_aside(self._cache / folder / f"{sha256}{SUFFIX}") as aside:
-                    shutil.copyfile(self._workspace.storage.fetch(sha256), aside)
-        except Damaged:
-            shards.discard(self._workspace, shard.id)
-            return False
-        self._tick_off(shard.id, images)
-        return True
-
-    def _tick_off(self, shard_id: str, images: Sequence[str]) -> None:
-        if images:  # or another job has discarded it, which `take` then notices
-            self._pending.remove(shard_id)
-        for sha256 in images:
-            self._missing.pop(sha256, None)
-
-    def _done(self) -> float:
-        return 1 - len(self._missing) / self._total
+    def _send(self) -> None:
+        """While a GPU worker is free, CPU workers get nothing, since their shards would only hold up the end."""
+        with self._workspace.transaction() as session:
+            gpus, workers = (roster.count_free(session, needs_gpu=needs_gpu) for needs_gpu in (True, False))
+        count = min(TASKS_PER_WORKER * (gpus or workers), len(self._left) - 1)  # the job itself is at the last
+        for number, shard in islice(self._left.items(), max(0, count)):
+            if (gpus or not shard.order.needs_gpu) and self._lost_at.get(number, 0) < time.monotonic():
+                self._lost_at[number] = time.monotonic() + TASKS_PER_WORKER * shard.seconds_allowed
+                self._workspace.broker.send_shard(self._row.id, self._attempt.number, shard, gpu=gpus > 0)

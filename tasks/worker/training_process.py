@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from acclimate.core.contract.arrivals import Newcomer
 from acclimate.core.contract.job import Job, Progress
 from acclimate.core.contract.result import Precision
-from acclimate.core.contract.shards import Handout, Order
+from acclimate.core.contract.shards import Order, Peers
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.evidence import Evidence
@@ -103,34 +103,33 @@ def join(pipe: Connection, newcomers: Sequence[Newcomer]) -> None:
     joining.join(Evidence(Path), newcomers, Path(OUT_FOLDER), tell)
 
 
-def embed(pipe: Connection, cache: Path) -> None:
+def embed(pipe: Connection, cache: Path, has_gpu: bool) -> None:
     """Answers each order and its images with their shards."""
     from acclimate.core.features.shard_orders import Orders
 
-    orders = Orders(cache)
+    orders = Orders(cache, has_gpu)
     while True:
         pipe.send(orders.fill(*pipe.recv()))
 
 
-class _Worker:
-    """The process's `Peers`."""
+class _Worker(Peers):
+    """Passes each call on to the process's worker."""
 
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
 
-    def open(self, order: Order, images: Sequence[str]) -> None:
-        self._call("open", order, images)
+    def spread(self, order: Order, images: Sequence[str]) -> list[Sequence[str]]:
+        return list(self._call("spread", order, images))
 
-    def take(self) -> Handout | None:
-        return self._call("take")
+    def arrived(self) -> set[int]:
+        return set(self._call("arrived"))
 
-    def hand_in(self, files: Sequence[Path]) -> None:
-        self._call("hand_in", files)
+    def store(self, number: int, files: Sequence[Path]) -> None:
+        self._call("store", number, files)
 
-    def _call(self, method: str, *arguments: object) -> Handout | None:
+    def _call(self, method: str, *arguments: object) -> Any:
         self._pipe.send(Call(method, arguments))
-        answer: Handout | None = self._pipe.recv()
-        return answer
+        return self._pipe.recv()
 
 
 def _main(work: Callable[..., None], job_id: str, folder: Path, pipe: Connection, *arguments: object) -> None:

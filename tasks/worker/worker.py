@@ -4,16 +4,18 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from celery.signals import setup_logging, worker_shutting_down
 
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.jobs import cleanup, lifecycle, queue, roster
+from acclimate.tasks.jobs.shards import Shard
 from acclimate.tasks.models import joining
 from acclimate.tasks.store import broker, holdings
 from acclimate.tasks.store.workspace import Workspace
 from acclimate.tasks.worker.attempts import Runner
-from acclimate.tasks.worker.helping import Helper
+from acclimate.tasks.worker.helping import LINGER_SECONDS, Helper
 from acclimate.tasks.worker.logs import start_logging
 from acclimate.tasks.worker.machine import find_device
 from acclimate.tasks.worker.watchdog import Watchdog
@@ -50,12 +52,16 @@ def work(workspace: Workspace, *, needs_gpu: bool = False) -> None:
         with working():
             while not stopping.is_set() and (job := queue.first(workspace, has_gpu=me.has_gpu)):
                 if attempt := lifecycle.claim(workspace, job.id, me.id):
+                    helper.unload()
                     Runner(attempt, me, stopping).execute()
 
     @workspace.broker.celery.task(name=broker.EMBED, shared=False)
-    def embed(job_id: str) -> None:
+    def embed(job_id: str, attempt: int, shard: object) -> None:
+        """Waiting jobs go first, wherever their own messages are in the queue."""
+        run_jobs(job_id)
         with working():
-            helper.help(job_id)
+            if not stopping.is_set():
+                helper.embed(job_id, attempt, Shard.model_validate(shard))
 
     def sweep() -> None:
         watchdog.look()
@@ -63,22 +69,19 @@ def work(workspace: Workspace, *, needs_gpu: bool = False) -> None:
         queue.reroute(workspace)
         joining.start_due(workspace)
         # A message may have been lost. Only an idle worker resends, or a long queue would fill the broker with copies.
-        if busy.is_set():
-            return
-        if job := queue.first(workspace, has_gpu=me.has_gpu):
+        if not busy.is_set() and (job := queue.first(workspace, has_gpu=me.has_gpu)):
             workspace.broker.send(job.id, gpu=job.needs_gpu)
-        elif (shard := helper.first_offered()) and shard.job_id:
-            workspace.broker.call_helpers(shard.job_id, 1, gpu=shard.needs_gpu)
 
     def tidy() -> None:
         cleanup.collect(workspace)
         holdings.weigh(workspace)
+        workspace.broker.forget_delivered()
 
     worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     setup_logging.connect(lambda **_: None, weak=False)  # so that Celery leaves the log's form alone
-    # Threads, since a prefork child may not start processes, and each job has its own anyway.
+    # A prefork child may not start processes, and a pool of threads idles for up to two seconds after each task.
     worker = workspace.broker.celery.Worker(
-        pool="threads",
+        pool="solo",
         concurrency=1,
         queues=[workspace.broker.queue(gpu=gpu) for gpu in {False, me.has_gpu}],
         quiet=True,
@@ -87,13 +90,15 @@ def work(workspace: Workspace, *, needs_gpu: bool = False) -> None:
         without_gossip=True,
         without_heartbeat=True,
     )
-    for action, seconds in ((sweep, SWEEP_SECONDS), (tidy, CLEANUP_SECONDS)):
+    unload_if_idle = partial(helper.unload, after_seconds=LINGER_SECONDS)
+    for action, seconds in ((sweep, SWEEP_SECONDS), (unload_if_idle, SWEEP_SECONDS), (tidy, CLEANUP_SECONDS)):
         threading.Thread(target=_repeat, args=[action, seconds, stopping], daemon=True).start()
     log.info("Worker %s waits for jobs, on %s", me.name, me.device)
     try:
         worker.start()
     finally:
         stopping.set()
+        helper.unload()
         with suppress(AcclimateError):
             roster.unregister(workspace, me)
 

@@ -59,7 +59,7 @@ def test_a_frozen_broker_is_given_up(tmp_path, redis, caplog):
     broker = Workspace(tmp_path, broker_url=redis.new_url()).broker
     with redis.frozen():
         broker.send("a", gpu=False)
-        broker.call_helpers("a", 2, gpu=False)
+        broker.send("b", gpu=True)
     assert caplog.text.count("The broker does not answer: Timeout") == 2
 
 

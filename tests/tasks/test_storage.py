@@ -96,8 +96,7 @@ def test_the_check_names_each_damaged_file_as_users_know_it(workspace, job, done
     (tmp_path / "features").write_bytes(b"features")
     with workspace.transaction() as session:
         files = {"clean": digest(tmp_path / "features")}
-        shard = {"key": "k", "needs_gpu": False, "order": {}, "position": 0, "images": [], "files": files}
-        session.add(shard := ShardRow(dataset_id=job.target_id, **shard))
+        session.add(shard := ShardRow(dataset_id=job.target_id, key="k", images=[], files=files))
         row = session.get_one(JobRow, done)
         row.checkpoints = {"state": (report := session.get_one(VersionRow, done).files["version.npz"])}
         others = report, files["clean"], session.get_one(TableRow, table.id).sha256
@@ -111,7 +110,7 @@ def test_the_check_names_each_damaged_file_as_users_know_it(workspace, job, done
     assert found() == [
         ("An uploaded table or model", "labels.csv"),
         ("Data set 'field'", image.path),
-        ("Data set 'field'", "shard 1 of its features"),
+        ("Data set 'field'", "a shard of its features"),
         (f"Job 'studio → field' ({done})", "checkpoint state"),
         (f"Version 1 of 'studio → field' ({done})", "version.npz"),
     ]

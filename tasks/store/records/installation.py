@@ -36,3 +36,5 @@ class WorkerRow(Entity):
     speed: Mapped[float | None]
     """Billions of operations a second."""
     seen_at: Mapped[datetime]
+    helps: Mapped[str | None] = mapped_column(ID)
+    """The job that it was embedding for when it was last seen. This is only shown to people."""
