@@ -69,7 +69,7 @@ class Broker:
         """A queue in SQL would keep them for ever."""
         with self._connection() as connection:
             if connection.transport.driver_type == "sql":
-                channel = connection.default_channel
+                channel: Any = connection.default_channel
                 with channel.session as session:
                     session.query(channel.message_cls).filter_by(visible=False).delete()
                     session.commit()
