@@ -109,8 +109,8 @@ def test_the_check_names_each_damaged_file_as_users_know_it(workspace, job, done
         damage(workspace.storage, sha256, content)
     assert found() == [
         ("An uploaded table or model", "labels.csv"),
-        ("Data set 'field'", image.path),
         ("Data set 'field'", "a shard of its features"),
+        ("Data set 'field'", image.path),
         (f"Job 'studio → field' ({done})", "checkpoint state"),
         (f"Version 1 of 'studio → field' ({done})", "version.npz"),
     ]
