@@ -6,12 +6,21 @@ from datetime import datetime
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from stream_zip import ZIP_AUTO, MemberFile, stream_zip
 
 _CHUNK = 2**20
-Members = Iterable[tuple[str, Path | bytes | str | Iterator[str]]]
-"""Each is its name, and its file, its bytes or its text. A text may come in pieces, and is under 4 GB."""
+
+
+class Link(NamedTuple):
+    """A symbolic link, whose target is relative to its own folder."""
+
+    target: str
+
+
+Members = Iterable[tuple[str, Path | bytes | str | Iterator[str] | Link]]
+"""Each is its name, and its file, bytes, text or link. A text may come in pieces, and is under 4 GB."""
 
 
 def zipped(members: Members) -> Iterator[bytes]:
@@ -22,14 +31,17 @@ def zipped(members: Members) -> Iterator[bytes]:
 
 def _opened(members: Members) -> Iterator[MemberFile]:
     for name, content in members:
-        if isinstance(content, Path):
+        mode = stat.S_IFREG | 0o644
+        if isinstance(content, Link):
+            size, pieces, mode = 0, iter([content.target.encode()]), stat.S_IFLNK | 0o777
+        elif isinstance(content, Path):
             size, pieces = content.stat().st_size, _read(content)
         elif isinstance(content, bytes):
             size, pieces = len(content), iter([content])
         else:
             size, pieces = 0, (piece.encode() for piece in ([content] if isinstance(content, str) else content))
         method = ZIP_AUTO(size, level=0)  # images and weights hardly compress
-        yield name, datetime.now(), stat.S_IFREG | 0o644, method, pieces
+        yield name, datetime.now(), mode, method, pieces
 
 
 def _read(file: Path) -> Iterator[bytes]:

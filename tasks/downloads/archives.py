@@ -6,7 +6,6 @@ Each returns an archive's bytes as they are written. A refusal comes at once, an
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from acclimate.core.contract.result import PORTABLE_FILE
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.errors import AcclimateError
 from acclimate.core.report import bundle
@@ -25,7 +24,7 @@ def bundle_zip(workspace: Workspace, version_id: str) -> Iterator[bytes]:
     offered = {
         each.file: each.result for each in conversions.browse(workspace, version_id) if each.file and each.result
     }
-    stored = {name: result_file(workspace, version_id, name) for name in (MODEL, PORTABLE_FILE, "report.html")}
+    stored = {name: result_file(workspace, version_id, name) for name in (MODEL, "report.html")}
     stored |= {name: conversions.file(workspace, version_id, name) for name in offered}
     origin = bundle.Origin(job.model_name, job.source_name, job.target_name, (job.finished_at or job.created_at).date())
     return zipped(bundle.members(origin, version, stored, offered))

@@ -286,6 +286,7 @@ def test_exports_carry_each_image_with_its_label_or_answer(ruled):
     card, measured = Path("bundle/MODEL_CARD.md").read_text("utf-8"), result.report.evaluation
     for share in (measured.accuracy, *(each.recall for each in measured.classes), measured.classes[0].precision):
         assert f"{share.value:.1%} ({share.low:.1%} to {share.high:.1%})" in card
+    assert [file.name for file in Path("bundle").glob("*.onnx")] == ["model.onnx"]
     assert "BGR" in card and "not yet checked" in card
     assert "Acclimate report" in result._repr_html_() and "Verdict" in repr(result)
 

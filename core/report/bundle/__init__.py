@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from acclimate.core.contract.result import Conversion
+from acclimate.core.contract.result import PORTABLE_FILE, Conversion
 from acclimate.core.export.neck import DEPARTURE_WIDTH
 from acclimate.core.inference.model import OUTPUTS
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import Draft
 from acclimate.core.releases.results import OldVersion
-from acclimate.core.report.zipping import Members
+from acclimate.core.report.zipping import Link, Members
 
 _TEMPLATES = Environment(loader=PackageLoader(__name__, ""), undefined=StrictUndefined, trim_blocks=True)
 _TEMPLATES.filters["percent"] = "{:.1%}".format
@@ -38,16 +38,19 @@ class Origin(NamedTuple):
 def members(
     origin: Origin, version: Draft, stored: Mapping[str, Path], offered: Mapping[str, Conversion] | None = None
 ) -> Members:
-    """`stored` has the version's files by name, `model.onnx` among them. `offered` describes its smaller files."""
+    """`stored` has the version's files by name, `model.onnx` among them. `offered` describes its smaller files.
+
+    Each set of weights is there once. So the portable file is left out, and Triton's model is a link.
+    """
     report = version.stored_report if isinstance(version, OldVersion) else assessing.report(version)
     widths = {"probabilities": [len(version.classes)], "departure": [DEPARTURE_WIDTH]}
     outputs = {name: widths.get(name, []) for name in (OUTPUTS if report.exported else OUTPUTS[:2])}
     facts = {"origin": origin, "report": report, "offered": offered or {}, "outputs": outputs, "is_old": version.is_old}
-    yield from stored.items()
+    yield from ((name, file) for name, file in stored.items() if name != PORTABLE_FILE)
     yield "MODEL_CARD.md", _TEMPLATES.get_template("model_card.md.jinja").render(facts) + "\n"
     scripts = {f"core/{name}": files("acclimate.core") / name for name in _READER}
     for name, script in (scripts | {"predict.py": files(__name__) / "predict.py"}).items():
         yield name, script.read_text("utf-8").replace("from acclimate.core", "from core")
     yield "requirements.txt", "".join(f"{name}\n" for name in _REQUIREMENTS)
     yield "triton/model/config.pbtxt", _TEMPLATES.get_template("config.pbtxt.jinja").render(facts)
-    yield "triton/model/1/model.onnx", stored["model.onnx"]
+    yield "triton/model/1/model.onnx", Link("../../../model.onnx")

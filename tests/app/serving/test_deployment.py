@@ -2,7 +2,9 @@
 
 import io
 import json
+import re
 import runpy
+import stat
 import subprocess
 import sysconfig
 import venv
@@ -68,14 +70,21 @@ def test_the_bundle_runs_as_it_is(small_python, server, finished_job, target_fol
     assert conversion["job"]["id"] not in [job["id"] for job in server.get("/jobs")["items"]]
     assert server.api.get(f"{route}/files/model.int8.onnx").json()["code"] == "not_converted"
 
-    zipfile.ZipFile(io.BytesIO(server.api.get(f"{route}/bundle.zip").content)).extractall(tmp_path)
+    bundle = zipfile.ZipFile(io.BytesIO(server.api.get(f"{route}/bundle.zip").content))
+    bundle.extractall(tmp_path)
+    models = {each.filename: each.external_attr >> 16 for each in bundle.filelist if each.filename.endswith(".onnx")}
+    assert [name for name, mode in models.items() if not stat.S_ISLNK(mode)] == ["model.onnx", "model.fp16.onnx"]
+    assert server.api.get(f"{route}/files/portable.onnx").is_success
     lines = map(json.loads, small_python(tmp_path / "predict.py", target_folder).stdout.splitlines())
     shown = {str(target_folder / row["path"]): row["label"] for row in server.get(f"{route}/predictions")["items"]}
     assert {line["path"]: line["label"] for line in lines} == shown
     card = (tmp_path / "MODEL_CARD.md").read_text()
     for fact in (server.get(route)["verdict"], "without labels", "| red | 14 |", "**not known**", "model.fp16.onnx"):
         assert fact in card
-    assert (tmp_path / "triton/model/1/model.onnx").read_bytes() == (tmp_path / "model.onnx").read_bytes()
+    link = tmp_path / "triton/model/1/model.onnx"
+    assert (link.parent / link.read_text()).samefile(tmp_path / "model.onnx")
+    subprocess.run(re.search("`(ln [^`]*)`", card)[1].split(), cwd=tmp_path, check=True)
+    assert link.read_bytes() == (tmp_path / "model.onnx").read_bytes()
 
     # Triton's own schema. Importing it by its name would need grpcio.
     schema = runpy.run_path(str(files("tritonclient") / "grpc/model_config_pb2.py"))
