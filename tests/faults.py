@@ -19,6 +19,7 @@ from pathlib import Path
 
 import psutil
 from sqlalchemy import select
+from threadpoolctl import threadpool_limits
 
 from acclimate.core.contract.classes import source_classes
 from acclimate.core.contract.config import JobConfig
@@ -256,6 +257,7 @@ def main():
         parser.add_argument(name, type=int, default=default)
     options = parser.parse_args()
     os.environ |= {"OMP_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"}
+    threadpool_limits(1)  # numpy and SciPy are loaded already, and must compute as they do in the workers
     folder = Path(tempfile.mkdtemp(prefix="acclimate-faults-"))
     print(f"The log is {folder / 'log'}", flush=True)
     kinds = {"database": PostgreSQL, "broker": Redis, "storage": SeaweedFS} if options.setup == "cluster" else {}
