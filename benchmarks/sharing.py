@@ -72,7 +72,7 @@ def main(source: Path, target: Path, images: int = 2000) -> None:
         folder = Path(name)
         targets = draw(scan([target], folder / "unpacked target").images, images - images // 4, folder / "target")
         sources = draw(label_source(scan([source], folder / "unpacked"))[0].images, images - targets, folder / "source")
-        runs = [measure(folder, count, JobConfig(device="cpu")) for count in (1, 2)]
+        runs = [measure(folder, count, JobConfig(device="cpu", whole_source=True)) for count in (1, 2)]
     stages = {stage: stage for stage in runs[0] if stage.startswith(EMBEDDING)}
     print(f"{sources:,} source and {targets:,} target images\n\n| | One worker | Two | Ratio |\n|---|---|---|---|")
     for row, start in {"The first look, which is not shared": FIRST_LOOK, **stages, "All embedding": EMBEDDING}.items():

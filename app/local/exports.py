@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from acclimate.app.local.folder import Folder
 from acclimate.app.local.scratch import scratch_folder
 from acclimate.app.local.terminal import say
-from acclimate.core.contract.result import PORTABLE_FILE, Precision, converted_name
+from acclimate.core.contract.result import Precision, converted_name
 from acclimate.core.errors import AcclimateError
 from acclimate.core.report import labelled
 from acclimate.core.report.zipping import Members, zipped
@@ -37,7 +37,7 @@ def _bundle(folder: Folder) -> Members:
     from acclimate.core.report import bundle
 
     source, target = (place.name for place in folder.record.places[:2])
-    files = {name: folder.file(name) for name in ("model.onnx", PORTABLE_FILE, "report.html")}
+    files = {name: folder.file(name) for name in ("model.onnx", "report.html")}
     day = date.fromtimestamp(files["report.html"].stat().st_mtime)
     return bundle.members(
         bundle.Origin(f"{source} → {target}" if folder.record.source else target, source, target, day),

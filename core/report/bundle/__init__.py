@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from acclimate.core.contract.result import PORTABLE_FILE, Conversion
+from acclimate.core.contract.result import Conversion
 from acclimate.core.export.neck import DEPARTURE_WIDTH
 from acclimate.core.inference.model import OUTPUTS
 from acclimate.core.learning import assessing
@@ -46,7 +46,7 @@ def members(
     widths = {"probabilities": [len(version.classes)], "departure": [DEPARTURE_WIDTH]}
     outputs = {name: widths.get(name, []) for name in (OUTPUTS if report.exported else OUTPUTS[:2])}
     facts = {"origin": origin, "report": report, "offered": offered or {}, "outputs": outputs, "is_old": version.is_old}
-    yield from ((name, file) for name, file in stored.items() if name != PORTABLE_FILE)
+    yield from stored.items()
     yield "MODEL_CARD.md", _TEMPLATES.get_template("model_card.md.jinja").render(facts) + "\n"
     scripts = {f"core/{name}": files("acclimate.core") / name for name in _READER}
     for name, script in (scripts | {"predict.py": files(__name__) / "predict.py"}).items():
