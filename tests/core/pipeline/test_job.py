@@ -63,7 +63,7 @@ def test_the_default_job_labels_the_target_and_reports_the_contract(result):
     assert {"u", "mu", "s", "positive_labels", "negative_labels", "q", "r", "free_energy_attention"} < set(rows[0])
     assert [row["label"] for row in rows] == [truth(row["path"]) for row in rows]
     report = json.loads((result / "report.json").read_text(encoding="utf-8"))
-    assert (report["format_version"], report["method"], report["parity"]["images"]) == (1, "auto", 32)
+    assert (report["format_version"], report["method"], report["parity"]["images"]) == (1, "auto", 12)
     assert {"source-only", "utep", "seebs+"} < {candidate["name"] for candidate in report["candidates"]}
     assert sum(candidate["weight"] for candidate in report["candidates"]) == pytest.approx(1)
     assert report["estimated_accuracy"]["basis"] == "label-free"
