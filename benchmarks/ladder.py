@@ -51,7 +51,7 @@ def figures(runs: Runs, case: Case, folder: Path) -> tuple[list[float], list[flo
     of_fast = np.mean([draft.names[label] == truth[image.path] for label, image in zip(labels, later, strict=True)])
     assert made.exported
     return (
-        [*(outcome.served(each)[1].mean() for each in (largest, draft)), of_fast],
+        [*(outcome.served(each)[1].mean() for each in (largest, draft)), float(of_fast)],
         [eager / labelled(default, later[:TIMED])[1], eager / seconds],
         [
             draft.evidence.facts.networks[draft.head.network].exported.title,

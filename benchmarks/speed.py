@@ -104,7 +104,7 @@ def example_rows(release: Path) -> Iterator[Row]:
     command, variables = [sys.executable, "-m", "benchmarks.example"], os.environ | {"PYTHONPATH": str(release)}
     earlier = float(subprocess.check_output(command, cwd=release, env=variables, text=True).split()[0])
     with tempfile.TemporaryDirectory() as hub, patch.dict(os.environ, HF_HUB_CACHE=hub):
-        downloads = []
+        downloads: list[int] = []
 
         def weigh() -> bool:
             downloads.extend(each.stat().st_size for each in Path(hub).glob("*/snapshots/*/*"))
