@@ -67,7 +67,9 @@ def _converted(folder: Folder, precision: Precision, milliseconds: float | None,
     if precision == "fast" and made.exported:
         say(f"It holds {made.exported.title}, in {'int8' if made.is_int8 else 'float32'}.")
     if milliseconds and (made.milliseconds or 0) > milliseconds:
-        say(f"No network reaches {milliseconds:g} ms on this machine. This is the fastest.", "yellow")
+        say(
+            f"That misses the {milliseconds:g} ms that you asked for. `acclimate networks` lists the choices.", "yellow"
+        )
     if right := made.accuracy:
         say(f"On the test images its accuracy is {right.value:.1%}, from {right.low:.1%} to {right.high:.1%}.")
     say(made.rule.promise if made.rule else "No goal is proved for this file, so it accepts nothing.")

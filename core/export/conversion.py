@@ -43,8 +43,8 @@ class _Pass(NamedTuple):
     """For each image."""
     provider: str
 
-    def agreement(self, other: "_Pass") -> float:
-        return float(np.mean(Reading.of(self.scores).labels == Reading.of(other.scores).labels))
+    def agreement(self, other: "_Pass", first: int | None = None) -> float:
+        return float(np.mean((Reading.of(self.scores).labels == Reading.of(other.scores).labels)[:first]))
 
 
 def convert(
@@ -84,9 +84,11 @@ def convert(
     if source != original:
         source.unlink()
     deviations = (after.scores - plain.scores)[: len(own.queue.rows) if own else 0]
+    # Two networks agree more on the images that both were fitted to, so only the test images compare them.
+    compared = len(deviations) if own is not version and len(deviations) else len(images)
     conversion = Conversion(
-        images=len(images),
-        agreement=after.agreement(before),
+        images=compared,
+        agreement=after.agreement(before, compared),
         withheld=after.agreement(plain) < 1 - MOST_CHANGED,
         size=file.stat().st_size,
         original_size=original.stat().st_size,

@@ -26,7 +26,7 @@ from acclimate.core.contract.result import (
 from acclimate.core.data.names import counted
 from acclimate.core.learning.draft import POOL, Draft, class_map
 from acclimate.core.learning.head import Reading
-from acclimate.core.learning.ladder import best_of, choose
+from acclimate.core.learning.ladder import best_of, choose, is_in_time
 from acclimate.core.learning.predictions import selected
 from acclimate.core.learning.questions import paired_labels
 from acclimate.core.measuring.accuracy import LEAST_IMAGES, SAME, Claim, Contest, class_scores, compare, measure
@@ -37,6 +37,9 @@ _DRIFTED = JobWarning(
     code="images_drifted",
     message="Later images have drifted from those that the model was adapted to. No earlier accuracy or guarantee "
     "holds for them. Adapt again.",
+)
+_TOO_SLOW = JobWarning(
+    code="too_slow", message="No network is as fast as the limit that you set, so the model has the fastest."
 )
 
 
@@ -193,6 +196,7 @@ def report(draft: Draft) -> Report:
     before = unadapted if is_own_doing and not measured else predicted
     warnings = [
         *([_DRIFTED] if evidence.has_drifted else []),
+        *([] if is_in_time(network, draft.milliseconds) else [_TOO_SLOW]),
         *(each for each in first.warnings if each.code not in gone),
         *_contradiction(said, measured),
         *class_warnings(draft.names, before, predicted, float(np.mean(labels.unknown & ~labels.answered))),
@@ -264,8 +268,10 @@ def _is_as_judged(draft: Draft) -> bool:
         return False
     if not (is_taught := len(draft.head.taught_groups)) and not draft.head.network:
         return True
-    first = evidence.network(0).features[rows] @ evidence.network(0).prior @ mapping
-    is_near = np.mean(Reading.of(first).labels != Reading.of(draft.scores(rows)).labels) <= SAME
+    first, own = evidence.network(0).features[rows] @ evidence.network(0).prior, draft.scores(rows)
+    if draft.head.network:  # Two networks agree more on the images that both were fitted to than on later ones.
+        first, own = first + evidence.network(0).unseen[evidence.places[rows]], draft.unseen_scores(rows)
+    is_near = np.mean(Reading.of(first @ mapping).labels != Reading.of(own).labels) <= SAME
     if not is_taught:
         return bool(is_near) or draft.head.network == choose(draft.ladder).head.network
     return bool(is_near) and evidence.facts.report.verdict != "uncertain"

@@ -99,10 +99,16 @@ class Draft:
         return replace(self, answers=standing(answers, self.classes), goal=goal, tries=tries, saved=None)
 
     def checked(self, goal: Goal) -> "Draft":
-        """Return the same head under `goal`, with one more try unless it has had that one."""
+        """Return the same head under `goal`, with one more try unless it has had that one.
+
+        Test answers may have led the user to wish for this network, so the usual one then counts as tried before it.
+        """
         if self.evidence.has_drifted:
             raise AcclimateError("images_drifted", "Later images have drifted. Adapt the model again, then check it.")
-        tries = list(dict.fromkeys([*self.tries, Try.of(self.head.key, goal)]))
+        attempt = Try.of(self.head.key, goal)
+        is_picked = self.milliseconds and attempt not in self.tries and (self.queue.truths != UNANSWERED).any()
+        passed_over = [Try.of(choose(self.ladder).head.key, goal)] if is_picked else []
+        tries = list(dict.fromkeys([*self.tries, *passed_over, attempt]))
         return replace(self, goal=goal, tries=tries, saved=None)
 
     @property
@@ -112,8 +118,14 @@ class Draft:
     @cached_property
     def ladder(self) -> list[Rung]:
         """What its answers make of each of the job's networks. Its own has its own head."""
+        networks, number = self.evidence.facts.networks, self.head.network
+        if not networks[1:]:
+            return [Rung(self.head, networks[0], 0, np.zeros(1, int))]
         rungs = _rungs(self.evidence, self.classes, self.answers)
-        return [each._replace(head=self.head) if each.head.network == self.head.network else each for each in rungs]
+        if rungs[number].head.key != self.head.key:  # It is a version that has had later answers.
+            labels = Reading.of(self.unseen_scores(self.evidence.sample[:COMPARED])).labels
+            rungs[number] = rungs[number]._replace(head=self.head, labels=labels)
+        return rungs
 
     def on(self, rung: Rung) -> "Draft":
         """Return the same model on one network of its ladder. Another network has proved nothing yet."""

@@ -47,6 +47,10 @@ def wished_time(milliseconds: float) -> float | None:
     return milliseconds or None
 
 
+def is_in_time(network: NetworkFacts, milliseconds: float | None) -> bool:
+    return not milliseconds or (network.milliseconds or 0) <= milliseconds
+
+
 def best_of(rungs: Sequence[Rung]) -> Rung:
     """Until the answers can tell, it is the first, which repeats the job's teacher best."""
     return min(rungs, key=lambda each: each.loss)
@@ -54,7 +58,9 @@ def best_of(rungs: Sequence[Rung]) -> Rung:
 
 def choose(rungs: Sequence[Rung], milliseconds: float | None = None, tolerance: Tolerance = MATCHING) -> Rung:
     """Only networks that take at most `milliseconds` for an image take part. If none does, the cheapest is taken."""
-    by_cost = sorted(rungs, key=lambda each: (each.facts.size, each.loss))
-    in_time = [each for each in rungs if not milliseconds or (each.facts.milliseconds or 0) <= milliseconds]
-    best = best_of(in_time or by_cost[:1])
-    return next(each for each in by_cost if tolerance.allows(each, best))
+
+    def cost(rung: Rung) -> tuple[int, float]:
+        return rung.facts.size, rung.loss
+
+    able = [each for each in rungs if is_in_time(each.facts, milliseconds)] or [min(rungs, key=cost)]
+    return min((each for each in able if tolerance.allows(each, best_of(able))), key=cost)

@@ -15,6 +15,7 @@ from acclimate.core.data.names import counted, quoted
 from acclimate.core.encoders.devices import gpu_too_old
 from acclimate.core.ensemble.candidates import Trained
 from acclimate.core.ensemble.ensemble import Ensemble
+from acclimate.core.ensemble.saturation import SETTLED
 from acclimate.core.ensemble.teacher import Teacher
 from acclimate.core.learning.evidence import ABSENT, FIGURES_FILE, Evidence, NetworkFacts
 from acclimate.core.learning.head import Reading
@@ -123,8 +124,9 @@ def _data_warnings(run: Run, source_counts: Integers) -> Iterator[JobWarning]:
     if len(run.rows.source) < len(rows.source):
         yield JobWarning(
             code="source_sampled",
-            message=f"The job read {len(run.rows.source):,} of the source's {len(rows.source):,} images, since more "
-            "would hardly change the labels. The setting whole_source reads all, and checks all for wrong labels.",
+            message=f"The job read {len(run.rows.source):,} of the source's {len(rows.source):,} images, since half "
+            f"of those already gave at least {1 - SETTLED:.0%} of the same labels. The comparison with not adapting "
+            "and the search for wrong labels rest on them too. The setting whole_source reads all.",
         )
     if run.rest:
         yield JobWarning(

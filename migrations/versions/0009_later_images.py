@@ -1,4 +1,4 @@
-"""Later images that wait to join a model, the tokens of model servers, earlier live versions, and a wished time."""
+"""Later images that wait to join a model, the tokens of model servers, and the versions that were live before."""
 
 from typing import Any
 
@@ -41,5 +41,4 @@ def upgrade() -> None:
     )
     op.add_column("jobs", sa.Column("joins", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("models", sa.Column("earlier_live", sa.JSON()))
-    op.add_column("models", sa.Column("milliseconds", sa.Float()))
     op.add_column("versions", sa.Column("later_evidence_id", _ID))

@@ -1,4 +1,4 @@
-"""A shard has a row only once it is stored, and a worker says which job it helps.
+"""A shard has a row only once it is stored, a worker says which job it helps, and a model has a wished time.
 
 The shards of earlier releases have features that no job reads any more. Their files lose their holders here, and so go
 with the next cleanup.
@@ -26,3 +26,4 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_shards_dataset_id", ondelete="CASCADE"),
         sa.Index("ix_shards_dataset_id_key", "dataset_id", "key"),
     )
+    op.add_column("models", sa.Column("milliseconds", sa.Float()))

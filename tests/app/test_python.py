@@ -212,7 +212,9 @@ def test_a_wished_time_is_kept_by_later_results_and_fast_says_if_it_misses_one(t
     later = acclimate.load("hurried").learn("hurried-more", target_labels=truths(taught.ask(1)))
     assert later.files.version.milliseconds == 0.0001 and "in use" in run("networks", "hurried")
     assert later.learn("unhurried", milliseconds=0).files.version.milliseconds is None
-    assert "No network reaches" in run("export", "taught", "fast", "--milliseconds", "0.0001", "--out", "fast.onnx")
+    assert "That misses the 0.0001 ms" in run(
+        "export", "taught", "fast", "--milliseconds", "0.0001", "--out", "fast.onnx"
+    )
     fast, whole = (acclimate.predict(each, "new")["label"] for each in ("fast.onnx", taught.model))
     assert np.mean(fast == whole) > 0.9
     assert "only for the format fast" in refusal(lambda: taught.export("int8", "never.onnx", milliseconds=5))

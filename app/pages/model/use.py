@@ -60,7 +60,7 @@ def smaller_files(visit: Visit) -> Values:
     offered = _offered(visit)
     saved = offered.version.id if offered.version else versions.saved_as(visit.workspace, visit.model.id, visit.draft)
     made = conversions.browse(visit.workspace, saved) if saved else []
-    networks = assessing.networks(visit.draft)
+    networks = assessing.networks(offered.draft)
     return {"offered": offered, "made": {view.precision: view for view in made}, "networks": networks}
 
 

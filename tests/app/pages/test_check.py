@@ -107,7 +107,7 @@ def test_a_goal_is_proved_by_keyboard_and_the_downloads_keep_it(page, server, ne
     surest, *_ = images(server, model, answered=False, descending=True)
     give(server, model, {surest: None})
     follow(page, "Use")
-    expect(page.get_by_text("The model has been taught since")).to_be_visible()
+    expect(page.get_by_text("The model has changed since")).to_be_visible()
     assert download(page, "Download predictions.csv").read_text("utf-8-sig") == proved
     follow(page, "Versions", "Answers contradict 1 label that it accepts")
     assert shown_paths(page) == [surest]

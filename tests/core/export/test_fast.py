@@ -14,7 +14,7 @@ from acclimate.core.export import conversion
 from acclimate.core.inference.explaining import Explainer
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import learn
-from acclimate.core.learning.ladder import Tolerance
+from acclimate.core.learning.ladder import Tolerance, choose
 from acclimate.core.learning.versions import load_version, save_version
 from tests.core.jobs import answers_for, check_against_the_file, exported, outputs_of, truths
 from tests.samples import TINY_SIGLIP, TINY_VIT
@@ -58,6 +58,15 @@ def test_a_wished_time_outlasts_saving_and_another_network_has_proved_nothing(ta
     assert proved.rule.is_guaranteed and on(proved, HALF).rule.state == "unchecked"
 
 
+def test_a_network_that_test_answers_may_have_picked_does_not_get_the_first_try(taught):
+    usual, goal = choose(taught.ladder).head, Goal(error=0.5)
+    wished = replace(taught.on(next(each for each in taught.ladder if each.head is not usual)), milliseconds=1e-6)
+    assert [each.head for each in wished.checked(goal).checked(goal).tries] == [usual.key, wished.head.key]
+    teaching = {key: each for key, each in wished.answers.items() if each.teaches}
+    assert [each.head for each in replace(wished, answers=teaching).checked(goal).tries] == [wished.head.key]
+    assert "too_slow" in [each.code for each in assessing.report(wished).warnings]
+
+
 @pytest.mark.parametrize("is_int8", [False, True])
 @pytest.mark.parametrize("milliseconds", [None, 1e-6])
 def test_fast_is_checked_against_the_version_and_carries_its_own_figures(
@@ -74,7 +83,8 @@ def test_fast_is_checked_against_the_version_and_carries_its_own_figures(
     assert sorted(each.name for each in out.iterdir()) == ["conversion.json", file.name]
     assert (made.exported.title, made.is_int8, made.size) == (HALF, is_int8, file.stat().st_size)
     assert any(each.data_type == onnx.TensorProto.INT8 for each in model.graph.initializer) == is_int8
-    assert made.agreement == pytest.approx(np.mean(labels == before["probabilities"].argmax(1)), abs=0.01)
+    is_same = (labels == before["probabilities"].argmax(1))[version.queue.rows]
+    assert (made.images, made.agreement) == (len(is_same), pytest.approx(is_same.mean(), abs=0.02))
     assert made.accuracy.value == pytest.approx(np.mean((labels == truths(version))[version.queue.rows]), abs=0.02)
     assert before["accept"].any() and not after["accept"].any() and made.rule is None
     carried = {each.key: each.value for each in model.metadata_props}

@@ -38,6 +38,9 @@ def test_a_cheaper_network_is_taken_only_if_it_predicts_the_answers_and_labels_a
 def test_a_wished_time_gives_the_best_network_that_keeps_to_it():
     rungs = [rung(100, 0.2), rung(30, 0.4), rung(10, 0.6)]
     assert [choose(rungs, time).facts.size for time in (None, 100, 99, 29, 1)] == [100, 100, 30, 10, 10]
+    rungs[2] = rung(10, 0.4)
+    rungs[2].facts.milliseconds = 40  # It was timed on a busy worker.
+    assert choose(rungs, 35).facts.size == 30
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=4), st.none() | st.floats(1, 50))
