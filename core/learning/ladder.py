@@ -52,8 +52,11 @@ def is_in_time(network: NetworkFacts, milliseconds: float | None) -> bool:
 
 
 def best_of(rungs: Sequence[Rung]) -> Rung:
-    """Until the answers can tell, it is the first, which repeats the job's teacher best."""
-    return min(rungs, key=lambda each: each.loss)
+    """Until the answers can tell, it is the first, which repeats the job's teacher best.
+
+    A half is the best only where it is alone: when it wins on the answers, that is mostly by chance.
+    """
+    return min(rungs, key=lambda each: (bool(each.facts.exported.first_blocks), each.loss))
 
 
 def choose(rungs: Sequence[Rung], milliseconds: float | None = None, tolerance: Tolerance = MATCHING) -> Rung:

@@ -35,6 +35,12 @@ def test_a_cheaper_network_is_taken_only_if_it_predicts_the_answers_and_labels_a
     assert (choose(rungs) is cheap, choose(rungs, tolerance=FAST) is cheap) == (is_taken, is_fast)
 
 
+def test_a_half_that_wins_on_the_answers_must_still_label_as_a_whole_backbone_does():
+    half, whole = rung(10, 0.1, slice(100)), rung(100, 0.5)
+    half.facts.exported.first_blocks = 6
+    assert choose([whole, half]) is whole and choose([whole, half], 10) is half
+
+
 def test_a_wished_time_gives_the_best_network_that_keeps_to_it():
     rungs = [rung(100, 0.2), rung(30, 0.4), rung(10, 0.6)]
     assert [choose(rungs, time).facts.size for time in (None, 100, 99, 29, 1)] == [100, 100, 30, 10, 10]
