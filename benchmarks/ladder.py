@@ -46,7 +46,7 @@ def figures(runs: Runs, case: Case, folder: Path) -> tuple[list[float], list[flo
     largest = draft.on(max(draft.ladder, key=lambda rung: rung.facts.size))
     write_model(draft, default := folder / "model.onnx")
     made = convert(default, "fast", job.target, folder, lambda _: None, draft)
-    eager = plain_seconds(later, job.config.encoders[-1], time.process_time)
+    eager = plain_seconds(later[:TIMED], job.config.encoders[-1], time.process_time)
     labels, seconds = labelled(folder / converted_name("fast"), later)
     of_fast = np.mean([draft.names[label] == truth[image.path] for label, image in zip(labels, later, strict=True)])
     assert made.exported

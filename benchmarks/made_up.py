@@ -41,7 +41,7 @@ def write_evidence(
     target: ImageSet,
     *,
     width: int = 384,
-    networks: int = 3,
+    networks: int = 4,
     noise: float = 2.2,
     backbone_bytes: int = 1000,
     swapped: Sequence[str] = (),

@@ -25,7 +25,7 @@ from acclimate.core.encoders.loading import load_encoder
 from acclimate.core.export.neck import neck_graph
 from acclimate.core.export.pieces import FEATURES, NECK, joined
 from acclimate.core.features.cache import ROUGH
-from acclimate.core.features.layers import FirstHalf
+from acclimate.core.features.layers import FirstBlocks
 from acclimate.core.inference.model import CPU
 from acclimate.core.learning.draft import Draft, Labels, learn
 from acclimate.core.learning.evidence import FACTS_FILE, Evidence, NetworkFacts, network_file
@@ -167,13 +167,17 @@ def _keep_later(later: Sequence[ImageRecord], student: Student, number: int, out
 def unexported(student: Student) -> NetworkFacts:
     """Describe a network that was not traced. Only the order of the sizes matters."""
     exported, unchecked = student.backbone.exported, Parity(images=0, largest_difference=0)
-    size = sum(each.nbytes for each in student.backbone.encoder.parameters()) // (2 if exported.first_blocks else 1)
+    size = exported.first_blocks or sum(each.nbytes for each in student.backbone.encoder.parameters())
     return NetworkFacts(exported=exported, licence=None, parity=unchecked, metadata={}, size=size)
 
 
 def encoder_of(exported: Exported) -> Encoder:
     whole = loaded_once(exported.backbone, exported.image_size)
-    return FirstHalf(whole) if exported.first_blocks and isinstance(whole, AttentionEncoder) else whole
+    return (
+        FirstBlocks(whole, exported.first_blocks)
+        if exported.first_blocks and isinstance(whole, AttentionEncoder)
+        else whole
+    )
 
 
 def through_neck(neck: bytes, features: Floats) -> list[Floats]:

@@ -9,6 +9,7 @@ from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.encoders import shown_name
 from acclimate.core.contract.goals import Accuracy, Rule
 from acclimate.core.data.imageset import Skipped
+from acclimate.core.data.names import counted
 
 FORMAT_VERSION = 1
 
@@ -153,7 +154,11 @@ class Exported(BaseModel):
 
     @property
     def title(self) -> str:
-        return f"the first half of {self.backbone}" if self.first_blocks else self.backbone
+        return (
+            f"the first {counted(self.first_blocks, 'layer')} of {self.backbone}"
+            if self.first_blocks
+            else self.backbone
+        )
 
 
 class Parity(BaseModel):

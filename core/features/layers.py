@@ -18,13 +18,14 @@ STATISTICS = 3
 """The mean, the deviation and the maximum over an image's patches."""
 
 
-class FirstHalf(Encoder):
-    """The first half of a transformer's blocks. Its embedding is the mean of the patches after the last of them.
+class FirstBlocks(Encoder):
+    """A transformer that is cut short. Its embedding is the mean of the patches after its last block.
 
     All its features are among those of the whole, so it costs a job no pass.
     """
 
-    def __init__(self, whole: AttentionEncoder) -> None:
+    def __init__(self, whole: AttentionEncoder, blocks: int) -> None:
+        """`blocks` is one of the whole's `cuts`."""
         nn.Module.__init__(self)
         self.whole, self.network, self.size, self.mean, self.std = (
             whole,
@@ -33,7 +34,7 @@ class FirstHalf(Encoder):
             whole.mean,
             whole.std,
         )
-        self.blocks, self.width = len(whole.network.blocks) // 2, whole.network.embed_dim
+        self.blocks, self.width = blocks, whole.network.embed_dim
 
     def forward(self, pixels: Tensor) -> Tensor:
         tokens = self.network.blocks[: self.blocks](self.network.norm_pre(self.whole.tokens(pixels)))
@@ -45,8 +46,14 @@ def pooled_blocks(encoder: Encoder) -> list[nn.Module]:
     if not isinstance(encoder.network, VisionTransformer):
         return []
     depth = len(blocks := encoder.network.blocks)
-    numbers = {depth // 4, depth // 2, *(() if isinstance(encoder, FirstHalf) else (3 * depth // 4, depth - 1))}
-    return [blocks[number - 1] for number in sorted(numbers - {0})]
+    last = encoder.blocks if isinstance(encoder, FirstBlocks) else depth
+    return [blocks[at - 1] for at in sorted({depth // 4, depth // 2, 3 * depth // 4, depth - 1}) if 0 < at <= last]
+
+
+def cuts(encoder: Encoder) -> list[int]:
+    """Return the numbers of blocks after which it can be cut short: a half and a quarter of them."""
+    depth = len(encoder.network.blocks) if isinstance(encoder, AttentionEncoder) else 0
+    return sorted({depth // 2, depth // 4} - {0}, reverse=True)
 
 
 def layer_widths(encoder: Encoder) -> list[int]:
@@ -55,8 +62,8 @@ def layer_widths(encoder: Encoder) -> list[int]:
 
 
 def own_features(encoder: Encoder, features: Floats) -> Floats:
-    """Pick a half's features from those of its whole. Any other encoder's stay as they are."""
-    if not isinstance(encoder, FirstHalf):
+    """Pick the features of an encoder that is cut short from its whole's. Any other's stay as they are."""
+    if not isinstance(encoder, FirstBlocks):
         return features
     *_, last, end = np.cumsum([encoder.whole.width, *layer_widths(encoder)[1:]])
     return np.hstack([features[:, last : last + encoder.width], features[:, encoder.whole.width : end]])

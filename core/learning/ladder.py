@@ -37,7 +37,7 @@ class Tolerance(NamedTuple):
 
 
 # Both were chosen on the whole field shifts, to cost well under one point and under three after 40 answers.
-MATCHING, FAST = Tolerance(0.02, SAME), Tolerance(0.05, 0.15, 0.05)
+MATCHING, FAST = Tolerance(0.02, SAME), Tolerance(0.03, 0.15, 0.03)
 
 
 def wished_time(milliseconds: float) -> float | None:
@@ -54,7 +54,7 @@ def is_in_time(network: NetworkFacts, milliseconds: float | None) -> bool:
 def best_of(rungs: Sequence[Rung]) -> Rung:
     """Until the answers can tell, it is the first, which repeats the job's teacher best.
 
-    A half is the best only where it is alone: when it wins on the answers, that is mostly by chance.
+    A backbone that is cut short cannot beat a whole one: when it wins on the answers, that is mostly by chance.
     """
     return min(rungs, key=lambda each: (bool(each.facts.exported.first_blocks), each.loss))
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from acclimate.core.contract.checking import check_config, shares_of
-from acclimate.core.contract.encoders import has_attention
 from acclimate.core.contract.job import Job, Listener
 from acclimate.core.contract.methods import AUTO
 from acclimate.core.contract.quality import first_source_sample
@@ -18,6 +17,7 @@ from acclimate.core.errors import AcclimateError
 from acclimate.core.export import parity
 from acclimate.core.export.tracing import check_exportable
 from acclimate.core.features.cache import CLEAN, ROUGH
+from acclimate.core.features.layers import cuts
 from acclimate.core.features.rows import Rows
 from acclimate.core.features.sample import Sample
 from acclimate.core.inference.baseline import NO_SOURCE_TO_TRY, is_model, load_baseline
@@ -68,8 +68,8 @@ class Run:
         self.exportable = [named] if named else self.encoders
         """The encoders of which one is exported."""
         is_free = not named and config.depth == "frozen" and not self.rest
-        self.halved = [name for name in self.encoders[:1] if is_free and has_attention(name)]
-        """The one whose first half may be exported too."""
+        self.cuts = cuts(self.embedders[self.encoders[0]].encoder) if is_free else []
+        """The first encoder may also be exported with only so many of its blocks."""
         for name in self.exportable:
             check_exportable(self.embedder(name).encoder)
         self.candidates = candidates_for(config, self.encoders[0]) if job.source.images and trains else []
@@ -145,7 +145,7 @@ class Run:
         plan(JUDGING, 2 + images / 2000)
         if self.rest:
             self._plan_rest(largest)
-        plan(EXPORTING, (len(self.exportable) + len(self.halved)) * (6 + parity.IMAGES * seconds))
+        plan(EXPORTING, (len(self.exportable) + len(self.cuts)) * (6 + parity.IMAGES * seconds))
         plan(WRITING, 4 + len(self.rest) / 50_000)
 
     def _plan_rest(self, exported: str) -> None:

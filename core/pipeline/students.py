@@ -12,7 +12,7 @@ from acclimate.core.contract.result import Exported
 from acclimate.core.encoders.encoder import AttentionEncoder, Encoder
 from acclimate.core.ensemble.candidates import Trained
 from acclimate.core.features.cache import CLEAN, ROUGH, FeatureCache
-from acclimate.core.features.layers import FirstHalf, layer_widths, own_features
+from acclimate.core.features.layers import FirstBlocks, layer_widths, own_features
 from acclimate.core.features.rows import balanced
 from acclimate.core.features.views import LiveViews
 from acclimate.core.learning.head import Reading
@@ -42,7 +42,7 @@ class Backbone:
 
     @property
     def exported(self) -> Exported:
-        blocks = self.encoder.blocks if isinstance(self.encoder, FirstHalf) else None
+        blocks = self.encoder.blocks if isinstance(self.encoder, FirstBlocks) else None
         return Exported(backbone=shown_name(self.name), image_size=self.encoder.size, first_blocks=blocks)
 
     def outputs(self, features: Floats) -> Floats:
@@ -65,7 +65,7 @@ class Student:
 
 
 def fit_backbones(
-    run: Run, names: list[str], aside: Aside, trained: Trained | None = None, *, halved: bool = False
+    run: Run, names: list[str], aside: Aside, trained: Trained | None = None, *, cut: int = 0
 ) -> list[Backbone]:
     chosen, target, backbones = balanced(run.rows, max(EXEMPLARS, len(run.rows.classes))), run.rows.target, []
     source, labels = [run.rows.source[at] for at in chosen], run.rows.source_labels[chosen]
@@ -77,9 +77,9 @@ def fit_backbones(
             cache = embedder.cache_for(encoder)
             for share in cache.fill([*source, *target], [CLEAN]):
                 run.tracker.advance(LOOKING_AGAIN, share)
-        if halved:
+        if cut:
             assert isinstance(encoder, AttentionEncoder)
-            encoder = FirstHalf(encoder)
+            encoder = FirstBlocks(encoder, cut)
         of_target = cache.read_with_layers(target[:EXEMPLARS], view)
         of_source = cache.read_with_layers(source, ROUGH) if source else of_target[:0]
         widths = layer_widths(encoder), encoder.width // encoder.parts
@@ -96,8 +96,8 @@ def fit_backbones(
     return backbones
 
 
-def fit_students(backbones: list[Backbone], lesson: Lesson, halves: Sequence[Backbone] = ()) -> list[Student]:
-    """The first is the backbone that best repeats the teacher on images that it was not fitted to. Halves come last."""
+def fit_students(backbones: list[Backbone], lesson: Lesson, shortened: Sequence[Backbone] = ()) -> list[Student]:
+    """The first is the one of `backbones` that best repeats the teacher on images that it was not fitted to."""
     lesson = replace(lesson, looks=rival_looks([each.neck.aspects(each.target) for each in backbones]))
 
     def fitted(each: Backbone) -> Student:
@@ -106,10 +106,10 @@ def fit_students(backbones: list[Backbone], lesson: Lesson, halves: Sequence[Bac
     def mistakes(each: Student) -> int:
         return int(np.sum(Reading.of(each.scores + each.network.unseen).labels != lesson.teacher.argmax(1)))
 
-    return [*sorted(map(fitted, backbones), key=mistakes), *map(fitted, halves)]
+    return [*sorted(map(fitted, backbones), key=mistakes), *map(fitted, shortened)]
 
 
 def fit_ladder(run: Run, backbones: list[Backbone], lesson: Lesson) -> list[Student]:
     """Return the networks among which a model chooses. A large target gets one, since each costs a pass over it."""
-    students = fit_students(backbones, lesson, fit_backbones(run, run.halved, lesson.aside, halved=True))
-    return students[: 1 if run.rest else None]
+    shortened = [each for cut in run.cuts for each in fit_backbones(run, run.encoders[:1], lesson.aside, cut=cut)]
+    return fit_students(backbones, lesson, shortened)[: 1 if run.rest else None]

@@ -87,7 +87,7 @@ def adapted(server, fog_job, tmp_path_factory):
     (folder / "evidence").mkdir()
     made_up.write_evidence(folder / "evidence", source, larger, width=64, networks=1, noise=1.9)
     (folder / "ladder").mkdir()
-    made_up.write_evidence(folder / "ladder", source, target, width=8, noise=1.9)
+    made_up.write_evidence(folder / "ladder", source, target, width=8, networks=3, noise=1.9)
     return {
         "ladder": (source, target, {file.name: file for file in (folder / "ladder").iterdir()}),
         "real": (source, target, {name: workspace.storage.fetch(sha256) for name, sha256 in row.files.items()}),

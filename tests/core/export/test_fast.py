@@ -6,11 +6,15 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+import torch
 from PIL import Image
+from timm.models.vision_transformer import VisionTransformer
 
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.goals import Goal
+from acclimate.core.encoders.encoder import AttentionEncoder
 from acclimate.core.export import conversion
+from acclimate.core.features.layers import FirstBlocks, WithLayers, cuts, own_features
 from acclimate.core.inference.explaining import Explainer
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import learn
@@ -19,7 +23,7 @@ from acclimate.core.learning.versions import load_version, save_version
 from tests.core.jobs import answers_for, check_against_the_file, exported, outputs_of, truths
 from tests.samples import TINY_SIGLIP, TINY_VIT
 
-HALF = f"the first half of {TINY_VIT}"
+HALF = f"the first 1 layer of {TINY_VIT}"
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +93,15 @@ def test_fast_is_checked_against_the_version_and_carries_its_own_figures(
     assert before["accept"].any() and not after["accept"].any() and made.rule is None
     carried = {each.key: each.value for each in model.metadata_props}
     assert json.loads(carried["conversion"])["accuracy"] == made.accuracy.model_dump() and "rule" not in carried
+
+
+def test_a_backbone_that_is_cut_short_has_features_that_the_whole_has_computed():
+    network = VisionTransformer(32, 8, embed_dim=16, depth=12, num_heads=2, num_classes=0)
+    whole, pixels = AttentionEncoder(network, 32, [0.5] * 3, [0.5] * 3), 255 * torch.rand(2, 3, 32, 32)
+    assert cuts(whole) == [6, 3]
+    with torch.no_grad():
+        stored = WithLayers(whole)(pixels).numpy()
+        for blocks, width in ((6, 7 * 16), (3, 4 * 16)):
+            own = WithLayers(short := FirstBlocks(whole, blocks))(pixels).numpy()
+            assert own.shape == (2, width)
+            np.testing.assert_allclose(own_features(short, stored), own, atol=1e-6)

@@ -23,7 +23,7 @@ def rung(size, loss=0.5, changed=slice(0)):
     ("cheap", "is_taken", "is_fast"),
     [
         (rung(10, 0.51, slice(20)), True, True),
-        (rung(10, 0.54, slice(100)), False, True),
+        (rung(10, 0.52, slice(100)), False, True),
         (rung(10, 0.51, slice(100)), False, True),
         (rung(10, 0.7, slice(20)), False, True),
         (rung(10, 0.7, slice(100)), False, False),
