@@ -30,14 +30,19 @@ class Tolerance(NamedTuple):
     differing: float
     nearly_the_same: float = 0
     """If under this share of the labels differ, the loss does not matter."""
+    least_blocks: int = 0
+    """A backbone that is cut shorter is taken only for a wished time."""
 
     def allows(self, rung: Rung, best: Rung) -> bool:
+        if rung is not best and 0 < (rung.facts.exported.first_blocks or 0) < self.least_blocks:
+            return False
         differing = share_differing(rung.labels, best.labels)
         return differing < self.nearly_the_same or (differing <= self.differing and rung.loss <= best.loss + self.loss)
 
 
 # Both were chosen on the whole field shifts, to cost well under one point and under three after 40 answers.
-MATCHING, FAST = Tolerance(0.02, SAME), Tolerance(0.03, 0.15, 0.03)
+# There three blocks often match in their labels, but a check then proves a tenth less of them.
+MATCHING, FAST = Tolerance(0.02, SAME, least_blocks=6), Tolerance(0.03, 0.15, 0.03)
 
 
 def wished_time(milliseconds: float) -> float | None:

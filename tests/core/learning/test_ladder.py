@@ -41,6 +41,12 @@ def test_a_half_that_wins_on_the_answers_must_still_label_as_a_whole_backbone_do
     assert choose([whole, half]) is whole and choose([whole, half], 10) is half
 
 
+def test_the_shortest_network_is_only_for_fast_or_for_a_wished_time():
+    rungs = whole, quarter = rung(100), rung(5)
+    quarter.facts.exported.first_blocks = 3
+    assert choose(rungs) is whole and choose(rungs, tolerance=FAST) is quarter is choose(rungs, 5)
+
+
 def test_a_wished_time_gives_the_best_network_that_keeps_to_it():
     rungs = [rung(100, 0.2), rung(30, 0.4), rung(10, 0.6)]
     assert [choose(rungs, time).facts.size for time in (None, 100, 99, 29, 1)] == [100, 100, 30, 10, 10]
