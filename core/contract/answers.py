@@ -33,7 +33,7 @@ class Answer:
 
 
 class Standing(NamedTuple):
-    """All answers for one image, taken together."""
+    """Hold the outcome of all answers for one image, taken together."""
 
     label: str | None
     teaches: bool

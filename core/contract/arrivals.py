@@ -34,7 +34,7 @@ class Arrival(BaseModel):
 
 
 class Newcomer(NamedTuple):
-    """An image that is to join a model, with the name and the time of its upload or of its sending."""
+    """A newcomer is an image that is to join a model, with the name and the time of its upload or sending."""
 
     image: ImageRecord
     reason: Reason
@@ -44,7 +44,7 @@ class Newcomer(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
-    """What a job that adapts a model again keeps of its earlier evidence."""
+    """Hold what a job that adapts a model again keeps from the model's earlier evidence."""
 
     arrivals: Sequence[Arrival] = ()
     """They are numbered from 1."""

@@ -10,7 +10,7 @@ from acclimate.core.errors import AcclimateError
 
 
 def check_config(config: JobConfig) -> None:
-    """Refuse settings that cannot work together. May fetch the backbone's `config.json`."""
+    """Refuse settings that cannot work together. This may fetch the backbone's `config.json`."""
     if config.method == AUTO and config.recipe != "default":
         raise AcclimateError(
             "recipe_needs_method",
@@ -44,7 +44,7 @@ def check_config(config: JobConfig) -> None:
 
 
 def shares_of(config: JobConfig, classes: list[str]) -> dict[int, float]:
-    """The known class shares, by position in `classes`."""
+    """Return the class shares that the user gave, keyed by each class's position in `classes`."""
     shares, index = {}, ClassIndex(classes)
     for name, share in (config.class_shares or {}).items():
         if len(meant := index.find(name)) != 1:
@@ -56,7 +56,7 @@ def shares_of(config: JobConfig, classes: list[str]) -> dict[int, float]:
 
 
 def slow_on_cpu(config: JobConfig) -> str | None:
-    """A warning to show before a job that trains its backbone starts on a CPU."""
+    """Return the warning to show before a job trains its backbone on a CPU, or None if the backbone is frozen."""
     if config.depth == "frozen":
         return None
     if config.quality == "thorough" and config.recipe == "default":

@@ -40,7 +40,7 @@ def source_classes(names: Iterable[str]) -> list[Class]:
 
 
 def named_source(names: Iterable[str]) -> ImageSet:
-    """Return what stands in for the source of a model that has none: the classes' names, with no images."""
+    """Return a stand-in source for a model that has none: it has the classes' names, and no images."""
     classes: list[Class] = []
     DEFAULT_LIMITS.enforce("classes", len(given := list(filter(str.strip, names))))
     for name in given:
@@ -86,7 +86,7 @@ def add_class(classes: Classes, name: str, now: datetime) -> list[Class]:
 
 
 def with_classes(classes: Classes, names: Iterable[str], now: datetime) -> list[Class]:
-    """Add those of `names` that mean no class yet."""
+    """Return the classes, with a new one added for each of `names` that matches none of them."""
     for name in names:
         if not ClassIndex(names_of(classes)).find(name):
             classes = add_class(classes, name, now)

@@ -91,7 +91,7 @@ class TransParOptions(_Strict):
 
 
 class JobConfig(_Strict):
-    """What to train. A key that is left out, or null, takes its default."""
+    """These settings say what a job trains. A key that is left out, or null, takes its default."""
 
     quality: Quality = Field(
         "standard",
@@ -161,31 +161,34 @@ class JobConfig(_Strict):
 
     @property
     def pretrains(self) -> bool:
-        """Whether training starts with the MAE stage."""
+        """Say whether training starts with the MAE stage."""
         return self.recipe == "seebs-paper" and self.depth != "frozen" and self.seebs.mae
 
     @property
     def named_encoders(self) -> dict[str, str]:
-        """By the setting that names each."""
+        """Return the encoders that the user named, keyed by their setting: `backbone` or `student`."""
         return {key: name for key, name in (("backbone", self.backbone), ("student", self.student)) if name != AUTO}
 
     @property
     def sole_encoder(self) -> str | None:
-        """The one whose candidates make the model, while the others only judge. None if all take part."""
+        """Return the encoder whose candidates make the model while the others only judge, or None if all make it."""
         if self.backbone != AUTO:
             return self.backbone
         return None if self.method == AUTO else SMALL.name
 
     @property
     def encoders(self) -> list[str]:
-        """All that give an opinion of the target. The methods train on the first."""
+        """Return all encoders that give an opinion of the target. The methods train on the first."""
         stock = [each.name for each in STOCK[self.quality]]
         if self.quality == "quick" and self.sole_encoder:
             return [self.sole_encoder]
         return list(dict.fromkeys([self.sole_encoder or stock[0], *stock]))
 
     def for_candidates(self) -> "JobConfig":
-        """Every job trains the default methods on frozen features too. A shortened job shortens them."""
+        """Return the settings for the default methods, which every job also trains on frozen features.
+
+        A job with few `steps` shortens them too.
+        """
         if self.method == AUTO and self.depth == "frozen":
             return self
         shared = {"quality", "method", "backbone", "student", "image_size", "site_level", "seed"}

@@ -38,28 +38,28 @@ _VIT_WITH_CLASS_TOKEN = re.compile(
 
 
 def is_hub_name(name: str) -> bool:
-    """Whether `name` is a timm model or a hub repository. A folder's path is absolute or starts with a dot."""
+    """Say whether `name` is a timm model or a hub repository. A folder's path is absolute or starts with a dot."""
     return _HUB_NAME.fullmatch(name) is not None
 
 
 def hub_id(name: str) -> str:
-    """A hub name without timm's prefix `hf-hub:`. It may end in `@revision`."""
+    """Return a hub name without timm's prefix `hf-hub:`. It may end in `@revision`."""
     return name.rpartition(":")[2]
 
 
 def timm_name(name: str) -> str | None:
-    """The model of timm's own list that `name` means, with any tag. None for a folder or another repository."""
+    """Return `name` as timm's own list has it, with any tag, or None for a folder or another repository."""
     model = hub_id(name).removeprefix("timm/")
     return model if is_hub_name(name) and re.fullmatch(_WORD, model) else None
 
 
 def is_weights_name(filename: str) -> bool:
-    """Whether it names a safetensors file, and no folder."""
+    """Say whether `filename` names a safetensors file, with no folder before it."""
     return len(filename) < 256 and re.fullmatch(rf"{_WORD}\.safetensors", filename, re.ASCII) is not None
 
 
 def shown_name(name: str) -> str:
-    """The name for a file that will be passed on: a folder's own, without the path to it."""
+    """Return the name to write into files that are passed on. A folder gives its own name, without its path."""
     return name if is_hub_name(name) else Path(name).name
 
 
@@ -93,20 +93,20 @@ def reads_text(name: str) -> bool:
 
 
 def family_of(name: str) -> str:
-    """Such as `dinov2`, for every size of it and in either format."""
+    """Return the encoder's family, such as `dinov2`, which is the same for all its sizes and in either format."""
     config = checkpoint_config(name)
     kind = str(config.get("model_type") or config["architecture"])
     return next((family for family in ("dinov2", SIGLIP) if family in kind), kind)
 
 
 def patch_size(name: str) -> int | None:
-    """None where the checkpoint's settings do not say, as for a timm model."""
+    """Return the patch size, or None if the checkpoint's settings do not give it, as for a timm model."""
     patch = (siglip_tower(name, "vision") if reads_text(name) else checkpoint_config(name)).get("patch_size")
     return patch if isinstance(patch, int) else None
 
 
 def weight_files(name: str) -> list[Path]:
-    """A checkpoint's `model.safetensors`, or else the shards that its index names."""
+    """Return a checkpoint's `model.safetensors`, or else the shards that its index names."""
     try:
         return [checkpoint_file(name, "model.safetensors")]
     except AcclimateError as missing:
@@ -126,7 +126,7 @@ def weight_files(name: str) -> list[Path]:
 def state_dict_files(
     filename: str, architecture: str, mean: str | None = None, std: str | None = None
 ) -> tuple[str, bytes]:
-    """To make a checkpoint's folder of a timm state dict: the name that its file has there, and `config.json`."""
+    """Return the file name and the `config.json` that turn a timm state dict into a checkpoint folder."""
     ending = filename.lower().rpartition(".")[2]
     if ending not in ("safetensors", "pth", "pt", "bin") or not re.fullmatch(_WORD, architecture):
         raise AcclimateError(
@@ -139,7 +139,7 @@ def state_dict_files(
 
 
 def _per_colour(name: str, text: str) -> list[float]:
-    """One number serves for red, green and blue."""
+    """Parse a mean or a deviation into values for red, green and blue. A single number serves for all three."""
     values = [float(each) if re.fullmatch(r"\d*\.?\d+", each.strip()) else -1 for each in text.split(",")]
     if len(values) not in (1, 3) or not all(0 <= each <= 1 and (each or name == "mean") for each in values):
         raise AcclimateError("backbone_invalid", f"Give the {name} for pixels from 0 to 1, such as 0.5,0.5,0.5.")
@@ -147,7 +147,7 @@ def _per_colour(name: str, text: str) -> list[float]:
 
 
 def activation(config: dict[str, Any]) -> str | None:
-    """timm's name for the activation of a transformers checkpoint. SwiGLU has its own, whatever `hidden_act` is."""
+    """Return timm's name for a transformers checkpoint's activation. SwiGLU uses SiLU, whatever `hidden_act` is."""
     given = "silu" if config.get("use_swiglu_ffn") else str(config.get("hidden_act", "gelu"))
     if given not in ACTIVATIONS:
         raise AcclimateError(
@@ -158,7 +158,7 @@ def activation(config: dict[str, Any]) -> str | None:
 
 
 def has_attention(name: str) -> bool:
-    """Whether the encoder is a plain vision transformer with a class token. Refuses unsupported kinds."""
+    """Say whether the encoder is a plain vision transformer with a class token. Refuse an unsupported kind."""
     config = checkpoint_config(name)
     if "architecture" in config:
         return _VIT_WITH_CLASS_TOKEN.match(config["architecture"].partition(".")[0]) is not None

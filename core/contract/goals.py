@@ -31,7 +31,7 @@ def goal_of(
 
 
 class Try(NamedTuple):
-    """One check of one head. All tries of a model share one risk of a false guarantee."""
+    """A try is one check of one head. All tries of a model share one risk of a false guarantee."""
 
     head: str
     class_id: str | None = None
@@ -44,7 +44,7 @@ class Try(NamedTuple):
 
 
 class Accuracy(BaseModel):
-    """A share from 0 to 1, with the range that it may lie in."""
+    """An accuracy is a share from 0 to 1, with the range that it may lie in."""
 
     value: float
     low: float
@@ -53,7 +53,7 @@ class Accuracy(BaseModel):
 
 
 class Rule(BaseModel):
-    """Which labels a model accepts under a goal. It accepts none unless test images prove the goal."""
+    """A rule says which labels a model accepts under a goal. It accepts none unless test images prove the goal."""
 
     error: float
     class_name: str | None

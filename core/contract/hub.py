@@ -11,7 +11,7 @@ _TOKEN = "set HF_TOKEN to a token of an account that may read it"
 
 
 def hub_file(hub_id: str, filename: str) -> Path:
-    """`hub_id` is a repository, and may end in `@revision`."""
+    """Return a file of the repository `hub_id`, which may end in `@revision`. Download it unless it is cached."""
     repository, _, named = hub_id.partition("@")
     revision = named or None
     try:

@@ -63,7 +63,7 @@ def nothing_to_score() -> AcclimateError:
 
 
 def own_guesses(table: str) -> JobWarning:
-    """For a table that `is_predictions`."""
+    """Return the warning for a table of a model's own predictions, as `is_predictions` detects it."""
     return JobWarning(
         code="own_guesses",
         message=f"'{table}' began as a job's predictions.csv, so most rows are probably the model's own guesses. "
@@ -81,7 +81,7 @@ class Progress(BaseModel):
 
 
 class Epoch(BaseModel):
-    """Means over one epoch of one candidate's training."""
+    """These are the mean losses and shares over one epoch of one candidate's training."""
 
     candidate: str
     stage: str

@@ -69,6 +69,6 @@ METHODS = {
 
 
 def method_summaries() -> dict[str, str]:
-    """Every name that a job accepts, with one line of help."""
+    """Return every method name that a job accepts, each with one line of help."""
     auto = {AUTO: "Trains several methods and combines them. The safest choice."}
     return auto | {name: entry.summary for name, entry in METHODS.items()}

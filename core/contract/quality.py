@@ -6,7 +6,7 @@ Quality = Literal["quick", "standard", "thorough"]
 
 
 class Stock(NamedTuple):
-    """An encoder that a job uses without being told to."""
+    """Describe an encoder that a job uses by default."""
 
     name: str
     download: int
@@ -38,7 +38,7 @@ _TRAINING_PASSES = 500 * 64 * 3  # steps, images in each, and a backward pass th
 
 
 def download_size(quality: Quality) -> int:
-    """In MB, on a machine that has none of the weights."""
+    """Return the MB that a quality downloads on a machine that has none of its weights."""
     return sum(each.download for each in STOCK[quality])
 
 

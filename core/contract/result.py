@@ -36,7 +36,7 @@ Signal = bool | int | float | str | None
 
 
 class Column(BaseModel):
-    """One signal for every target image."""
+    """A column holds one signal's value for every target image."""
 
     meaning: str
     values: list[Signal]
@@ -52,7 +52,7 @@ class Candidate(BaseModel):
 
 
 class Baseline(BaseModel):
-    """The user's present model."""
+    """The baseline is the model that the user has now, given as its labels for the target."""
 
     name: str
     labels: dict[str, str]
@@ -69,7 +69,7 @@ class AgainstBaseline(BaseModel):
 
 
 class Measurement(BaseModel):
-    """What the answered test images show. Each is scored by what the model says without its answer."""
+    """A measurement is what the answered test images show. Each is scored as if the model lacked its answer."""
 
     images: int
     accuracy: Accuracy
@@ -118,7 +118,7 @@ class ClassShare(BaseModel):
 
 
 class Evaluation(BaseModel):
-    """The measurement, as a report gives it."""
+    """An evaluation is the measurement in the form that a report gives it."""
 
     images: int
     accuracy: Accuracy
@@ -136,7 +136,7 @@ class Site(BaseModel):
 
 
 class Mislabelled(BaseModel):
-    """A source image that looks like another class than its own."""
+    """This source image looks like another class than the one that it is labelled with."""
 
     path: str
     sha256: str
@@ -145,7 +145,7 @@ class Mislabelled(BaseModel):
 
 
 class Exported(BaseModel):
-    """The pretrained network in `model.onnx`."""
+    """This is the pretrained network that `model.onnx` holds."""
 
     backbone: str
     image_size: int
@@ -162,7 +162,7 @@ class Exported(BaseModel):
 
 
 class Parity(BaseModel):
-    """`model.onnx` against the torch model, on the job's own images."""
+    """Parity says how closely `model.onnx` matches the torch model on the job's own images."""
 
     images: int
     largest_difference: float
@@ -177,7 +177,7 @@ class MapPoint(BaseModel):
 
 
 class Histograms(BaseModel):
-    """Counts of each domain's images between the same edges."""
+    """These histograms count the source's and the target's images in the same bins."""
 
     edges: list[float]
     source: list[int]
@@ -185,7 +185,7 @@ class Histograms(BaseModel):
 
 
 class KeptPatches(BaseModel):
-    """What each masked view keeps of one target image, cut into `side` by `side` patches numbered row by row."""
+    """Each masked view keeps these of one target image's `side` by `side` patches, which are numbered row by row."""
 
     path: str
     side: int
@@ -261,7 +261,7 @@ class Report(BaseModel):
 
 
 class Conversion(BaseModel):
-    """A smaller file against `model.onnx`, on the job's target images."""
+    """A conversion compares a smaller file with `model.onnx` on the job's target images."""
 
     images: int
     agreement: float

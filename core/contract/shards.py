@@ -20,7 +20,7 @@ SUFFIX = ".shard"
 
 
 class Order(BaseModel, frozen=True):
-    """Which features are wanted: enough for another worker to compute the same."""
+    """An order says which features a job wants, in enough detail for another worker to compute the same."""
 
     key: str
     """Of the weights, size and decoding."""
@@ -44,7 +44,7 @@ class Order(BaseModel, frozen=True):
 
 
 class Peers:
-    """The workers that embed with a job. This base class is for a job with no server, which has none."""
+    """Share a job's embedding with other workers. This base class is for a job with no server, which has none."""
 
     def spread(self, order: Order, images: Sequence[str]) -> list[Sequence[str]]:
         """Put the stored features of these images in the cache, and return the rest, cut into shards.

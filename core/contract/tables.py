@@ -27,7 +27,10 @@ class LabelTable(NamedTuple):
 
 
 def read_labels(file: Path, target: ImageSet, classes: Classes, choice: TableChoice, *, scores: bool) -> LabelTable:
-    """Without `classes`, any label is taken. A table that `scores` must not be a model's own guesses."""
+    """Read a user's table of target labels. Without `classes`, any label is taken.
+
+    A table that `scores` the model is refused if it holds a model's own predictions.
+    """
     warning = own_guesses(file.name) if is_predictions(file) else None
     if warning and scores:
         raise AcclimateError(warning.code, warning.message)
@@ -57,5 +60,5 @@ def job_labels(answers: Iterable[Answer], source_names: Sequence[str]) -> ByHash
 
 
 def stops_measuring(sha256: str, draw: Draw, earlier: Collection[str]) -> bool:
-    """The `earlier` images, which come along to a later target, are no random sample of that."""
+    """Say whether a random answer stops measuring, as `earlier` images are no random sample of a later target."""
     return draw in AT_RANDOM and sha256 in earlier
