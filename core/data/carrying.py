@@ -7,7 +7,7 @@ from acclimate.core.data.imageset import ImageRecord, ImageSet
 
 
 def carried(new: ImageSet, old: ImageSet, answers: Mapping[str, str | None]) -> tuple[ImageSet, dict[str, str | None]]:
-    """`new` with the answered images of `old` that it lacks, and the answers by their paths there.
+    """Return `new` with the answered images of `old` that it lacks, and the answers keyed by their paths there.
 
     An image keeps its folders, which may name its site.
     """
@@ -27,7 +27,7 @@ def carried(new: ImageSet, old: ImageSet, answers: Mapping[str, str | None]) -> 
 
 
 def displaced(paths: Sequence[str], hashes: Sequence[str], later: Collection[str]) -> list[str]:
-    """Return the paths of earlier images, once those that a `later` image now has are changed to others."""
+    """Return the paths of earlier images, with a new name for each whose path a `later` image now has."""
 
     def other(path: str, sha256: str) -> str:
         folder, slash, name = path.rpartition("/")
@@ -37,7 +37,7 @@ def displaced(paths: Sequence[str], hashes: Sequence[str], later: Collection[str
 
 
 def with_later(earlier: ImageSet, later: Sequence[ImageRecord]) -> ImageSet:
-    """Return both in one set. An image that it has already, under the same path, is not added again."""
+    """Return the earlier and later images in one set. One that is there under the same path is not added again."""
     known = {(image.path, image.sha256) for image in earlier.images}
     new = [image for image in later if (image.path, image.sha256) not in known]
     old = earlier.images

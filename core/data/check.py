@@ -33,7 +33,7 @@ _REMARKS: dict[Remark, str] = {
 
 
 class Copies(BaseModel):
-    """The paths of files with the same bytes."""
+    """These are the paths of files that have the same bytes."""
 
     sha256: str
     source: list[str]
@@ -72,7 +72,7 @@ def check_data(
     size: int = 224,
     decoding: Decoding = USUAL,
 ) -> DataCheck:
-    """`size` and `decoding` are the job's."""
+    """Report on the sets' classes, duplicates and unread files. `size` and `decoding` are the job's settings."""
     in_source, in_target = _by_hash(source), _by_hash(target or ImageSet(()))
     copies = [
         Copies(

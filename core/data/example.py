@@ -75,7 +75,7 @@ def write_example(folder: Path) -> tuple[Path, Path]:
 
 
 def _placed(part: Part, random: np.random.Generator) -> Image.Image:
-    """A mask that is white where the metal is, turned and moved at random."""
+    """Draw a part as a mask that is white where the metal is, turned and moved at random."""
     mask, scale = Image.new("L", (2 * _SIDE, 2 * _SIDE)), 2 * _SIDE * random.uniform(0.3, 0.4)
     for outlines, level in zip(part, (255, 0), strict=True):
         for outline in outlines:
@@ -92,7 +92,7 @@ def _in_catalogue(mask: Image.Image, random: np.random.Generator) -> Image.Image
 
 
 def _on_belt(mask: Image.Image, random: np.random.Generator, is_hidden: bool) -> Image.Image:
-    """Worn metal on a ribbed belt, seen by a grainy camera that is out of focus."""
+    """Draw a part as worn metal on a ribbed belt, seen by a grainy camera that is out of focus."""
     ribs = 20 * np.sin(np.arange(_SIDE) / 3.5 + random.uniform(0, 7))[:, None, None]
     belt = (ribs + _blotches(50, 90, random)) * (0.55, 1, 0.85)
     metal = _blotches(110, 200, random) * (1, random.uniform(0.85, 1), random.uniform(0.6, 0.95))

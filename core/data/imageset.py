@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class ImageRecord:
-    """One image that is known to decode."""
+    """Describe one image that is known to decode."""
 
     path: str
     """Relative to the set, with `/`. No result depends on it, unless the user says that folders are sites."""
@@ -20,7 +20,7 @@ class ImageRecord:
 
 @dataclass(frozen=True)
 class Skipped:
-    """A file that could not be read, and why."""
+    """This file could not be read, for the given reason."""
 
     path: str
     reason: str
@@ -28,7 +28,7 @@ class Skipped:
 
 @dataclass(frozen=True)
 class NamedFile:
-    """A user's file: the path that they know it by, and where its bytes are on this machine."""
+    """Pair the path by which a user knows a file with the place of its bytes on this machine."""
 
     path: str
     file: Path
@@ -36,7 +36,7 @@ class NamedFile:
 
 @dataclass(frozen=True)
 class Traits:
-    """What reading a set showed, for the data check."""
+    """Hold what reading a set showed about its images, for the data check."""
 
     side: int = 0
     """The median image's longer side."""
@@ -62,5 +62,5 @@ class ImageSet:
 
     @property
     def classes(self) -> list[str]:
-        """Class names in the order of the model's outputs."""
+        """Return the class names, in the order of the model's outputs."""
         return list(self.named) or sorted({image.label for image in self.images if image.label is not None})

@@ -16,7 +16,7 @@ MOST_ROWS, MOST_CELLS = 1_500_000, 10_000_000
 
 
 class Limits(BaseModel):
-    """Each bounds one data set, however many uploads it is made of."""
+    """Each limit bounds one data set, however many uploads it is made of."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 

@@ -48,25 +48,25 @@ def stem(path: str) -> str:
 
 
 def without_suffix(path: str) -> str:
-    """The same for an image and for the files beside it that are about it."""
+    """Return the path without its extension, which an image shares with the files beside it that describe it."""
     folder, slash, _ = path.rpartition("/")
     return folder + slash + stem(path)
 
 
 def is_junk(path: str) -> bool:
-    """Whether a clean path is, or lies in, something that an operating system or a tool left behind."""
+    """Say whether a clean path is, or lies in, something that an operating system or a tool left behind."""
     return _JUNK.search(f"/{path}") is not None
 
 
 @lru_cache(maxsize=2**14)
 def name_key(name: str) -> str:
-    """What is left of a name without its case and outer spaces."""
+    """Return a name without its case and outer spaces, for comparing names."""
     return unicodedata.normalize("NFC", _trimmed(name).casefold())
 
 
 @lru_cache(maxsize=2**14)
 def class_key(name: str) -> str:
-    """Also drop what typing or a spreadsheet adds to a class: full-width letters, a full stop, or zeros."""
+    """Return `name_key`, less what typing or a spreadsheet adds to a class: full-width forms, a full stop, zeros."""
     key = " ".join(unicodedata.normalize("NFKC", name_key(name)).casefold().split())
     return re.sub(r"^(-?)0*(\d+)(\.0*)?$", r"\1\2", key.rstrip(".,;。 ") or key)
 

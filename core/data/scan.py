@@ -64,7 +64,7 @@ def scan_files(
     on_progress: OnProgress | None = None,
     earlier: Sequence[tuple[str, Listing]] = (),
 ) -> ImageSet:
-    """Like `scan`, for files that arrived one by one, as (the user's relative path, local file).
+    """Read files that arrived one by one as `scan` would. Each is a pair of the user's relative path and a local file.
 
     A browser starts each path with the chosen folder's name, which is dropped if all share it. An archive whose
     path has no folder is unpacked. `earlier` has the name and the files of a data set that these are added to.
@@ -155,7 +155,7 @@ def _traits(facts: list[Facts], masks: list[str]) -> Traits:
 
 
 def _with_distinct_paths(images: list[ImageRecord]) -> list[ImageRecord]:
-    """Keep once an image that came twice under one path, and number different images that share a path."""
+    """Drop repeats of an image under one path, and number different images that share a path."""
     taken = {image.path for image in images}
     distinct: dict[str, ImageRecord] = {}
     numbers = count(2)

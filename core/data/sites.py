@@ -10,7 +10,7 @@ NO_SITE = "(in no folder)"
 
 
 def sites_of(paths: Sequence[str], level: int) -> list[str]:
-    """Each path's folder at `level`, where 1 is the top."""
+    """Return each path's site, which is its folder at `level`, where 1 is the top."""
     names = [folders[level - 1] if len(folders := path.split("/")[:-1]) >= level else NO_SITE for path in paths]
     merged = merge_spellings(names)
     sites = [merged[name] for name in names]

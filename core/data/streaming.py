@@ -92,7 +92,7 @@ def _masks(files: dict[str, _File]) -> set[str]:
 
 
 def _reader(path: str, file: _File, use: Callable[[IO[bytes]], _Result]) -> Callable[[], _Result | Skipped | None]:
-    """An archive is read by one thread. Only the decoding, which this returns, is for others."""
+    """Return a function that decodes the file on any thread. An archive's member is read now, by this one thread."""
     if not isinstance(file, unpacking.Member):
         return lambda: file if isinstance(file, Skipped) else examine_file(file, use)
     copy = SpooledTemporaryFile(_LARGEST_IN_MEMORY)  # noqa: SIM115

@@ -22,7 +22,7 @@ class Gatherer:
     tally: Tally
 
     def gather(self, given: list[NamedFile], earlier: Sequence[tuple[str, Listing]] = ()) -> Listing:
-        """`earlier` has listings that join the given files as an archive of that name would."""
+        """List the given folders, archives and files as one. Each `earlier` listing joins as an archive of its name."""
         single_files: list[NamedFile] = []
         containers = [(name, [each for each in files if self.tally.admit(each.path)]) for name, files in earlier]
         for entry in given:
@@ -42,7 +42,7 @@ class Gatherer:
         return self._with_shards_opened(listing + _joined(containers))
 
     def _with_shards_opened(self, listing: Listing) -> Listing:
-        """Archives among images are backups. Where they are all there is, they are the data set."""
+        """Unpack the archives in a listing if they are all that it has. Archives among images are taken for backups."""
         if sum(bool(IMAGES.fullmatch(suffix(entry.path))) for entry in listing) > 1:
             return listing
         rest: Listing = []
@@ -78,7 +78,7 @@ class Gatherer:
 
 
 def written_table(path: str, rows: Iterable[dict[str, Any]], scratch: Path) -> NamedFile:
-    """Labels that lay in no table, as JSON Lines."""
+    """Write labels that came in no table to a JSON Lines file in `scratch`, and return it under the name `path`."""
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=scratch, delete=False) as file:
         file.writelines(json.dumps(row, default=lambda _: None) + "\n" for row in rows)
     return NamedFile(path, Path(file.name))
@@ -89,7 +89,10 @@ def _plain_name(name: str) -> str:
 
 
 def _joined(containers: list[tuple[str, Listing]]) -> Listing:
-    """Of several, one that holds its images directly is a class or a batch, which only its own name tells apart."""
+    """Merge the listings of folders and archives into one.
+
+    Of several, one that holds its images directly is a class or a batch, so its name is kept as their folder.
+    """
     if len(containers) == 1:
         return containers[0][1]
     listings = [_within(name, entries) if _is_flat(entries) else entries for name, entries in containers]
@@ -101,7 +104,7 @@ def _joined(containers: list[tuple[str, Listing]]) -> Listing:
 
 
 def _unwrapped(listing: Listing, others: set[str]) -> Listing:
-    """Without the folders around all of it, if what lies in those is what the other uploads have at their top."""
+    """Strip the folders that wrap a whole listing, if that uncovers a top folder that the other uploads have."""
     inner = listing
     while len(_top_folders(inner)) == 1:
         inner = [replace(entry, path=entry.path.split("/", 1)[-1]) for entry in inner]

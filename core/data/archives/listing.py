@@ -21,7 +21,7 @@ _CODE_PAGES = (
 
 @dataclass
 class Tally:
-    """What all of a data set's inputs have brought so far."""
+    """Count the files and bytes of all of a data set's inputs so far, and enforce its limits on them."""
 
     limits: Limits
     encoding: str | None = None
@@ -56,7 +56,7 @@ class Tally:
         return self.decoded(name.encode(errors="surrogateescape")) if _KEPT_BYTES.search(name) else name
 
     def foresee(self, entries: int) -> None:
-        """Refuse by the number of entries alone, where there are too many to sort the files from the rest quickly."""
+        """Apply the file limit to all entries, if there are too many to tell the files from the rest quickly."""
         if entries > _QUICK_TO_SORT:
             self.limits.enforce("files", entries)
 

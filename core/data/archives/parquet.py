@@ -23,13 +23,13 @@ def holds_images(file: NamedFile) -> bool:
 
 
 def count_rows(file: NamedFile) -> tuple[int, int]:
-    """And its columns, by its index alone."""
+    """Return the numbers of rows and of columns, reading only the file's metadata."""
     with _opened(file) as parquet:
         return parquet.metadata.num_rows, parquet.metadata.num_columns
 
 
 def records(file: NamedFile) -> Iterator[dict[str, Any]]:
-    """Its rows, with class numbers turned into the names that its metadata gives them."""
+    """Yield the file's rows, with class numbers turned into the names that its metadata gives them."""
     with _opened(file) as parquet:
         described = json.loads((parquet.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
         features = described.get("info", {}).get("features", {})
@@ -40,7 +40,7 @@ def records(file: NamedFile) -> Iterator[dict[str, Any]]:
 
 
 def images(file: NamedFile) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
-    """Each image's name, its bytes, and the rest of its row. A missing or repeated name gets the row's number."""
+    """Yield each image's name, bytes and other cells. A missing or repeated name gets the row's number."""
     with _opened(file) as parquet:
         column = _image_column(parquet)
     taken = {""}

@@ -57,7 +57,7 @@ class Member:
 
 
 def is_archive(given: NamedFile) -> bool:
-    """Tell by content, as an upload's name may be lost; and by name, as its content may be damaged."""
+    """Detect an archive by its content or its name, since an upload may lose its name, or be damaged."""
     head = head_of(given)
     packed = head.startswith((*_ZIP, *_COMPRESSED_TAR, *_UNSUPPORTED)) or head[257:262] == b"ustar"
     return (packed and suffix(given.path) not in _ZIPPED_DOCUMENTS) or bool(ARCHIVE_ENDING.search(given.path))
@@ -169,7 +169,7 @@ def _zip_index(archive: NamedFile, tally: Tally) -> Iterator[Iterator[Member]]:
 
 
 class _BoundedHeader(tarfile.TarInfo):
-    """tarfile reads an extended header into memory whole, whatever size it claims."""
+    """Refuse an oversized extended header, which tarfile would read into memory whatever size it claims."""
 
     def _proc_member(self, tar: tarfile.TarFile) -> Any:
         if self.type in _EXTENDED_HEADERS and self.size > 2**20:
@@ -199,7 +199,7 @@ def _tar_index(archive: NamedFile, tally: Tally) -> Iterator[Iterator[Member]]:
 
 
 def _count_small_members(stream: IO[bytes], tally: Tally) -> None:
-    """Hop from header to header while the members are tiny. A tar has no index, and tarfile parses them slowly."""
+    """Count a tar's members against the limit while they are tiny, as it has no index and tarfile parses slowly."""
     resume, offset, entries = stream.tell(), 0, 0
     with suppress(ValueError):  # The end, or damage that tarfile will meet too.
         while offset < 2**20 + 4096 * entries:

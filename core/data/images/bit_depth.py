@@ -39,7 +39,7 @@ def to_eight_bits(
 
 
 def joined(spans: Sequence[Span]) -> tuple[Span, ...]:
-    """Return the one span of a set's images. The darkest and the brightest 1% of them decide nothing."""
+    """Merge the spans of a set's images into one, ignoring the darkest and the brightest 1% of the images."""
     lows, highs, odd = sorted(low for low, _ in spans), sorted(high for _, high in spans), len(spans) // 100
     return ((lows[odd], highs[-1 - odd]),) if spans else ()
 
@@ -61,7 +61,7 @@ def with_scale(decoding: Decoding, *sets: tuple[Span, ...] | None) -> Decoding:
 
 
 def _span(values: NDArray[np.number], no_data: NDArray[np.bool_] | None, bound: float) -> tuple[Span, ...]:
-    """A few hot or dead pixels decide nothing. An image with no values has no span."""
+    """Return the span of an image's values, ignoring a few hot or dead pixels. An image with no values has none."""
     step = 1 + int((values.size / _BLOCK) ** 0.5)
     sample = values[::step, ::step] if no_data is None else values[::step, ::step][~no_data[::step, ::step]]
     sample = sample[np.isfinite(sample)].astype(np.float64)

@@ -37,7 +37,7 @@ def decode(file: Path | IO[bytes], decoding: Decoding = USUAL, max_pixels: int =
 
 
 def verify(file: Path | IO[bytes], max_pixels: int) -> Facts:
-    """Raise what `decode` would. Only decoding all of an image shows that it is whole."""
+    """Return an image's facts, or raise what `decode` would. Only a full decoding shows that an image is whole."""
     unconverted = Decoding(colour_profiles=False)
     return _decode_for(
         lambda each: Facts(max(each.image.size), each.bands, each.remarks, each.spans), file, unconverted, max_pixels
@@ -102,7 +102,7 @@ def _decode_for(
 
 
 def _read(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decoded:
-    """The two scientific libraries are imported only for their files."""
+    """Decode a stream with its format's reader. The DICOM and TIFF libraries are imported only when needed."""
     stream.seek(0)
     head = stream.read(132)
     stream.seek(0)

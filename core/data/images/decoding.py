@@ -36,19 +36,19 @@ class Decoding(BaseModel):
 
     @property
     def key(self) -> str:
-        """For the name of anything that is cached."""
+        """Return a text that identifies these settings, for the name of anything that is cached."""
         scale = [] if isinstance(self.scale, str) else ["scale", *(f"{a:.8g}_{b:.8g}" for a, b in self.scale)]
         return "-".join(map(str, [self.pages, int(self.colour_profiles), *(self.bands or ()), *scale]))
 
     @classmethod
     def of_model(cls, preprocessing: dict[str, Any]) -> "Decoding":
-        """From that entry of an exported model's metadata."""
+        """Read the decoding from the `preprocessing` entry of an exported model's metadata."""
         return cls.model_validate(preprocessing.get("decoding", FORMAT_1))
 
     @model_validator(mode="before")
     @classmethod
     def _keep_stored_scale(cls, given: Any) -> Any:
-        """A stored job or model has every field, so one with no scale was made when each image had its own."""
+        """Scale each image by itself if a stored job or model lacks only `scale`, since it was made that way."""
         is_stored = isinstance(given, dict) and given.keys() == {"bands", "pages", "colour_profiles"}
         return given | {"scale": "image"} if is_stored else given
 

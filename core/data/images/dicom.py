@@ -25,7 +25,7 @@ warnings.filterwarnings("ignore", module="pydicom")  # Most scanners depart from
 
 
 def read_dicom(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decoded:
-    """Of several frames, the middle one."""
+    """Decode a DICOM image. If it has several frames, take the middle one."""
     scan = pydicom.dcmread(stream, stop_before_pixels=True)
     if "Rows" not in scan:
         raise AcclimateError("no_picture", "The DICOM file holds no image. It may be a report or an index.")
@@ -48,7 +48,7 @@ def read_dicom(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decod
 def _levels(
     stored: NDArray[Any], scan: pydicom.Dataset, frame: int, decoding: Decoding
 ) -> tuple[NDArray[np.uint8], tuple[Span, ...]]:
-    """Use the file's first table or window if it has a sound one, or else its stored bits."""
+    """Map values to 8 bits by the file's first lookup table or valid window, or else by its stored bits."""
     if decoding.scale != "image":
         _gather_transforms(scan, frame)
     values = stored if stored.ndim == 3 else pixels.apply_modality_lut(stored, scan)

@@ -25,7 +25,7 @@ def head_of(given: NamedFile) -> bytes:
 
 
 def pointer_cause(head: bytes) -> str | None:
-    """For a file that only stands in for one which a clone did not fetch."""
+    """Return the reason to give if a file is a Git LFS or git-annex pointer that was not fetched, or else None."""
     if head.startswith(b"version https://git-lfs"):
         return "It is a Git LFS pointer, not the file itself. Run `git lfs pull` in its clone."
     if re.match(rb"[./]*(git)?/annex/objects/", head):

@@ -18,7 +18,10 @@ _MOST_PER_IMAGE = 10
 
 
 def find_masks(paths: Sequence[str], picture_of: Callable[[str], Image.Image | None]) -> set[str]:
-    """Both its path and its pixels must say so: people in face masks are a class, and so may silhouettes be."""
+    """Return the paths of the segmentation masks among the images.
+
+    Both path and pixels must suggest a mask, since people in face masks may be a class, and so may silhouettes.
+    """
     twins = Counter(map(without_suffix, paths))
     shared = {word.lower() for word in _WORD.findall(paths[0])} if paths else set()
     shared = {word for word in shared if all(word in path.lower() for path in paths)}
@@ -38,7 +41,7 @@ def find_masks(paths: Sequence[str], picture_of: Callable[[str], Image.Image | N
 
 
 def _is_flat(picture: Image.Image | None) -> bool:
-    """Whether it is a few areas of one colour each or, as JPEG leaves those, nearly all black or white."""
+    """Say whether a picture has only a few flat colours or, as JPEG leaves those, is nearly all black or white."""
     if picture is None:
         return False
     if picture.getcolors(8):

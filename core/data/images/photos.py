@@ -28,7 +28,7 @@ Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
 
 
 def read_photo(stream: IO[bytes], reserve: Reserve, decoding: Decoding) -> Decoded:
-    """Its first frame."""
+    """Decode an image with Pillow. If it has several frames, take the first."""
     opened = Image.open(stream, formats=_FORMATS)
     reserve(opened.width * opened.height)
     low_bytes = _low_bytes(opened, stream)
@@ -60,7 +60,7 @@ def upright(image: Image.Image) -> Image.Image:
 
 
 def _low_bytes(opened: ImageFile.ImageFile, stream: IO[bytes]) -> Image.Image | None:
-    """Open a 16-bit colour image again in the opposite byte order; None for any other image.
+    """Open a 16-bit colour image again in the opposite byte order. Return None for any other image.
 
     Pillow keeps only each value's high byte, which leaves a 12-bit camera's picture nearly black.
     """

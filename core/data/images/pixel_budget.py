@@ -9,7 +9,7 @@ Reserve = Callable[[int], None]
 
 
 class PixelBudget:
-    """Lets threads decode side by side while their images are small. A larger one than the budget goes alone."""
+    """Let threads decode in parallel while their images fit the budget. A larger image is decoded alone."""
 
     def __init__(self, pixels: int) -> None:
         self._total = self._free = pixels

@@ -57,7 +57,10 @@ def _no_data(page: Any, values: NDArray[Any]) -> NDArray[np.bool_] | None:
 
 
 def _declared_scale(tiff: Any) -> Span | None:
-    """Writers also put an image's own maximum, or its type's, into these tags. Those say nothing of the sensor."""
+    """Return the scale that a TIFF's tags declare for its sensor, or None.
+
+    Writers also put an image's own maximum, or its type's, into these tags. Those say nothing of the sensor.
+    """
     page = tiff.pages.first
     significant = re.search(r'SignificantBits="(\d\d?)"', page.description) if page.is_ome else None
     largest = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
@@ -73,7 +76,7 @@ def _is_plain(page: Any) -> bool:
 
 
 def _slices(tiff: Any, decoding: Decoding) -> tuple[list[list[Any]], tuple[Remark, ...]]:
-    """The pages to read: for each slice, those of its channels."""
+    """Return the pages to read, as a list of channels for each slice, and remarks on that choice."""
     first = tiff.pages.first
     if not _has_page(tiff, 1) and not (tiff.is_imagej and tiff.imagej_metadata.get("images", 1) > 1):
         return [[first]], ()
@@ -104,20 +107,23 @@ def _slices(tiff: Any, decoding: Decoding) -> tuple[list[list[Any]], tuple[Remar
 
 
 def _has_page(tiff: Any, number: int) -> bool:
-    """Counting all of them would walk the whole file."""
+    """Say whether the page `number` exists, without counting all pages, which would walk the whole file."""
     with suppress(IndexError):
         return tiff.pages[number] is not None
     return False
 
 
 def _bands(page: Any) -> NDArray[Any]:
-    """`[H, W, bands]`"""
+    """Return a page's values, of shape `[H, W, bands]`. A page with depth gives its middle slice."""
     planes = page.asarray(squeeze=False, maxworkers=1)  # [planes, depth, H, W, samples]
     return np.dstack(list(planes[:, planes.shape[1] // 2]))
 
 
 def _alpha(page: Any, values: NDArray[Any]) -> NDArray[np.uint8] | None:
-    """Writers tag any fourth band as alpha. A true one is opaque somewhere, and mostly either clear or opaque."""
+    """Return the last band as 8-bit alpha if it really is one, or else None.
+
+    Writers tag any fourth band as alpha. A true one is opaque somewhere, and mostly either clear or opaque.
+    """
     is_tagged = page.extrasamples and page.extrasamples[-1] != EXTRASAMPLE.UNSPECIFIED
     if values.shape[2] not in (2, 4) or not is_tagged:
         return None
@@ -128,7 +134,11 @@ def _alpha(page: Any, values: NDArray[Any]) -> NDArray[np.uint8] | None:
 
 
 def _three_bands(values: NDArray[Any], chosen: tuple[int, ...] | None, *, has_colours: bool) -> NDArray[Any]:
-    """Or one, for grey. Of many, the first, fourth, seventh and so on make red, so that none is lost."""
+    """Return three bands, or one for grey.
+
+    With none chosen and no colours, bands 1, 4, 7 and so on are averaged into red, and likewise for green and blue, so
+    that none is lost.
+    """
     if (bands := values.shape[2]) > 3:
         if chosen and max(chosen) > bands:
             raise AcclimateError("no_such_band", f"The image has {bands} bands, and so no band {max(chosen)}.")

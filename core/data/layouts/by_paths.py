@@ -41,7 +41,7 @@ def by_folders(images: ImageSet, tree: FolderTree, level: int, splits: tuple[str
 
 
 def folder_options(images: ImageSet, tree: FolderTree, chosen: Layout) -> list[Option]:
-    """Each level with several folders, and each choice of splits at the chosen level."""
+    """Return an option for each level with several folders, and for each choice of splits at the chosen level."""
     levels = [level for level in range(1, tree.depth + 1) if len(tree.names(level)) > 1]
     options = [by_folders(images, tree, level, None) for level in levels]
     if chosen.level and (split_level := tree.split_level(chosen.level)):
@@ -53,7 +53,7 @@ def folder_options(images: ImageSet, tree: FolderTree, chosen: Layout) -> list[O
 
 
 def by_file_names(images: ImageSet) -> Option:
-    """What is left of `cat.12.jpg` or `012_cat.jpg` without its numbers."""
+    """Label each image with its file name less the numbers, so that `cat.12.jpg` and `012_cat.jpg` give `cat`."""
     labels = {image.path: _NUMBERED.sub("", stem(image.path)) for image in images.images}
     note = "There are no class folders and no table, so the file names were taken for classes. Check them."
     return Option(
@@ -62,7 +62,7 @@ def by_file_names(images: ImageSet) -> Option:
 
 
 def looks_like_classes(names: Option, images: ImageSet) -> bool:
-    """Rather than like cameras' prefixes, or a name for each image."""
+    """Say whether the file names look like classes, and not like cameras' prefixes or a name for each image."""
     counts = Counter(map(name_key, names.labels.values()))
     is_sound = len(counts) > 1 and min(counts.values()) >= _FEWEST_NAMED and 3 * counts.total() >= len(images.images)
     return is_sound and not odd_classes(counts) and not any(map(_SAYS_NOTHING.fullmatch, counts))

@@ -32,7 +32,7 @@ class FoundTables:
         self.faults.sort(key=lambda fault: (not isinstance(fault, UnclearColumn), fault.code in _NO_TABLE))
 
     def joined(self) -> Option | None:
-        """The best table, with those that label other images in the same terms, as one for each split does."""
+        """Return the best table, joined with those that label other images in the same terms, such as other splits."""
         usable = [each for each in self.options if not _DUMMY.search(_name(each))]
         usable = [each for each in usable if not _GUESSES.search(_name(each))] or usable
         usable.sort(key=lambda each: (len(each.classes) < 2, not each.is_named, -len(each.labels)))
@@ -61,7 +61,7 @@ class FoundTables:
         )
 
     def refusal(self) -> AcclimateError:
-        """The first fault, with what each choice would give."""
+        """Return the first fault as the error to raise. An unclear column gets what each choice would give."""
         if not isinstance(fault := self.faults[0], UnclearColumn):
             return fault
         alternatives = []
@@ -104,5 +104,5 @@ def _name(option: Option) -> str:
 
 
 def _kind(option: Option) -> str:
-    """What the tables of several folders or shards have in common."""
+    """Return a table's name without its digits, which the tables of several folders or shards have in common."""
     return re.sub(r"\d+", "", name_key(_name(option)))

@@ -63,7 +63,7 @@ def _only(images: ImageSet, table: NamedFile, layout: Layout) -> Option:
 
 
 def _choose(images: ImageSet, tree: FolderTree, layout: Layout) -> tuple[Option, list[Option]]:
-    """And what each table would give."""
+    """Choose how to label the images. Also return the option that each table gives."""
     found = FoundTables(images, images.tables, layout.changed(table=None, level=None, splits=None, file_names=False))
     if layout.table is not None:
         if not (table := next((each for each in images.tables if each.path == layout.table), None)):
@@ -104,7 +104,10 @@ def _choose(images: ImageSet, tree: FolderTree, layout: Layout) -> tuple[Option,
 
 
 def _folders_or_tables(folders: Option, tables: Option) -> Option:
-    """Tables win over folders that are mere batches, and add the images that lie outside class folders."""
+    """Choose between folders and tables, or join them.
+
+    Tables win over folders that are mere batches, and add the images that lie outside class folders.
+    """
     ours, theirs = folders.beside(tables)
     if tables.shares_a_class(folders):
         if len(ours) == len(tables.labels):

@@ -27,13 +27,13 @@ def look_like_batches(names: Collection[str]) -> bool:
 
 
 def odd_classes(names: Collection[str]) -> list[str]:
-    """Those that seem to say where images are kept, not what they show. A train may be one among other things."""
+    """Return the names that seem to say where images are kept, not what they show. `train` may be a real class."""
     odd = [name for name in names if re.fullmatch(rf"{_CONTAINER.pattern}|ground.?truth|annotations", name_key(name))]
     return list(names) if look_like_batches(names) else [name for name in odd if name_key(name) != "train"]
 
 
 class FolderTree:
-    """The folders that hold images, by their `name_key`. Level 1 is the top."""
+    """Index the folders that hold images by their `name_key`. Level 1 is the top."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._sizes: Counter[tuple[str, ...]] = Counter()
@@ -51,7 +51,7 @@ class FolderTree:
         return names
 
     def class_level(self) -> int | None:
-        """The highest level with several folders that are not mere wrappers or splits."""
+        """Return the highest level with several folders that are not mere wrappers or splits."""
         for level in range(1, self.depth + 1):
             names = self.names(level)
             # Beside "bus", a folder "train" or "toy train" holds trains, unless it branches and holds most images.
@@ -64,12 +64,12 @@ class FolderTree:
         return None
 
     def split_level(self, class_level: int) -> int | None:
-        """The highest level above the classes at which their folders branch."""
+        """Return the highest level above the classes that has several folders."""
         deep = [folders for folders in self._sizes if len(folders) >= class_level]
         return next((level for level in range(1, class_level) if len({f[level - 1] for f in deep}) > 1), None)
 
     def children(self, level: int, below: int | None = None) -> dict[str, set[str]]:
-        """For each name at `level`, the names in it at the level `below`, by default the next."""
+        """Map each folder name at `level` to the names within it at the level `below`, by default the next."""
         below = below or level + 1
         children = defaultdict(set)
         for folders in self._sizes:
@@ -79,7 +79,7 @@ class FolderTree:
 
 
 def labelled_splits(classes_by_split: dict[str, set[str]]) -> Collection[str]:
-    """Leave out a split such as `test/unknown/`, whose one folder is a class nowhere else."""
+    """Return the labelled splits, leaving out one like `test/unknown/`, whose only folder is a class nowhere else."""
     splits_by_class = Counter(name for names in classes_by_split.values() for name in names)
     if max(map(len, classes_by_split.values()), default=0) < 2:
         return classes_by_split.keys()

@@ -15,7 +15,7 @@ MOST_OFFERS = 8
 
 
 class Layout(TableChoice):
-    """A user's corrections. What is left out is chosen."""
+    """A layout holds a user's corrections to how a source is labelled. What is left out is chosen automatically."""
 
     level: int | None = Field(None, ge=1, description="The level of folders that names the classes; 1 is the top.")
     splits: tuple[str, ...] | None = Field(
@@ -34,7 +34,7 @@ class Alternative(BaseModel):
 
 
 class Reading(BaseModel):
-    """How a source was read, for its user to confirm or correct."""
+    """A reading says how a source got its classes, for its user to confirm or correct."""
 
     layout: Layout
     """With the choices filled in."""
@@ -46,7 +46,7 @@ class Reading(BaseModel):
 
 
 class Unclear(AcclimateError):
-    """The user must choose."""
+    """This error asks the user to choose one of several ways to label a source."""
 
     def __init__(self, code: str, message: str, alternatives: list[Alternative]) -> None:
         super().__init__(code, message)
@@ -55,7 +55,7 @@ class Unclear(AcclimateError):
 
 @dataclass(frozen=True)
 class Option:
-    """One way to label a set."""
+    """An option is one way to label a set."""
 
     layout: Layout
     origin: str
@@ -83,10 +83,10 @@ class Option:
         return not set(map(class_key, self.classes)).isdisjoint(map(class_key, other.classes))
 
     def beside(self, other: "Option") -> tuple[list[str], list[str]]:
-        """Its labels and the other's, for the images that both label."""
+        """Return this option's labels and the other's, for the images that both label."""
         both = [path for path in self.labels if path in other.labels]
         return [class_key(self.labels[path]) for path in both], [class_key(other.labels[path]) for path in both]
 
     def contradicts(self, other: "Option") -> bool:
-        """Whether they group the same images differently."""
+        """Say whether the two options group the same images differently."""
         return not one_to_one(*self.beside(other))

@@ -15,7 +15,7 @@ MAYBE_MISSING = re.compile(rf"{_MISSING.pattern}|none|nil|unknown|unsure|missing
 
 
 def missing_markers(counts: Counter[str], classes: ClassIndex | None) -> set[str]:
-    """Return the cells that stand for no label. One of the known classes never does, nor the second of two."""
+    """Return the cells that mean no label. A known class never does, nor one of a column's only two values."""
     keys = {text: class_key(text) for text in counts}
     signs = {text for text, key in keys.items() if _MISSING.fullmatch(key) or _NEGATIVE.fullmatch(key)}
     if classes:
@@ -29,7 +29,7 @@ def missing_markers(counts: Counter[str], classes: ClassIndex | None) -> set[str
 
 
 def split_cells(counts: Counter[str], classes: ClassIndex | None) -> dict[str, list[str]]:
-    """Return the labels in each cell that is a list, has a `|`, or is made of what other cells have alone."""
+    """Split each cell that holds several labels: a list, a text with `|`, or one made of other cells' labels."""
     alone: Counter[str] = Counter()
     for text, count in counts.items():
         alone[name_key(text)] += count

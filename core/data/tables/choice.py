@@ -12,7 +12,7 @@ Purpose = Literal["truth", "evaluation", "predictions"]
 
 
 class TableChoice(BaseModel):
-    """A user's corrections. What is left out is found from the table, or asked."""
+    """These are a user's corrections to how a table is read. What is left out is found from the table, or asked."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -35,7 +35,7 @@ class SampleRow(BaseModel):
 
 
 class TableReading(BaseModel):
-    """How a table was read, for its user to confirm or correct. A column with no header is named by its number."""
+    """This says how a table was read, for its user to confirm or correct. A column with no header gets its number."""
 
     table: str
     path_column: str
@@ -63,7 +63,7 @@ class TableReading(BaseModel):
 
 
 class UnclearColumn(AcclimateError):
-    """The user must choose one of `choices` as the `field` of a `TableChoice`."""
+    """This error asks the user to choose one of `choices` as the `field` of a `TableChoice`."""
 
     def __init__(self, table: str, field: str, choices: list[str], hint: str = "") -> None:
         what = "name the images" if field == "path_column" else "be the class"

@@ -61,7 +61,7 @@ class Columns:
         )
 
     def rows(self) -> Iterator[Row]:
-        """Yield each row that has a label which stands."""
+        """Yield each row that has a label, unless another column rejects it."""
         grid, names = self._grid, self.reading.label_columns
         if len(groups := {name.rpartition(".")[0] for name in names}) == 1 and not NUMBER.fullmatch(min(groups)):
             names = [name.rpartition(".")[2] for name in names]  # The columns `flags.oak` and `flags.ash`.
@@ -133,7 +133,7 @@ class Columns:
         return choices[:1]
 
     def _rivals(self, at: int, best: int) -> bool:
-        """Say whether a column is as likely as one whose header names it. Only `label` and `class` are sure names."""
+        """Say whether column `at` is as likely as `best`, whose header names it. Only `label` and `class` are sure."""
         is_sure = self._grid.word(best) in ("label", "labels", "class", "classname", "choice") and not self._classes
         if headers.ASIDE.fullmatch(self._grid.word(at)) and not (self._classes and self._is_worded(at)):
             return False
@@ -168,7 +168,10 @@ class Columns:
         return not all(map(NUMBER.fullmatch, texts)) and not texts <= {"true", "false", "yes", "no"}
 
     def _differ(self, one: int, other: int) -> bool:
-        """Two columns of the same classes must agree. Otherwise, they may be a class's number and its name."""
+        """Say whether two columns disagree. With the same classes they must be equal, and otherwise one-to-one.
+
+        The second case allows for a class's number beside its name.
+        """
         ours, theirs = self._values[one], self._values.get(other, self._values[one])
         if {"", *theirs} >= set(ours) or (self._classes and {one, other} <= set(self._plausible)):
             return ours != theirs

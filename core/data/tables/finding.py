@@ -19,12 +19,15 @@ _LONGEST_FIELD = 4096
 
 
 def is_table(path: str) -> bool:
-    """Say whether a file is named as tables are."""
+    """Say whether a file has the extension of a table."""
     return bool(_TABLES.fullmatch(suffix(path)))
 
 
 def find_tables(files: Sequence[NamedFile], images: Sequence[ImageRecord], scratch: Path) -> tuple[NamedFile, ...]:
-    """The highest ones. A `.cls` or `.json` beside each image, as in WebDataset, makes a table such as `*.cls`."""
+    """Return the files that may be label tables. If there are too many, keep those in the highest folders.
+
+    A `.cls` or `.json` beside each image, as in WebDataset, makes a table such as `*.cls`.
+    """
     beside = {without_suffix(image.path): image.path for image in images}
     stems = {stem(image.path) for image in images}
     tables = [
@@ -42,7 +45,7 @@ def find_tables(files: Sequence[NamedFile], images: Sequence[ImageRecord], scrat
 
 
 def _fields(sidecar: NamedFile) -> dict[str, Any]:
-    """Nothing from a broken one, whose image is then left out for want of a label."""
+    """Return a sidecar file's fields. A broken one gives none, so its image is left out for want of a label."""
     with suppress(ValueError, TypeError, RecursionError), sidecar.file.open(encoding="utf-8-sig") as stream:
         text = stream.read(_LARGEST_SIDECAR)
         fields = {"label": text.strip()} if suffix(sidecar.path) == "cls" else json.loads(text)

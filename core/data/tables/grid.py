@@ -19,7 +19,7 @@ _TRIED_CELLS, _TRIED_ROWS, _TRIED_COLUMNS = 200_000, 200, 64
 
 
 class Grid:
-    """The rows below a sheet's header, with the image that each one names."""
+    """Hold the rows below a sheet's header, and find the image that each one names."""
 
     def __init__(self, table: NamedFile, sheet: Sheet, paths: PathIndex, path_column: str | None) -> None:
         self.table, self.sheet, self._paths = table, sheet, paths
@@ -71,7 +71,7 @@ class Grid:
         return hits
 
     def _find_header(self) -> int:
-        """Return the place of the last row above the first image that could not be an image's own, or −1."""
+        """Return the header's index, or −1: the last row above the first image that cannot be about an image."""
         top = [cells for _, cells in self.sheet.rows[:HEADER_LINES]]
         if self.sheet.has_header:
             return 0
@@ -97,7 +97,10 @@ class Grid:
         return any(not NUMBER.fullmatch(text.strip()) for text in self._hits.get(at, ()))
 
     def _path_column(self) -> int:
-        """Any number may happen to be a file's name, so a name wins over an id, and other numbers are asked about."""
+        """Find the column that names the images.
+
+        Any number may happen to be a file's name, so a name wins over an id, and other numbers are asked about.
+        """
         hits = {at: len(self._hits.get(at, ())) for at in range(self.width) if self.word(at) not in headers.LABELS}
         most = max(hits.values(), default=0)
         headed = [at for at in hits if self.word(at) in headers.PATHS]

@@ -61,7 +61,7 @@ def as_answers(table: Table, classes: Sequence[str] | None) -> dict[str, str | N
 
 
 def is_predictions(file: Path) -> bool:
-    """Say whether it has the columns that only one of Acclimate's models writes."""
+    """Say whether a table has the columns that only one of Acclimate's models writes."""
     sheets = read_sheets(NamedFile(file.name, file), headers.is_header_word)
     tops = (cells for sheet in sheets for _, cells in sheet.rows[:HEADER_LINES])
     return any({"confidence", "reliability"} <= set(map(headers.word, cells)) for cells in tops)
@@ -75,7 +75,7 @@ class TableReader:
         self._known = ClassIndex(list(dict.fromkeys([*classes, NO_CLASS]))) if classes else None
 
     def read(self, file: NamedFile, choice: TableChoice) -> Table:
-        """Its paths may be relative to its place among the images. A workbook's sheets about them are joined."""
+        """Read a table, joining a workbook's sheets about the images. Its paths may be relative to its own folder."""
         sheets = read_sheets(file, lambda c: headers.is_header_word(c) or self._paths.could_name(c), choice.encoding)
         found, faults = [], []
         for sheet in sheets:
@@ -180,7 +180,7 @@ class TableReader:
             )
 
     def _find(self, rows: list[Row], folder: str) -> list[tuple[list[str], int]]:
-        """Where names repeat, `train.csv` or a sheet `train` is about the images in a folder of that name."""
+        """Find each row's images. Where names repeat, `train.csv` or a sheet `train` means the folder `train`."""
         matches = [self._paths.find(row.path, folder) for row in rows]
         places = {row.place for row, (found, _) in zip(rows, matches, strict=True) if found[1:]}
         homes = {place: home for place in places if (home := self._paths.within(place))}

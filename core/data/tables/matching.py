@@ -16,14 +16,14 @@ _LONGEST = 4096
 
 
 class PathIndex:
-    """Matches paths that differ in case or separators, start higher or lower, are URLs, or lack the extension."""
+    """Match paths that differ in case or separators, start higher or lower, are URLs, or lack the extension."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._exact = set(paths)
 
     @cached_property
     def _loose(self) -> tuple[_PathsByParts, _PathsByParts]:
-        """The paths by their whole, with or without the folders that all share, and by their shorter endings."""
+        """Index the paths twice: whole, with or without the folders that all share, and by their shorter endings."""
         whole: _PathsByParts = defaultdict(list)
         endings: _PathsByParts = defaultdict(list)
         keys = {path: _parts(path) or ("",) for path in sorted(self._exact)}
@@ -70,7 +70,7 @@ class PathIndex:
 
 
 class ClassIndex:
-    """Matches class names that differ only in how they were typed, or that a spreadsheet rewrote as numbers."""
+    """Match class names that differ only in how they were typed, or that a spreadsheet rewrote as numbers."""
 
     def __init__(self, classes: Sequence[str]) -> None:
         self._exact = set(classes)
@@ -98,7 +98,10 @@ def _parts(path: str) -> tuple[str, ...]:
 
 
 def _spellings(cell: str) -> Iterator[tuple[str, ...]]:
-    """As it is; as a URL; without what Label Studio puts before an upload; as converted; as a spreadsheet's number."""
+    """Yield the paths that a cell may mean, the strictest first.
+
+    It is read as it is, as a URL, without Label Studio's upload prefix, with any extension, and as a number.
+    """
     if not (parts := _parts(cell)):
         return
     yield parts
@@ -110,7 +113,7 @@ def _spellings(cell: str) -> Iterator[tuple[str, ...]]:
 
 
 def _as_number(name: str) -> list[str]:
-    """With a `/`, which no name has."""
+    """Return the key that matches a name as a whole number, if it is one. It starts with `/`, which no name has."""
     return [f"/{number[1]}"] if (number := re.fullmatch(r"0*(\d{1,20})(\.0)?", name)) else []
 
 

@@ -19,7 +19,7 @@ _DEEPEST = 5
 
 
 class BadExport(Exception):
-    """Its text completes "The table cannot be read: "."""
+    """This error means that an export is malformed. Its text completes "The table cannot be read: "."""
 
 
 def json_records(text: str) -> Iterator[Record]:
@@ -48,7 +48,7 @@ def cvat_records(text: str) -> Iterator[Record]:
 
 
 def flattened(record: Record) -> dict[str, str]:
-    """An inner object gives the columns `outer.inner`, and the items of a list share their cells."""
+    """Flatten a record into cells. An inner object gives columns `outer.inner`, and a list's items share a cell."""
     cells: dict[str, dict[str, None]] = defaultdict(dict)
 
     def add(column: str, value: Any, depth: int) -> None:
@@ -104,7 +104,7 @@ def _records(document: Any) -> list[Record]:
 
 
 def _of_object(document: Record) -> list[Record]:
-    """An object's keys name its images, its lists of records, its columns or its classes."""
+    """Read records from a JSON object, whose keys name its images, its lists of records, its columns or its classes."""
     if any(map(_is_image, document)):
         return _by_path(document)
     if lists := {key: _records(each) for key, each in document.items() if _holds(each, dict | list)}:
@@ -142,7 +142,7 @@ def _is_image(name: Any) -> bool:
 
 
 def _label_studio(task: Record) -> Record:
-    """Give what its annotators chose, with a column for each question. Its predictions are no labels."""
+    """Return what a task's annotators chose, with a column for each question. Its predictions are not labels."""
     choices: dict[str, list[str]] = defaultdict(list)
     for annotation in task["annotations"]:
         for result in [] if annotation.get("was_cancelled") else annotation["result"]:

@@ -37,7 +37,7 @@ class Sheet:
 
 
 def read_sheets(table: NamedFile, is_telling: Callable[[str], bool], encoding: str | None = None) -> list[Sheet]:
-    """Known by its content. Of the separators, the one wins that frees the most cells which are `is_telling`."""
+    """Read a table's sheets, telling the format by content. The separator that gives most `is_telling` cells wins."""
     head = head_of(table)
     if cause := pointer_cause(head):
         raise bad_table(table, cause[0].lower() + cause[1:-1])
@@ -106,7 +106,7 @@ def _split(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
 
 
 def _listed(line: str) -> list[str]:
-    """A line such as `my photos/1.jpg sea lion 0 0 64 64`: names may hold spaces, and numbers do not."""
+    """Split a line such as `my photos/1.jpg sea lion 0 0 64 64`, in which names may hold spaces and numbers do not."""
     match = _LISTED.fullmatch(line[:4096])
     first, rest = (match[1] or match[3], match[2] or match[4] or "") if match else (line, "")
     words = rest.split()

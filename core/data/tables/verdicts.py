@@ -43,7 +43,7 @@ def is_verdict(grid: Grid, at: int) -> bool:
 
 
 def rejected_lines(grid: Grid, columns: Iterable[int], label: int) -> tuple[set[int], list[str]]:
-    """Return the lines that these columns take back, with a note on each column that does so or might."""
+    """Return the lines whose labels these columns reject, with a note on each column that does so or might."""
     lines, notes = set[int](), []
     for at in columns:
         word, counts = _own_word(grid, at), Counter(cell(cells, at) for _, cells in grid.rows)

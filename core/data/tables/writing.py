@@ -38,5 +38,5 @@ def _is_formula(text: str) -> bool:
 
 
 def as_read(cell: str) -> str:
-    """Without the `'` that `write_table` gave it."""
+    """Return a cell without the `'` that `write_table` put before it."""
     return unicodedata.normalize("NFC", cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell)
