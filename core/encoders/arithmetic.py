@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether it beats float32. It does not when it is emulated, nor on an Intel processor that lacks AMX."""
+    """Say whether bfloat16 is faster than float32. It is not when emulated, nor on an Intel CPU that lacks AMX."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     has = torch.cpu.get_capabilities().get
@@ -18,16 +18,16 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def quick_float32(device: torch.device) -> AbstractContextManager[Any]:
-    """For inference. PyTorch gives float32 layers to MKL, which leaves AVX-512 unused on AMD's processors."""
+    """Return a context for fast float32 inference. PyTorch's default, MKL, leaves AVX-512 unused on AMD's CPUs."""
     is_wide = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
     return _OneDnnLinear() if is_wide and _is_amd() and torch.backends.mkldnn.is_available() else nullcontext()
 
 
 @contextmanager
 def quick_bfloat16(device: torch.device) -> Iterator[None]:
-    """For inference. On a processor, GELU's tanh form would take a quarter of SigLIP's time.
+    """Run inference in bfloat16 within the block. On a CPU, also compute GELU in its erf form.
 
-    The erf form is far quicker there, and differs from it by under 0.0005.
+    The tanh form would take a quarter of SigLIP's time there. The erf form is far quicker, and differs by under 0.0005.
     """
     with torch.autocast(device.type, torch.bfloat16), _ErfGelu() if device.type == "cpu" else nullcontext():
         yield

@@ -17,7 +17,7 @@ _NO_GPU = "PyTorch finds no GPU: check the driver."
 
 
 def gpu_too_old() -> str | None:
-    """What to tell the user, if there is a GPU that the installed PyTorch cannot use."""
+    """Return a message for the user if there is a GPU that the installed PyTorch cannot use, or else None."""
     if not torch.cuda.is_available():
         return _unseen_gpu()
     built = re.findall(r"sm_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
@@ -30,7 +30,7 @@ def gpu_too_old() -> str | None:
 
 
 def _unseen_gpu() -> str | None:
-    """A GPU that the user has hidden, or that the driver does not list, is no news."""
+    """Return a message if the driver lists a GPU that PyTorch does not see, unless the user has hidden it."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
         return None
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
@@ -45,7 +45,7 @@ def _unseen_gpu() -> str | None:
 
 
 def device_for(config: JobConfig) -> torch.device:
-    """For a GPU, it also sets up this process's arithmetic."""
+    """Return the device that a job trains on. For a GPU, also turn off TF32 and ask for deterministic kernels."""
     if config.device == "cuda" and (obstacle := gpu_too_old() or (None if torch.cuda.is_available() else _NO_GPU)):
         raise AcclimateError("no_gpu", f"The job asks for the device cuda. {obstacle} Or choose the device auto.")
     if config.device == "cpu" or not torch.cuda.is_available():
@@ -65,7 +65,7 @@ def device_name(device: torch.device) -> str:
 
 
 def device_speed(device: torch.device) -> float:
-    """Billions of float32 operations a second, in one large product of matrices."""
+    """Measure the device's billions of float32 operations a second, on one large matrix product."""
     side = 4096 if device.type == "cuda" else 1024
     square = torch.ones(side, side, device=device)
     return 2 * side**3 / min(timeit.repeat(lambda: (square @ square)[0, 0].item(), number=1, repeat=5)) / 1e9

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 
 class Encoder(nn.Module):
-    """Any timm model: pixels `[B, 3, size, size]` from 0 to 255 → pooled features `[B, width]`."""
+    """Wrap any timm model so that it maps pixels `[B, 3, size, size]`, from 0 to 255, to features `[B, width]`."""
 
     mean: Tensor
     std: Tensor
@@ -39,7 +39,7 @@ class Encoder(nn.Module):
         return features
 
     def freeze_all_but_top(self) -> None:
-        """Only the last quarter of the blocks or stages go on training."""
+        """Freeze all but the last quarter of the blocks or stages."""
         depths = group_parameters(self.network, self.network.group_matcher(coarse=True), reverse=True)
         layers = max(depths.values()) + 1
         for name, parameter in self.network.named_parameters():
@@ -53,7 +53,7 @@ class Encoder(nn.Module):
                     block.compile()
 
     def fingerprint(self) -> str:
-        """A digest of all that decides an embedding: architecture, weights, normalisation, size and width."""
+        """Return a digest of all that decides an embedding: architecture, weights, normalisation, size and width."""
         digest = hashlib.sha256(f"{self.size} {self.width} {self.network!r}".encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy().tobytes())
@@ -61,17 +61,17 @@ class Encoder(nn.Module):
 
 
 class AttentionEncoder(Encoder):
-    """A vision transformer. Its embedding joins the class token and the mean of the patch tokens."""
+    """Wrap a vision transformer. Its embedding joins the class token and the mean of the patch tokens."""
 
     parts = 2
 
     @property
     def prefix(self) -> int:
-        """How many class and register tokens precede the patches."""
+        """Return the number of class and register tokens that precede the patches."""
         return int(self.network.num_prefix_tokens)
 
     def tokens(self, pixels: Tensor) -> Tensor:
-        """`[B, prefix + P, D]`, with position embeddings added."""
+        """Return the input tokens `[B, prefix + P, D]`, with the position embeddings added."""
         tokens: Tensor = self.network._pos_embed(self.network.patch_embed(self.normalise(pixels)))
         return tokens
 
@@ -79,7 +79,7 @@ class AttentionEncoder(Encoder):
         return self._summarise(self._last_block(self._before_last_block(self.tokens(pixels))))
 
     def with_scores(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """The embedding `[B, width]`, and the last block's class-query scores `[B, heads, prefix + P]`."""
+        """Return the embedding `[B, width]` and the last block's class-query scores `[B, heads, prefix + P]`."""
         hidden = self._before_last_block(self.tokens(pixels))
         block = self.network.blocks[-1]
         with torch.no_grad():
@@ -89,11 +89,11 @@ class AttentionEncoder(Encoder):
         return self._summarise(self._last_block(hidden)), scores
 
     def masked(self, pixels: Tensor, kept: Tensor) -> Tensor:
-        """Embed V views that each drop all patches but `kept` `[B, V, n]` → `[B, V, width]`."""
+        """Embed V views that each keep only the patches in `kept` `[B, V, n]`, and return `[B, V, width]`."""
         return self._summarise(self.encode(pixels, kept)).view(*kept.shape[:2], -1)
 
     def encode(self, pixels: Tensor, kept: Tensor) -> Tensor:
-        """The output tokens of those views, `[B·V, prefix + n, D]`."""
+        """Return the output tokens `[B·V, prefix + n, D]` of the views that keep only the patches in `kept`."""
         tokens = self.tokens(pixels)
         batch, views, _ = kept.shape
         prefix = torch.arange(self.prefix, device=kept.device).expand(batch, views, -1)

@@ -9,7 +9,7 @@ from acclimate.core.encoders.encoder import Encoder
 
 
 def licence_of(name: str, encoder: Encoder) -> str | None:
-    """From timm's own record, or else from the checkpoint's model card. None if neither says."""
+    """Return the licence from timm's own record, or else from the checkpoint's model card, or None."""
     licence = getattr(encoder.network, "pretrained_cfg", {}).get("license")
     with suppress(Exception):  # a missing or malformed card must not fail a finished job
         licence = licence or ModelCard.load(checkpoint_file(name, "README.md")).data.license

@@ -18,7 +18,7 @@ class Decoder(nn.Module):
     pos_embed: Tensor
 
     def __init__(self, config: dict[str, Any], patches: int) -> None:
-        """`config` is the checkpoint's."""
+        """Build the decoder that the checkpoint's `config` describes."""
         super().__init__()
         width = config["decoder_hidden_size"]
         norm: Any = partial(nn.LayerNorm, eps=config["layer_norm_eps"])
@@ -34,7 +34,10 @@ class Decoder(nn.Module):
         self.pred = nn.Linear(width, 3 * self.patch**2)
 
     def forward(self, encoded: Tensor, kept: Tensor) -> Tensor:
-        """The class token and the `kept` `[B, n]` patches, `[B, 1 + n, D]` → every patch's pixels `[B, P, 3p²]`."""
+        """Predict every patch's pixels, of shape `[B, P, 3p²]`.
+
+        `encoded` `[B, 1 + n, D]` holds the class token and the patches whose indices are in `kept` `[B, n]`.
+        """
         visible = self.embed(encoded)
         places = functional.pad(kept + 1, (1, 0))[..., None].expand_as(visible)
         tokens = self.mask_token.to(visible).expand(len(kept), self.pos_embed.shape[1], -1).scatter(1, places, visible)
@@ -43,12 +46,12 @@ class Decoder(nn.Module):
 
 
 def patches_of(images: Tensor, patch: int) -> Tensor:
-    """`[B, 3, size, size]` → `[B, P, 3p²]`, with the colour varying fastest."""
+    """Cut images `[B, 3, size, size]` into patches `[B, P, 3p²]`, with the colour varying fastest."""
     return images.unfold(2, patch, patch).unfold(3, patch, patch).permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2)
 
 
 def reconstruction_loss(encoder: AttentionEncoder, decoder: Decoder, pixels: Tensor) -> Tensor:
-    """The mean squared error on the hidden 75% of the patches; pixels `[B, 3, size, size]`."""
+    """Return the mean squared error on the hidden 75% of the patches of `pixels` `[B, 3, size, size]`."""
     truth = patches_of(encoder.normalise(pixels), decoder.patch)
     kept = random_mask(*truth.shape[:2]).to(pixels.device)
     errors: Tensor = (decoder(encoder.encode(pixels, kept[:, None]), kept) - truth).square().mean(2)

@@ -12,9 +12,9 @@ def _kept(patches: int) -> int:
 
 
 def committee_masks(scores: Tensor, prefix: int) -> Tensor:
-    """PACMAC's committee: member j keeps the patches of attention rank j, j+k, j+2k, ...
+    """Return the patch indices `[B, k, P/4]` of PACMAC's committee.
 
-    scores `[B, heads, prefix + P]`, before the softmax → patch indices `[B, k, P/4]`.
+    Member j keeps the attention ranks j, j+k, j+2k and so on. `scores` `[B, heads, prefix + P]` precede the softmax.
     """
     attention = scores.softmax(-1)[..., prefix:].mean(1)
     ranked = attention.topk(COMMITTEE_SIZE * _kept(attention.shape[1])).indices
@@ -22,9 +22,9 @@ def committee_masks(scores: Tensor, prefix: int) -> Tensor:
 
 
 def attention_masks(scores: Tensor, prefix: int) -> Tensor:
-    """SEEBS Eqs. 5 and 6: the top patches of A (softmax) and of A′ (softmin), each averaged over heads.
+    """Return the patch indices `[B, 2, P/4]` of SEEBS's attention and non-attention views (Eqs. 5 and 6).
 
-    scores `[B, heads, prefix + P]` → patch indices `[B, 2, P/4]`: attention, then non-attention.
+    They are the top patches of A (softmax) and A′ (softmin) of `scores` `[B, heads, prefix + P]`, averaged over heads.
     """
     patches = scores[..., prefix:]
     maps = torch.stack([patches.softmax(-1).mean(1), (-patches).softmax(-1).mean(1)], dim=1)
@@ -32,5 +32,5 @@ def attention_masks(scores: Tensor, prefix: int) -> Tensor:
 
 
 def random_mask(images: int, patches: int) -> Tensor:
-    """The patches that MAE leaves visible: indices `[B, P/4]`."""
+    """Draw the indices `[B, P/4]` of the patches that MAE leaves visible."""
     return torch.rand(images, patches).argsort(1)[:, : _kept(patches)]

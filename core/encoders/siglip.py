@@ -58,7 +58,7 @@ def image_tower(name: str, size: int, drop_path: float) -> VisionTransformer:
 
 
 class TextTower(nn.Module):
-    """Embeds texts so that an image's features point towards the text that describes it."""
+    """Embed texts so that an image's features point towards the text that describes it."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -77,7 +77,7 @@ class TextTower(nn.Module):
 
     @torch.inference_mode()
     def forward(self, texts: Sequence[str]) -> Tensor:
-        """`[N, width]`. It was trained on lower case, padded to the full length, and reads the last token."""
+        """Embed texts as `[N, width]`, as in training: in lower case, padded to full length, from the last token."""
         numbers = [encoded.ids for encoded in self._tokenizer.encode_batch([text.lower() for text in texts])]
         for file in weight_files(self._name):
             with safe_open(file, "pt") as stored:
@@ -98,7 +98,7 @@ def _block_options(tower: dict[str, Any]) -> dict[str, Any]:
 
 
 def _weights(name: str, prefix: str) -> dict[str, Tensor]:
-    """One tower's, under timm's keys, with each query, key and value joined."""
+    """Read one tower's weights under timm's keys, with each attention's query, key and value joined."""
     tower: dict[str, Tensor] = {}
     for file in weight_files(name):
         with safe_open(file, "pt") as stored:

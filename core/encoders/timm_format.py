@@ -41,7 +41,7 @@ def timm_network(name: str, architecture: str, size: int, drop_path: float) -> A
 
 
 def _with_state_dict(network: Any, folder: Path) -> Any:
-    """As training scripts save it: perhaps within a checkpoint, with a wrapper's prefix, and with any classifier."""
+    """Load a state dict into `network`. It may lie in a checkpoint, and have a wrapper's prefix or any classifier."""
     pickled = folder / PICKLED_WEIGHTS
     stored: Any
     try:

@@ -39,7 +39,7 @@ _TIMM_KEYS = (
 
 
 def load_decoder(name: str, encoder: Encoder) -> Decoder:
-    """The decoder of the MAE checkpoint `name`, for `encoder`'s image size."""
+    """Load the decoder of the MAE checkpoint `name`, for `encoder`'s image size."""
     grid = list(encoder.network.patch_embed.grid_size)
     decoder = Decoder(checkpoint_config(name), math.prod(grid))
     stored = read_weights(weight_files(name))

@@ -16,7 +16,7 @@ def read_weights(files: list[Path]) -> dict[str, Tensor]:
 def renamed(
     checkpoint: dict[str, Tensor], query_key_value: Sequence[str], renamings: Sequence[tuple[str, str]]
 ) -> dict[str, Tensor]:
-    """Join the three layers of each attention under the query's key. Each renaming is a pattern and its replacement."""
+    """Rename the keys by pairs of pattern and replacement, and join each attention's three layers as its query."""
     weights, (query, *others) = {}, query_key_value
     for key, tensor in checkpoint.items():
         if any(part in key for part in others):
