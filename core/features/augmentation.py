@@ -18,7 +18,10 @@ GREY = [125, 123, 114]
 
 
 def training_augmentation(name: Augmentation) -> Transform:
-    """`mild` has no flip, which would change the class of a digit or an arrow. The others are the papers'."""
+    """Return the augmentation of that name.
+
+    `mild` has no flip, which would change the class of a digit or an arrow. The others are the papers'.
+    """
     shift = partial(random_crop, areas=((224 / 256) ** 2,) * 2, ratio=1, flip=True)
     steps: dict[Augmentation, list[Transform]] = {
         "mild": [partial(random_crop, areas=(0.7, 1), ratio=4 / 3, flip=False), _jitter],
@@ -31,7 +34,7 @@ def training_augmentation(name: Augmentation) -> Transform:
 
 
 def perturbation(name: Augmentation) -> Transform:
-    """A member of SENTRY's committee: the training augmentation, then three RandAugment operations."""
+    """Return the transform for SENTRY's committee: the training augmentation, then three RandAugment operations."""
     operations = _rand_augment if name == "mild" else harsh_rand_augment(3, 2)
     transform: Transform = v2.Compose([training_augmentation(name), operations])
     return transform
@@ -51,7 +54,7 @@ def random_crop(images: Tensor, areas: tuple[float, float], ratio: float, flip: 
 
 
 def _jitter(images: Tensor) -> Tensor:
-    """Each image's brightness and contrast change by up to 20%."""
+    """Change each image's brightness and contrast at random, by up to 20%."""
     brightness, contrast = torch.empty(2, len(images), 1, 1, 1).uniform_(0.8, 1.2).to(images.device)
     lit = (images * brightness).clamp(max=255)
     return torch.lerp(lit.mean((1, 2, 3), keepdim=True), lit, contrast).clamp(0, 255).round().byte()
@@ -63,7 +66,7 @@ def _rand_augment(images: Tensor) -> Tensor:
 
 
 def harsh_rand_augment(operations: int, magnitude: int) -> Transform:
-    """RandAugment as PACMAC and SENTRY run it: each strength lies magnitude/30 of the way up its range.
+    """Return RandAugment as PACMAC and SENTRY run it: each strength lies magnitude/30 of the way up its range.
 
     The photometric ranges start far from the identity, so a low magnitude is harsh, unlike torchvision's.
     """
@@ -72,7 +75,7 @@ def harsh_rand_augment(operations: int, magnitude: int) -> Transform:
 
 
 def _one_of(operations: list[Transform], images: Tensor) -> Tensor:
-    """Each image draws its own operation. Those that draw the same one share its angle or offset."""
+    """Apply a random operation to each image. Images that draw the same one share its angle or offset."""
     drawn, changed = torch.randint(len(operations), (len(images),)), torch.empty_like(images)
     for number in drawn.unique().tolist():
         rows = (drawn == number).nonzero()[:, 0].to(images.device)

@@ -48,7 +48,7 @@ class FeatureCache:
         name: str = "",
         seconds_per_image: float = 0.1,
     ) -> None:
-        """`on_file` is called for each of the many files that are used. `peers` load the encoder by `name`."""
+        """Open the cache. `on_file` is called for each of the many files used. `peers` load the encoder by `name`."""
         self._encoder, self._decoding, self._bfloat16, self._on_file = encoder, decoding, bfloat16, on_file
         self._root, self._peers, self._name, self._seconds = folder, peers or Peers(), name, seconds_per_image
         self._batch = 8 if encoder.device.type == "cpu" else 64
@@ -57,13 +57,13 @@ class FeatureCache:
         self._opened: dict[str, Shards] = {}
 
     def missing(self, images: Sequence[ImageRecord], views: Sequence[str]) -> list[ImageRecord]:
-        """The distinct images for which one of `views` is not stored yet. What is stored is marked as in use."""
+        """Return the distinct images that lack one of `views` in the cache. Mark what is stored as in use."""
         distinct = {image.sha256: image for image in images}
         stored = np.all([self._shards(view).has(list(distinct)) for view in views], axis=0)
         return list(compress(distinct.values(), ~stored))
 
     def fill(self, images: Sequence[ImageRecord], views: Sequence[str]) -> Iterator[float]:
-        """Get what is missing, and yield the share that is done. `views` is one view, or a whole and its masked one."""
+        """Store what is missing, yielding the share done. `views` is one view, or a whole view and its masked one."""
         if not (missing := {image.sha256: image for image in self.missing(images, views)}):
             return
         yield 0
@@ -80,7 +80,7 @@ class FeatureCache:
             to_do -= sum(len(left.pop(each, ())) for each in self._peers.arrived())
 
     def embed(self, images: Sequence[ImageRecord], views: Sequence[str]) -> Iterator[dict[str, Tensor]]:
-        """Batch by batch."""
+        """Yield the images' features under each of `views`, one batch at a time."""
         batch, files = self._batch, [image.file for image in images]
         for number, pixels in enumerate(pixel_batches(files, self._encoder.size, batch, self._decoding)):
             done = images[number * batch : (number + 1) * batch]
@@ -101,7 +101,7 @@ class FeatureCache:
         return self._shards(view).read([image.sha256 for image in images])
 
     def texts(self, texts: Sequence[str], embed: Callable[[list[str]], Tensor]) -> Floats:
-        """`[N, width]` from the encoder's text tower, which `embed` runs on those that are not stored yet."""
+        """Return the texts' embeddings `[N, width]`. `embed` runs the text tower on those that are not stored yet."""
         shards = Shards(self._root / "features" / self.key / "text")
         hashes = [hashlib.sha256(text.encode()).hexdigest() for text in texts]
         if (missing := ~shards.has(hashes)).any():
@@ -133,7 +133,7 @@ class FeatureCache:
         )
 
     def _embed_in_parts(self, images: Sequence[ImageRecord], pixels: Tensor, views: Sequence[str]) -> dict[str, Tensor]:
-        """Whenever a GPU's memory runs out, the batch is halved for good."""
+        """Embed the images in batches. Whenever a GPU's memory runs out, halve the batch size for good."""
         while True:
             try:
                 cuts = [slice(first, first + self._batch) for first in range(0, len(images), self._batch)]
@@ -172,7 +172,7 @@ def joined(batches: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
 
 
 def _committee(image: ImageRecord, pixels: Tensor) -> Tensor:
-    """`[3, size, size]` → `[views, 3, size, size]`. Seeded by the image, so that every job stores the same views."""
+    """Perturb `[3, size, size]` into `[views, 3, size, size]`, seeded by the image so that all jobs store the same."""
     perturb = perturbation("mild")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(image.sha256[:8], 16))

@@ -16,7 +16,7 @@ _CLOCK_SLACK = 0.05
 
 
 def mark_used(file: Path) -> bool:
-    """Make a cached file the last to go, and say whether it is there."""
+    """Mark a cached file as just used, so that it is deleted last, and say whether it exists."""
     try:
         os.utime(file)
     except FileNotFoundError:
@@ -26,7 +26,7 @@ def mark_used(file: Path) -> bool:
 
 @contextmanager
 def cache_in_use(cache: Path, limit: int) -> Iterator[None]:
-    """Whatever the block writes or marks as used stays until its end. The cache is then trimmed to `limit` bytes."""
+    """Protect what the block writes or marks as used until it ends, and then trim the cache to `limit` bytes."""
     claim = cache / "users" / f"{time.time() - _CLOCK_SLACK}-{uuid.uuid4().hex}"
     claim.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -51,7 +51,7 @@ def trim(cache: Path, limit: int) -> None:
 
 
 def _files(cache: Path) -> Iterator[tuple[float, int, str]]:
-    """Each file's last use, its room on the disk, and its path."""
+    """Yield each cached file's time of last use, its size on the disk, and its path."""
     for file in (file for kind in _KINDS for file in (cache / kind).rglob("*")):
         with suppress(FileNotFoundError):
             if file.is_file():
@@ -60,7 +60,7 @@ def _files(cache: Path) -> Iterator[tuple[float, int, str]]:
 
 
 def _starts_of_users(cache: Path) -> Iterator[float]:
-    """A claim that nobody holds is of a job that has ended, or was killed."""
+    """Yield the start time of each running job's claim. Delete unheld claims, whose jobs ended or were killed."""
     for claim in (cache / "users").glob("*"):
         try:
             with FileLock(claim, timeout=0):

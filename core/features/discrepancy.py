@@ -11,9 +11,9 @@ FOLDS = 5
 
 
 def a_distance(source: Floats, target: Floats) -> float | None:
-    """d_A = 2(1 − 2ε), ε being a logistic domain classifier's held-out error; shuffled features `[N, D]`.
+    """Return the A-distance d_A = 2(1 − 2ε) between shuffled features `[N, D]`, or None if they are too few.
 
-    It sees equally many of each domain, as imbalance alone would lower ε. None if those are too few.
+    ε is a logistic domain classifier's held-out error. It sees equally many of each domain, as imbalance would lower ε.
     """
     each = min(len(source), len(target))
     if each < FOLDS:

@@ -22,11 +22,11 @@ class Embeddings:
 
     @property
     def tokens(self) -> Floats:
-        """The first part of each embedding, in which images are compared."""
+        """Return the first part of each embedding, by which images are compared."""
         return self.values[:, : self.values.shape[1] // self.parts]
 
     def neighbourhood(self, first: int, sites: Integers | None = None) -> Neighbourhood:
-        """Of the rows from `first` on. It is sought once, however many ensembles read these features."""
+        """Return the neighbour graph of the rows from `first` on. It is built once, however many ensembles read it."""
         if first not in self._sought:
             tokens = self.tokens[first:]
             self._sought[first] = Neighbourhood(tokens if sites is None else centred_apart(tokens, sites))
@@ -34,7 +34,7 @@ class Embeddings:
 
 
 def join(several: Collection[Embeddings]) -> Embeddings:
-    """Side by side, each centred and with the same total variance. One alone stays as it is."""
+    """Concatenate the embeddings, each centred and with the same total variance. A single one stays as it is."""
     if len(several) == 1:
         return next(iter(several))
     centred = [unit - unit.mean(0) for unit in (normalize(each.tokens) for each in several)]

@@ -19,13 +19,13 @@ STATISTICS = 3
 
 
 class FirstBlocks(Encoder):
-    """A transformer that is cut short. Its embedding is the mean of the patches after its last block.
+    """Run only a transformer's first blocks. The embedding is the mean of the patches after the last of them.
 
-    All its features are among those of the whole, so it costs a job no pass.
+    All its features are among those of the whole transformer, so it costs a job no further pass.
     """
 
     def __init__(self, whole: AttentionEncoder, blocks: int) -> None:
-        """`blocks` is one of the whole's `cuts`."""
+        """Keep the first `blocks` blocks of `whole`. That number must be one of `cuts(whole)`."""
         nn.Module.__init__(self)
         self.whole, self.network, self.size, self.mean, self.std = (
             whole,
@@ -51,7 +51,7 @@ def pooled_blocks(encoder: Encoder) -> list[nn.Module]:
 
 
 def cuts(encoder: Encoder) -> list[int]:
-    """Return the numbers of blocks after which it can be cut short: a half and a quarter of them."""
+    """Return the numbers of blocks after which the encoder can be cut short: a half and a quarter of them."""
     depth = len(encoder.network.blocks) if isinstance(encoder, AttentionEncoder) else 0
     return sorted({depth // 2, depth // 4} - {0}, reverse=True)
 
@@ -62,7 +62,7 @@ def layer_widths(encoder: Encoder) -> list[int]:
 
 
 def own_features(encoder: Encoder, features: Floats) -> Floats:
-    """Pick the features of an encoder that is cut short from its whole's. Any other's stay as they are."""
+    """Pick the features of a `FirstBlocks` from those of the whole encoder. Any other's stay as they are."""
     if not isinstance(encoder, FirstBlocks):
         return features
     *_, last, end = np.cumsum([encoder.whole.width, *layer_widths(encoder)[1:]])
@@ -99,7 +99,7 @@ def _patches(encoder: Encoder, tokens: Tensor) -> Tensor:
 
 
 class WithLayers(nn.Module):
-    """An encoder whose output is its embedding followed by the statistics of its layers."""
+    """Wrap an encoder so that it returns its embedding followed by the statistics of its layers."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -112,7 +112,7 @@ class WithLayers(nn.Module):
 
 
 class WithPatches(nn.Module):
-    """Like `WithLayers`, with each pooled block's patches as further outputs, so that a trace can name them."""
+    """Do as `WithLayers` does, and also return each pooled block's patches, so that a trace can name them."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()

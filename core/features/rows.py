@@ -18,7 +18,7 @@ from acclimate.core.measuring.sampling import shares_set_aside
 
 @dataclass(frozen=True)
 class Rows:
-    """Source images first, then the target's. Both are in order of content, so names change nothing."""
+    """Number the source's images, then the target's. Both are in order of their hashes, so names change nothing."""
 
     source: list[ImageRecord]
     target: list[ImageRecord]
@@ -46,7 +46,7 @@ class Rows:
 
     @cached_property
     def sites(self) -> tuple[list[str], NDArray[np.intp]]:
-        """Their names, and each target image's number among them. A target without sites is one with no name.
+        """Return the sites' names, and each target image's site number. With no sites, there is one with no name.
 
         Unless the user's folders name the sites, each period between two drifts is one.
         """
@@ -66,13 +66,13 @@ class Rows:
 
     @cached_property
     def test_shares(self) -> NDArray[np.floating]:
-        """Each target image's chance of being a test image."""
+        """Return each target image's chance of being a test image."""
         arrivals, reasons = zip(*(self.history.of(image.sha256) for image in self.target), strict=True)
         shares = zip(self.target, shares_set_aside(reasons, np.array(arrivals)), strict=True)
         return np.array([self.history.is_test.get(image.sha256, share) for image, share in shares], float)
 
     def positions(self, answers: Labels) -> dict[int, int | None]:
-        """Answers by path and class name → by position in `target` and class number."""
+        """Turn answers by path and class name into answers by position in `target` and class number."""
         positions = {image.path: position for position, image in enumerate(self.target)}
         numbers = {None: None} | {name: number for number, name in enumerate(self.classes)}
         for path, label in answers.items():
@@ -91,5 +91,5 @@ def balanced(rows: Rows, count: int) -> Integers:
 
 
 def digest(images: list[ImageRecord]) -> str:
-    """Names a set by its contents and labels."""
+    """Return a digest that identifies a set by its images' contents and labels."""
     return hashlib.sha256("".join(f"{image.sha256} {image.label}\n" for image in images).encode()).hexdigest()

@@ -23,7 +23,7 @@ class Sample:
 
     @classmethod
     def of(cls, whole: Rows) -> "Sample":
-        """Take the first by hash, more of a small site, all that the user labelled, and all that may be test images."""
+        """Sample the first images by hash, more of a small site, all labelled ones, and all that may be test images."""
         (names, sites), unlabelled = whole.sites, np.delete(np.arange(len(whole.target)), list(whole.given))
         least = min(LEAST_PER_SITE, SAMPLE // max(1, len(names)))
         of_sites = (np.flatnonzero(sites == site)[:least] for site in range(len(names)))
@@ -33,19 +33,19 @@ class Sample:
 
     @cached_property
     def places(self) -> Integers:
-        """For each image of the whole target, its position in the sample, or −1."""
+        """Return the position in the sample of each image of the whole target, or −1 if it is not there."""
         places = np.full(len(self.whole.target), -1)
         places[self.positions] = np.arange(len(self.positions))
         return places
 
     @cached_property
     def rest(self) -> Integers:
-        """The positions of all other images."""
+        """Return the positions of the target images that are not in the sample."""
         return np.flatnonzero(self.places < 0)
 
     @cached_property
     def rows(self) -> Rows:
-        """As if the sample were the target."""
+        """Return the job's rows as if the sample were the whole target."""
         whole, (names, sites) = self.whole, self.whole.sites
         given = {int(self.places[position]): label for position, label in whole.given.items()}
         source = [whole.source[at] for at in np.sort(balanced(whole, self.source_count or len(whole.source)))]

@@ -14,7 +14,7 @@ from acclimate.core.features.cache import FeatureCache, joined
 
 
 class Orders:
-    """Fills one job's orders, and keeps their encoders loaded."""
+    """Compute the shards that one job orders, and keep their encoders loaded."""
 
     def __init__(self, folder: Path, has_gpu: bool) -> None:
         self._folder, self._device = folder, device_for(JobConfig(device="cuda" if has_gpu else "cpu"))
@@ -28,7 +28,7 @@ class Orders:
         return cache.store(images, joined(list(cache.embed(images, order.views))))
 
     def _load(self, order: Order) -> FeatureCache:
-        """A device that cannot repeat the job's bfloat16 computes in float32, which is only more exact."""
+        """Load an order's encoder. A device that cannot repeat the job's bfloat16 uses float32, which is more exact."""
         is_alike = order.needs_gpu == (self._device.type != "cpu")
         bfloat16 = order.bfloat16 and is_alike and has_bfloat16(self._device)
         encoder = load_encoder(order.encoder, order.size).to(self._device)

@@ -19,7 +19,7 @@ _ABSENT = -1
 
 
 class Shards:
-    """Other processes may add to the folder at any time. Only the images' hashes are kept in memory."""
+    """Store features in a folder that other processes may add to at any time. Only the hashes are kept in memory."""
 
     def __init__(self, folder: Path, on_file: Callable[[], None] = lambda: None) -> None:
         self._folder, self._on_file = folder, on_file
@@ -36,7 +36,7 @@ class Shards:
         return file
 
     def has(self, hashes: Sequence[str]) -> NDArray[np.bool_]:
-        """What it finds is marked as in use."""
+        """Say for each hash whether its features are stored. The files that hold them are marked as in use."""
         return np.asarray(self._find(hashes)[0] != _ABSENT)
 
     def read(self, hashes: Sequence[str], width: int | None = None) -> NDArray[np.float32]:
@@ -52,7 +52,7 @@ class Shards:
         return features
 
     def _find(self, hashes: Sequence[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The number of each one's file, and its row there. A damaged file is deleted."""
+        """Return the number of each hash's file, and its row there. A damaged file is deleted."""
         keys = _as_keys(hashes)
         while True:
             self._refresh()
@@ -73,7 +73,7 @@ class Shards:
             file.unlink(missing_ok=True)
 
     def _refresh(self) -> None:
-        """A file that was written anew, as after damage, has another inode."""
+        """Index the folder again if it has changed. A file that was rewritten, as after damage, has a new inode."""
         files = os.scandir(self._folder) if self._folder.is_dir() else ()
         inodes = {file.name: file.inode() for file in files if not file.name.startswith(".")}
         if inodes == self._inodes:
@@ -88,7 +88,7 @@ class Shards:
         self._index()
 
     def _index(self) -> None:
-        """The last entry, which is of no file, is what a search past the end meets."""
+        """Sort all files' hashes for searching. A last entry, of no file, catches any search past the end."""
         self._names, parts = list(self._keys), [*self._keys.values(), np.full(1, b"\xff" * 32)]
         keys, lengths = np.concatenate(parts), [len(part) for part in parts]
         order = np.argsort(keys, kind="stable")

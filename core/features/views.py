@@ -31,7 +31,7 @@ class Masked(NamedTuple):
 
 
 class Views(nn.Module, ABC):
-    """Each view takes row numbers `[B]` and embeds them in one pass."""
+    """Embed rows under each view. A view takes row numbers `[B]`, and embeds them in one pass."""
 
     chunk: int
     """How many rows to ask for at once when going through all of them."""
@@ -42,37 +42,37 @@ class Views(nn.Module, ABC):
 
     @abstractmethod
     def clean(self, rows: Tensor) -> Tensor:
-        """`[B, width]`"""
+        """Return the features of the unchanged images, of shape `[B, width]`."""
 
     @abstractmethod
     def augmented(self, rows: Tensor) -> Tensor:
-        """`[B, width]`"""
+        """Return the augmented features, of shape `[B, width]`."""
 
     @abstractmethod
     def masked(self, rows: Tensor) -> Masked:
-        """For target rows only."""
+        """Return the features of the masked views. Only target rows may be asked for."""
 
     @abstractmethod
     def perturbed(self, rows: Tensor) -> Tensor:
-        """SENTRY's committee `[B, 3, width]`, for target rows only."""
+        """Return the features of SENTRY's committee, of shape `[B, 3, width]`. Only target rows may be asked for."""
 
     def reconstruction_loss(self, rows: Tensor) -> Tensor:
-        """MAE's loss. Only an encoder that trains with its decoder has one."""
+        """Return MAE's loss. Only an encoder that trains with its decoder has one."""
         raise NotImplementedError
 
     def embed(self, rows: Tensor | None = None) -> Tensor:
-        """The clean view of any number of rows, or of all, in evaluation mode."""
+        """Return the clean view of any number of rows, by default all, computed in evaluation mode."""
         rows = torch.arange(self.rows, device=self.device) if rows is None else rows
         with evaluating(self):
             return torch.cat([self.clean(chunk) for chunk in rows.split(self.chunk)])
 
     def for_stage(self, augmentation: Augmentation, *, trains_encoder: bool, drop_path: bool) -> "Views":
-        """The views that such a stage trains on, in training mode."""
+        """Return the views that a stage with these settings trains on, in training mode."""
         return self.train()
 
 
 class CachedViews(Views):
-    """A frozen encoder's stored features. Dropout stands in for augmentation."""
+    """Serve a frozen encoder's stored features. Dropout stands in for augmentation."""
 
     chunk = 4096
 
@@ -86,7 +86,7 @@ class CachedViews(Views):
         return self.features[rows]
 
     def augmented(self, rows: Tensor) -> Tensor:
-        """Both domains get the same, or an adversary could tell them apart by it."""
+        """Apply dropout to the features. Both domains get the same, or an adversary could tell them apart by it."""
         return dropout(self.features[rows], FEATURE_DROPOUT)
 
     def masked(self, rows: Tensor) -> Masked:
@@ -95,13 +95,13 @@ class CachedViews(Views):
         return Masked(features[:, :COMMITTEE_SIZE], features[:, COMMITTEE_SIZE:])
 
     def perturbed(self, rows: Tensor) -> Tensor:
-        """In a fresh order each time, so that all the stored members come to train."""
+        """Return the stored committee in a new order each time, so that all of its members get to train."""
         assert self._perturbed is not None
         return self._perturbed[rows - self._source_rows][:, torch.randperm(PERTURBED_VIEWS)]
 
 
 class LiveViews(Views):
-    """An encoder that trains, over resized pixels `[rows, size, size, 3]` that may lie on disk."""
+    """Run an encoder that trains on resized pixels `[rows, size, size, 3]`, which may lie on disk."""
 
     def __init__(
         self,
@@ -115,7 +115,7 @@ class LiveViews(Views):
         chunk: int = 32,
         on_batch: Callable[[], None] = lambda: None,
     ) -> None:
-        """`bfloat16` is for training steps. Whatever is shown or exported is computed in float32."""
+        """Prepare the encoder. Only training steps use `bfloat16`: whatever is shown or exported uses float32."""
         super().__init__(len(pixels), encoder.width, encoder.parts, encoder.device)
         self.encoder, self.decoder, self._pixels, self._source_rows = encoder, decoder, pixels, source_rows
         self._bfloat16, self.chunk, self._on_batch = bfloat16, chunk, on_batch
@@ -127,7 +127,7 @@ class LiveViews(Views):
             encoder.network.pos_embed.requires_grad_(False)
 
     def for_stage(self, augmentation: Augmentation, *, trains_encoder: bool, drop_path: bool) -> Views:
-        """A stage that leaves the encoder as it is needs each image's features only once."""
+        """Return a stage's views. If it does not train the encoder, each image is embedded once and then cached."""
         if not trains_encoder:
             return CachedViews(self.embed(), self.parts, self._source_rows)
         self._use(augmentation)
@@ -138,7 +138,7 @@ class LiveViews(Views):
         return self
 
     def train(self, mode: bool = True) -> "LiveViews":
-        """Layers that do not train keep their BatchNorm statistics too."""
+        """Set the mode, but keep frozen layers in evaluation mode, so that their BatchNorm statistics stay too."""
         super().train(mode)
         for module in self.encoder.modules():
             parameters = list(module.parameters())
