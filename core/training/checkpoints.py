@@ -18,10 +18,10 @@ MOST_OF_THE_TIME = 0.05
 
 
 class Checkpoints:
-    """Named states. A file in `saved` is whole, and the caller may take it away at any time."""
+    """Save and load named states. A file in `saved` is whole, and the caller may take it away at any time."""
 
     def __init__(self, restored: Path | None = None, saved: Path | None = None) -> None:
-        """`restored` has the latest file of each name that earlier runs saved. With no folders, nothing is kept."""
+        """Load from `restored`, with each name's latest file, and save to `saved`. With no folders, nothing is kept."""
         self._restored, self._saved = restored, saved
         self._began = self._next = time.monotonic()
 
@@ -30,7 +30,7 @@ class Checkpoints:
         return time.monotonic() >= self._next
 
     def load(self, name: str) -> dict[str, Any] | None:
-        """None for a damaged one too, so that its work is done again."""
+        """Return the saved state, or None if it is missing or damaged, so that its work is done again."""
         if self._restored is None or (content := read_sealed(self._restored / _file_name(name))) is None:
             return None
         return dict(torch.load(io.BytesIO(content), map_location="cpu", weights_only=True))

@@ -7,7 +7,7 @@ from acclimate.core.training.task import Task
 
 
 class Head(nn.Module):
-    """Reads the first `width` values of an embedding. Deterministic in evaluation mode."""
+    """Map the first `width` values of an embedding to logits. It is deterministic in evaluation mode."""
 
     def __init__(self, width: int, bottleneck: nn.Module, classifier: nn.Module) -> None:
         super().__init__()
@@ -27,21 +27,21 @@ class Head(nn.Module):
 
 
 class BatchNorm(nn.BatchNorm1d):
-    """Also takes several views of each image, `[B, V, D]`."""
+    """Extend `BatchNorm1d` to take several views of each image, of shape `[B, V, D]`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.flatten(0, -2)).view_as(input)
 
 
 class _PatchMean(nn.LayerNorm):
-    """Normalises the embedding's last part, which in a transformer is the mean of the patch tokens."""
+    """Normalise the embedding's last part, which in a transformer is the mean of the patch tokens."""
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input[..., -self.normalized_shape[0] :])
 
 
 def bottleneck(task: Task) -> nn.Sequential:
-    """`[B, read_width]` → `[B, feature_width]`: linear, BatchNorm and ReLU, as far as the recipe has them."""
+    """Build the recipe's layers (linear, BatchNorm, ReLU) that map `[B, read_width]` to `[B, feature_width]`."""
     layers = nn.Sequential(_PatchMean(task.token_width)) if task.recipe.patch_mean else nn.Sequential()
     if hidden := task.recipe.bottleneck:
         norm = BatchNorm(hidden) if task.recipe.batch_norm else nn.Identity()
@@ -50,7 +50,7 @@ def bottleneck(task: Task) -> nn.Sequential:
 
 
 def hidden_classifier(task: Task, hidden: int) -> nn.Sequential:
-    """One ReLU layer with dropout 0.5."""
+    """Build a classifier with one hidden ReLU layer and dropout 0.5."""
     return nn.Sequential(
         nn.Linear(task.feature_width, hidden), nn.ReLU(), Dropout(0.5), nn.Linear(hidden, task.classes)
     )

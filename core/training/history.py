@@ -12,7 +12,10 @@ from acclimate.core.training.method import Method, Terms
 
 
 class History:
-    """The schedules follow from `steps`, and the sampler from the random state, so neither is saved."""
+    """Hold the state that a training resumes from.
+
+    The schedules follow from `steps`, and the sampler from the random state, so neither is saved.
+    """
 
     def __init__(self, method: Method, views: Views) -> None:
         self._models = nn.ModuleDict({"method": method, "views": views})

@@ -25,7 +25,7 @@ class Terms:
 
 
 class Stage(NamedTuple):
-    """A run of steps with a fresh optimiser."""
+    """A stage is a run of steps with a fresh optimiser."""
 
     name: str
     recipe: Recipe
@@ -33,7 +33,7 @@ class Stage(NamedTuple):
 
     @property
     def step_cost(self) -> int:
-        """Roughly, for a progress bar: a step through the encoder far outweighs one on stored features."""
+        """Return a step's rough cost, for progress. A step through the encoder far outweighs one on stored features."""
         return self.recipe.batch_size * (100 if self.recipe.encoder_rate else 1)
 
 
@@ -44,7 +44,7 @@ class Signal(NamedTuple):
 
 
 class Method(nn.Module, ABC):
-    """Keep any state in buffers, so that `state_dict` holds all of it."""
+    """Every method derives from this class. Keep any state in buffers, so that `state_dict` holds all of it."""
 
     def __init__(self, task: Task, head: Head | None = None) -> None:
         super().__init__()
@@ -53,10 +53,10 @@ class Method(nn.Module, ABC):
 
     @abstractmethod
     def adapt(self, batch: Batch, views: Views) -> Terms:
-        """The objective of the adaptation stage."""
+        """Return the losses of the adaptation stage for one batch."""
 
     def fit_source(self, batch: Batch, views: Views) -> Terms:
-        """The objective of the source stage."""
+        """Return the loss of the source stage for one batch."""
         return Terms({"classification": self.cross_entropy(self.head(views.augmented(batch.labelled)), batch.labels)})
 
     def cross_entropy(self, logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
@@ -64,7 +64,7 @@ class Method(nn.Module, ABC):
         return functional.cross_entropy(logits, labels, label_smoothing=smoothing, reduction=reduction)
 
     def reconstruct(self, batch: Batch, views: Views) -> Terms:
-        """The objective of the MAE stage."""
+        """Return the losses of the MAE stage for one batch."""
         domains = {"reconstruction source": batch.labelled, "reconstruction target": batch.unlabelled}
         return Terms({name: views.reconstruction_loss(rows) for name, rows in domains.items()})
 
@@ -79,38 +79,38 @@ class Method(nn.Module, ABC):
         return [stage for stage in stages if stage.recipe.steps]
 
     def signals(self, rows: Tensor, views: Views) -> dict[str, Signal]:
-        """The trained method's own view of target `rows`. One named `selected` is its selection rule."""
+        """Return the trained method's own signals for target `rows`. One named `selected` is its selection rule."""
         return {}
 
     def unlabelled_weights(self) -> Tensor | None:
-        """Sampling weights for `task.unlabelled`, or None to draw uniformly."""
+        """Return sampling weights for `task.unlabelled`, or None to draw uniformly."""
         return None
 
     def before_adaptation(self, views: Views) -> None:
-        """Runs before the adaptation stage's first step."""
+        """The loop calls this before the adaptation stage's first step."""
 
     def after_backward(self, views: Views) -> None:
-        """Runs in that stage, between the backward passes and the optimiser's step."""
+        """The loop calls this in the adaptation stage, between the backward passes and the optimiser's step."""
 
     def after_epoch(self, views: Views) -> None:
-        """Runs after each of its epochs."""
+        """The loop calls this after each epoch of the adaptation stage."""
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """The mean of `values` where `mask` holds; a finite zero if it holds nowhere."""
+    """Return the mean of `values` where `mask` holds, or a finite zero if it holds nowhere."""
     return (values * mask).sum() / mask.sum().clamp(min=1)
 
 
 def entropy(logits: Tensor) -> Tensor:
-    """`[..., C]` → `[...]`"""
+    """Return the entropy `[...]` of the softmax of logits `[..., C]`."""
     return -(logits.softmax(-1) * logits.log_softmax(-1)).sum(-1)
 
 
 def certainty(logits: Tensor) -> Tensor:
-    """1 + e^−H(g), detached; `[B, C]` → `[B]`."""
+    """Return 1 + e^−H(g) `[B]` for logits `[B, C]`, with no gradient."""
     return 1 + (-entropy(logits.detach())).exp()
 
 
 def complement(g: Tensor) -> Tensor:
-    """1 − g, kept above 0 so that its logarithm is finite."""
+    """Return 1 − g, kept above 0 so that its logarithm is finite."""
     return (1 - g).clamp(min=1e-7)

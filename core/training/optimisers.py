@@ -13,7 +13,7 @@ from acclimate.core.training.recipes import Recipe
 
 
 def optimiser_for(recipe: Recipe, method: Method, views: Views) -> torch.optim.Optimizer:
-    """Before each step, the loop sets a group's rate to a share of its `full_rate`."""
+    """Build the recipe's optimiser. Before each step, the loop sets a group's rate to a share of its `full_rate`."""
     head = set(method.head.parameters())
     others = [parameter for parameter in method.parameters() if parameter not in head]
     parts = [(method.head, recipe.head_rate), (nn.ParameterList(others), 1)]

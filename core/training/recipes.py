@@ -12,7 +12,7 @@ from acclimate.core.features.views import Views
 
 @dataclass(frozen=True)
 class Recipe:
-    """Describes the adaptation stage. The stages before it are derived from it."""
+    """A recipe describes the adaptation stage. The stages before it are derived from it."""
 
     steps: int
     batch_size: int
@@ -73,13 +73,13 @@ class Recipe:
         return math.ceil(self.batch_size / self.images_per_pass)
 
     def rate_share(self, step: int) -> float:
-        """The rate at `step`, from 0, as a share of `rate`."""
+        """Return the learning rate at `step`, counted from 0, as a share of `rate`."""
         warm = min(1.0, (step + 1) / max(1.0, self.warm_up * self.steps))
         cosine = (1 + math.cos(math.pi * step / self.steps)) / 2 if self.cosine else 1.0
         return warm * cosine * float((1 + self.rate_decay * step / self.steps) ** -0.75)
 
     def views(self, views: Views) -> Views:
-        """What a stage with this recipe trains on."""
+        """Return the views that a stage with this recipe trains on."""
         return views.for_stage(self.augmentation, trains_encoder=self.encoder_rate > 0, drop_path=self.drop_path > 0)
 
     def for_source(self) -> "Recipe":
@@ -92,7 +92,10 @@ class Recipe:
         return replace(steady, epochs=1, batch_size=64, encoder_rate=0, head_rate=1)
 
     def for_mae(self) -> "Recipe":
-        """The paper's rate is for batches of 1,024. On a few images it would undo the checkpoint, so it scales."""
+        """Return the MAE stage's recipe.
+
+        The paper's rate is for batches of 1,024. On a few images it would undo the checkpoint, so it scales.
+        """
         stage = self._shortened(self.mae_stage, self.earlier_batches)
         return replace(
             stage,
@@ -152,7 +155,7 @@ def _default(config: JobConfig, family: Family) -> Recipe:
 
 
 def _utep_paper(family: Family) -> Recipe:
-    """`rate_decay` is γ times the steps, and the reversal at step i of the whole run is tanh(i/2000)."""
+    """Return the UTEP paper's recipe. `rate_decay` is γ times the steps; the reversal at step i is tanh(i/2000)."""
     dann = replace(
         _ADVERSARIAL,
         steps=20_000,
@@ -174,7 +177,7 @@ def _utep_paper(family: Family) -> Recipe:
 
 
 def _seebs_paper(config: JobConfig, images: int) -> Recipe:
-    """800 epochs of MAE and 100 on the source, in batches twice as large as those of the 300 that adapt."""
+    """Return the SEEBS paper's recipe: 800 epochs of MAE and 100 on the source in double batches, then 300 to adapt."""
     batch_size = config.batch_size or 512
     return Recipe(
         math.ceil(300 * images / batch_size),
@@ -201,7 +204,7 @@ def _seebs_paper(config: JobConfig, images: int) -> Recipe:
 
 
 def recipe_for(config: JobConfig, family: Family, images: int = 4000) -> Recipe:
-    """`images` is the size of the smaller domain: one of the SEEBS paper's epochs."""
+    """Return the job's recipe for a family. `images` is the smaller domain's size, which is a SEEBS paper's epoch."""
     if config.recipe == "utep-paper":
         recipe = _utep_paper(family)
     elif config.recipe == "seebs-paper":

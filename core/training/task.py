@@ -71,17 +71,17 @@ class Task:
 
     @property
     def rows(self) -> int:
-        """How many there are in both domains."""
+        """Return the number of rows in both domains together."""
         return len(self.source_labels) + len(self.target)
 
     @property
     def read_width(self) -> int:
-        """How much of an embedding the recipe's head reads."""
+        """Return how many values of an embedding the recipe's head reads."""
         return self.width if self.recipe.patch_mean else self.token_width
 
     @property
     def feature_width(self) -> int:
-        """Of the bottleneck feature f."""
+        """Return the width of the bottleneck feature f."""
         return self.recipe.bottleneck or self.token_width
 
     def is_source(self, rows: Tensor) -> Tensor:
@@ -89,21 +89,21 @@ class Task:
 
 
 def class_balance(labels: Tensor) -> Tensor:
-    """Sampling weights `[N]` that make every class present equally likely."""
+    """Return sampling weights `[N]` that make every class present equally likely."""
     return 1 / labels.bincount()[labels]
 
 
 class Sampler:
-    """Draws the rows of one pass. It keeps no position, so the random state alone decides what comes next."""
+    """Draw the rows of one pass. It keeps no position, so the random state alone decides what comes next."""
 
     def __init__(self, task: Task, recipe: Recipe) -> None:
         self._task, self._size = task, math.ceil(recipe.batch_size / recipe.passes)
         self._source_weights = class_balance(task.source_labels) if recipe.balanced else None
 
     def draw(self, unlabelled_weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Labelled rows, their labels, and unlabelled rows. A user's labels fill up to half of the labelled rows.
+        """Draw labelled rows, their labels, and unlabelled rows. A user's labels fill up to half the labelled rows.
 
-        None comes twice: a few repeated images would skew the target that the adversary sees.
+        No image with a user's label comes twice: a few repeated images would skew the target that the adversary sees.
         """
         task, size = self._task, self._size
         given = _drawn(task.given, min(size // 2, len(task.given))) if len(task.given) else task.given
@@ -113,7 +113,7 @@ class Sampler:
 
 
 def _drawn(rows: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
-    """`size` of `rows`. Without `weights`, they repeat only if there are too few."""
+    """Draw `size` of `rows` at random. Without `weights`, they repeat only if there are too few."""
     if weights is None:
         return rows[torch.randperm(len(rows))[torch.arange(size) % len(rows)]]
     return rows[torch.multinomial(weights, size, replacement=True)]
