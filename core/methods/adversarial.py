@@ -15,7 +15,7 @@ from acclimate.core.training.task import Batch
 
 
 class Pass(NamedTuple):
-    """One forward pass over a batch's labelled rows, then its unlabelled rows."""
+    """Hold the result of one forward pass over a batch's labelled rows, and then its unlabelled rows."""
 
     rows: Tensor
     is_source: Tensor
@@ -28,10 +28,10 @@ class Host(Method):
 
     @abstractmethod
     def domain_logit(self, features: Tensor, logits: Tensor) -> Tensor:
-        """The logit of d = P(source), `[B]`, with no reversal. Each call draws fresh dropout masks."""
+        """Return the logit `[B]` of d = P(source), with no gradient reversal. Each call draws fresh dropout masks."""
 
     def domain_logits(self, features: Tensor, logits: Tensor, draws: int) -> Tensor:
-        """The same under `draws` sets of dropout masks, `[draws, B]`."""
+        """Return `domain_logit` under `draws` sets of dropout masks, of shape `[draws, B]`."""
         return self.domain_logit(features.repeat(draws, 1), logits.repeat(draws, 1)).view(draws, -1)
 
     def domain_loss(self, logit: Tensor, is_source: Tensor, weights: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ class Host(Method):
         return Pass(rows, self.task.is_source(rows), features, self.head.classify(features))
 
     def host_losses(self, batch: Batch, seen: Pass, weights: Tensor) -> dict[str, Tensor]:
-        """The host's whole objective, with each row's domain loss scaled by `weights` `[B]`."""
+        """Return all of the host's losses, with each row's domain loss scaled by `weights` `[B]`."""
         features = reverse_gradient(seen.features, self.reversal(batch))
         return {
             "classification": self.cross_entropy(seen.logits[: len(batch.labels)], batch.labels),
@@ -58,18 +58,18 @@ class Host(Method):
 
 
 def reverse_gradient(features: Tensor, coefficient: float) -> Tensor:
-    """The identity, whose gradient is multiplied by −coefficient."""
+    """Return `features` unchanged, but multiply their gradient by −coefficient."""
     return features.detach() - coefficient * (features - features.detach())
 
 
 def domain_cross_entropy(logit: Tensor, is_source: Tensor, weights: Tensor) -> Tensor:
-    """L_d = −½(⟨w ln d⟩_s + ⟨w ln(1−d)⟩_t), from the logits of d; all `[B]`."""
+    """Return L_d = −½(⟨w ln d⟩_s + ⟨w ln(1−d)⟩_t) from the logits of d. All arguments are `[B]`."""
     losses = weights * functional.binary_cross_entropy_with_logits(logit, is_source.float(), reduction="none")
     return (masked_mean(losses, is_source) + masked_mean(losses, ~is_source)) / 2
 
 
 def discriminator(inputs: int, hidden: int, outputs: int = 1) -> nn.Sequential:
-    """Two ReLU layers, each with dropout 0.5."""
+    """Build a discriminator with two hidden ReLU layers, each with dropout 0.5."""
     return nn.Sequential(
         *(nn.Linear(inputs, hidden), nn.ReLU(), Dropout(0.5)),
         *(nn.Linear(hidden, hidden), nn.ReLU(), Dropout(0.5)),

@@ -15,7 +15,10 @@ ALEATORIC_WEIGHT = 0.2
 
 
 def aleatoric_loss(logits: Tensor, v: Tensor, labels: Tensor) -> Tensor:
-    """B = ℓ·(1 + mean_j ELU(ℓ − ℓ_j)) + ⟨e^v − 1⟩, ℓ_j being ℓ with N(0, v) noise on the logits `[B, C]`; v `[B]`."""
+    """Return the aleatoric loss B = ℓ·(1 + mean_j ELU(ℓ − ℓ_j)) + ⟨e^v − 1⟩ for logits `[B, C]` and variances v `[B]`.
+
+    ℓ is the cross-entropy, and ℓ_j is ℓ with N(0, v) noise on the logits.
+    """
     noisy = logits[..., None] + (v + 1e-12).sqrt()[:, None, None] * torch.randn(*logits.shape, DRAWS, device=v.device)
     plain = functional.cross_entropy(logits, labels)
     drawn = functional.cross_entropy(noisy, labels[:, None].expand(-1, DRAWS), reduction="none").mean(0)
@@ -23,7 +26,7 @@ def aleatoric_loss(logits: Tensor, v: Tensor, labels: Tensor) -> Tensor:
 
 
 def certainty_attention(f: Tensor, v: Tensor) -> Tensor:
-    """1 + clip((1−v)a, 0, 1), where a is the softmax of the positive r = −f⊙∂(v²/2)/∂f; f `[B, D]`, v `[B]`."""
+    """Return 1 + clip((1−v)a, 0, 1) for f `[B, D]` and v `[B]`. a is the softmax of the positive r = −f⊙∂(v²/2)/∂f."""
     (gradient,) = torch.autograd.grad(v.square().sum() / 2, f, retain_graph=True)
     r = -f.detach() * gradient
     return 1 + ((1 - v.detach())[:, None] * r.masked_fill(r <= 0, -1000).softmax(1)).clamp(0, 1)
@@ -36,7 +39,7 @@ class Cada(Host):
         self.adversary = discriminator(task.feature_width, task.recipe.adversary_width, outputs=3)
 
     def discriminate(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of target and source `[B, 2]`, and their variance v `[B]`."""
+        """Return the logits `[B, 2]` of target and source, and their variance v `[B]`."""
         outputs = self.adversary(features)
         return outputs[:, :2], functional.softplus(outputs[:, 2])
 
@@ -44,7 +47,7 @@ class Cada(Host):
         return self.discriminate(features)[0].diff()[:, 0]
 
     def attention(self, features: Tensor) -> Tensor:
-        """The detached multiplier `[B, D]`."""
+        """Return the certainty attention `[B, D]` that multiplies the features. It has no gradient."""
         f = features.detach().requires_grad_()
         return certainty_attention(f, self.discriminate(f)[1])
 

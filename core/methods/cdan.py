@@ -11,18 +11,18 @@ RANDOM_WIDTH = 1024
 
 
 def outer_product(f: Tensor, g: Tensor) -> Tensor:
-    """g⊗f; `[B, D]` and `[B, C]` → `[B, C·D]`."""
+    """Return the flattened outer product g⊗f `[B, C·D]` of f `[B, D]` and g `[B, C]`."""
     return (g[:, :, None] * f[:, None, :]).flatten(1)
 
 
 def random_product(f: Tensor, g: Tensor, r_f: Tensor, r_g: Tensor) -> Tensor:
-    """(fR₁)⊙(gR₂)/√n, with R₁ `[D, n]` and R₂ `[C, n]` → `[B, n]`."""
+    """Return (fR₁)⊙(gR₂)/√n, of shape `[B, n]`, where R₁ is `[D, n]` and R₂ is `[C, n]`."""
     product: Tensor = (f @ r_f) * (g @ r_g) / r_f.shape[1] ** 0.5
     return product
 
 
 def entropy_weights(logits: Tensor) -> Tensor:
-    """1 + e^−H(g), scaled to a mean of 1; `[B, C]` → `[B]`."""
+    """Return the weights 1 + e^−H(g) `[B]` for logits `[B, C]`, scaled to a mean of 1."""
     weights = certainty(logits)
     return weights / weights.mean()
 
@@ -45,7 +45,7 @@ class Cdan(Host):
         return self.domain_logits(features, logits, 1)[0]
 
     def domain_logits(self, features: Tensor, logits: Tensor, draws: int) -> Tensor:
-        """The wide first layer precedes all dropout, so the draws share it."""
+        """Return the domain logits `[draws, B]`. The wide first layer precedes all dropout, so the draws share it."""
         g = logits.detach().softmax(1)
         if self.options.randomised:
             joint = random_product(features, g, self.r_f, self.r_g)

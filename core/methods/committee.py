@@ -23,7 +23,7 @@ class Vote(NamedTuple):
 
 
 def committee_vote(clean: Tensor, committee: Tensor) -> Vote:
-    """Logits of the clean view `[B, C]` and of the members `[B, k, C]` → their vote."""
+    """Return the committee's vote, from the logits of the clean view `[B, C]` and of the members `[B, k, C]`."""
     confidence, label = clean.detach().softmax(1).max(1)
     members = committee.argmax(2)
     agrees = members == label[:, None]
@@ -31,7 +31,7 @@ def committee_vote(clean: Tensor, committee: Tensor) -> Vote:
 
 
 def last_member(committee: Tensor, eligible: Tensor) -> Tensor:
-    """Of logits `[B, k, C]`, those of the last `eligible` `[B, k]` member, or zeros → `[B, C]`."""
+    """Return the logits `[B, C]` of the last `eligible` `[B, k]` member of `committee` `[B, k, C]`, or zeros."""
     logits = torch.zeros_like(committee[:, 0])
     for member in range(committee.shape[1]):
         logits = torch.where(eligible[:, member, None], committee[:, member], logits)

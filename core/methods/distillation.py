@@ -18,7 +18,7 @@ class Distillation(Method):
     teacher: Tensor
 
     def __init__(self, task: Task, teacher: Tensor) -> None:
-        """`teacher` `[T, C]` holds a distribution over classes for each target image, answered ones included."""
+        """Learn from `teacher` `[T, C]`, which has class probabilities for each target image, answered ones too."""
         task = replace(task, unlabelled=torch.cat([task.unlabelled, task.given[:, 0]]))
         hidden = task.recipe.bottleneck
         bottleneck = nn.Sequential(nn.Linear(task.width, hidden), nn.ReLU())
@@ -30,7 +30,7 @@ class Distillation(Method):
         return self.teacher[rows - len(self.task.source_labels)]
 
     def unlabelled_weights(self) -> Tensor:
-        """Rare classes are drawn more often, so that they survive."""
+        """Return sampling weights that draw rare classes more often, so that they survive."""
         return self._weights
 
     def adapt(self, batch: Batch, views: Views) -> Terms:

@@ -5,17 +5,17 @@ from torch import Tensor, nn
 
 
 def free_energy(logits: Tensor) -> Tensor:
-    """F = −logsumexp(z), with τ = 1; `[..., C]` → `[...]`. A class's energy is E = −z."""
+    """Return F = −logsumexp(z) `[...]` for logits z `[..., C]`, with τ = 1. A class's energy is E = −z."""
     return -logits.logsumexp(-1)
 
 
 def energy_selection(energies: Tensor) -> Tensor:
-    """Eq. 7: r, whether F of the attention view is strictly below F of the non-attention view; `[B, 2]` → `[B]`."""
+    """Return r `[B]` (Eq. 7): whether F `[B, 2]` is strictly lower in the attention than in the non-attention view."""
     return energies[:, 0] < energies[:, 1]
 
 
 class RunningMoments(nn.Module):
-    """Eqs. 12 and 13: m·old + (1−m)·batch, for the mean and the biased variance. The first batch starts them."""
+    """Track the mean and the biased variance as m·old + (1−m)·batch (Eqs. 12 and 13). The first batch starts them."""
 
     mean: Tensor
     variance: Tensor
@@ -30,7 +30,7 @@ class RunningMoments(nn.Module):
 
     @torch.no_grad()
     def update(self, values: Tensor) -> None:
-        """`[B, *shape]`. One sample has no variance, so it is passed over."""
+        """Update the moments with `values` `[B, *shape]`. A single sample has no variance, so it is passed over."""
         if len(values) > 1:
             share = 1 - self.momentum * self.started
             self.mean.lerp_(values.mean(0), share)
@@ -47,7 +47,7 @@ class RunningMoments(nn.Module):
 
 
 class Scal(nn.Module):
-    """Eq. 10: L_ea = ⟨max(0, F − μ̃)⟩_t, where μ̃ tracks the source's mean F; logits `[B, C]`."""
+    """Compute L_ea = ⟨max(0, F − μ̃)⟩_t (Eq. 10) from logits `[B, C]`, where μ̃ tracks the source's mean F."""
 
     def __init__(self, momentum: float) -> None:
         super().__init__()
@@ -59,7 +59,10 @@ class Scal(nn.Module):
 
 
 class Scon(nn.Module):
-    """Eq. 15: L_n = λ⟨|F − F̃|⟩ + (1−λ)⟨‖E − Ẽ‖₂⟩ for one domain, tildes being standardised; logits `[B, C]`."""
+    """Compute L_n = λ⟨|F − F̃|⟩ + (1−λ)⟨‖E − Ẽ‖₂⟩ (Eq. 15) from one domain's logits `[B, C]`.
+
+    A tilde marks a standardised value.
+    """
 
     def __init__(self, classes: int, momentum: float, free_energy_share: float) -> None:
         super().__init__()

@@ -11,7 +11,7 @@ TEMPERATURE = 2.5
 
 
 def class_confusion(logits: Tensor) -> Tensor:
-    """1 − mean_c(M_cc / Σ_j M_cj), where M = Σ_i a_i p_i p_iᵀ and a ∝ 1 + e^−H(p); logits `[B, C]`."""
+    """Return 1 − mean_c(M_cc / Σ_j M_cj) for logits `[B, C]`, where M = Σ_i a_i p_i p_iᵀ and a ∝ 1 + e^−H(p)."""
     p = (logits / TEMPERATURE).softmax(1)
     confusion = (certainty(logits / TEMPERATURE)[:, None] * p).T @ p
     return 1 - (confusion.diagonal() / confusion.sum(1).clamp(min=1e-12)).mean()

@@ -15,13 +15,13 @@ REVERSAL = 0.1
 
 
 def agreement_logit(auxiliary: Tensor, logits: Tensor) -> Tensor:
-    """The logit of d, the auxiliary head's probability for the main head's class; both `[B, C]` → `[B]`."""
+    """Return the logit `[B]` of d, the auxiliary head's probability for the main head's class. Inputs are `[B, C]`."""
     chosen = logits.argmax(1, keepdim=True)
     return auxiliary.gather(1, chosen)[:, 0] - auxiliary.scatter(1, chosen, -torch.inf).logsumexp(1)
 
 
 def margin_disparity(logit: Tensor, is_source: Tensor, weights: Tensor) -> Tensor:
-    """L_d = −4⟨w ln d⟩_s − ⟨w ln min(1, 1 − d + 1e-6)⟩_t, from the logits of d; all `[B]`."""
+    """Return L_d = −4⟨w ln d⟩_s − ⟨w ln min(1, 1 − d + 1e-6)⟩_t from the logits of d. All arguments are `[B]`."""
     source, target = functional.logsigmoid(logit), ((-logit).sigmoid() + 1e-6).clamp(max=1).log()
     return -MARGIN * masked_mean(weights * source, is_source) - masked_mean(weights * target, ~is_source)
 

@@ -16,7 +16,7 @@ class Pacmac(Method):
         return committee_vote(clean, self.head(views.masked(rows).committee))
 
     def self_training_loss(self, vote: Vote) -> Tensor:
-        """Σ q·CE / B, against ŷ."""
+        """Return Σ q·CE / B, where CE is the cross-entropy against the pseudo-label ŷ."""
         return (vote.q * self.cross_entropy(vote.logits, vote.label, reduction="none")).mean()
 
     def adapt(self, batch: Batch, views: Views) -> Terms:

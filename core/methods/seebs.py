@@ -26,7 +26,7 @@ _MEANINGS: dict[Selection, str] = {
 
 
 def select(rule: Selection, q: Tensor, energies: Tensor) -> Tensor:
-    """Eq. 8: r·q, or one of its ablations; q `[B]`, F of the attention and the non-attention view `[B, 2]`."""
+    """Select by r·q (Eq. 8) or an ablation, from q `[B]` and F `[B, 2]` of the attention and non-attention views."""
     r, high = energy_selection(energies), energy_selection(energies.flip(1))
     rules = {"joint": q & r, "conditional": q, "marginal": r, "high": high, "joint-high": q & high, "none": q & False}
     return rules[rule]
@@ -46,7 +46,7 @@ class Seebs(Method):
         return logits
 
     def examine(self, rows: Tensor, clean: Tensor, views: Views) -> tuple[Vote, Tensor]:
-        """The committee's vote, and F of the attention and the non-attention view `[B, 2]`."""
+        """Return the committee's vote, and the free energies `[B, 2]` of the attention and non-attention views."""
         masked = views.masked(rows)
         with evaluating(self.head):
             energies = free_energy(self.head(masked.attention))
@@ -58,11 +58,11 @@ class Seebs(Method):
         return vote, energies
 
     def self_training_loss(self, vote: Vote, selected: Tensor) -> Tensor:
-        """Eq. 9: L_u, the cross-entropy against ŷ, averaged over the `selected` `[B]`."""
+        """Return L_u (Eq. 9): the cross-entropy against ŷ, averaged over the `selected` `[B]`."""
         return masked_mean(self.cross_entropy(vote.logits, vote.label, reduction="none"), selected)
 
     def energy_losses(self, source: Tensor, target: Tensor) -> dict[str, Tensor]:
-        """From each domain's unmasked logits `[B, C]`."""
+        """Return the energy losses from each domain's unmasked logits `[B, C]`. Plain SEEBS has none."""
         return {}
 
     def adapt(self, batch: Batch, views: Views) -> Terms:
@@ -108,7 +108,7 @@ class SeebsPlus(Seebs):
 
 
 class NaiveSeebsPlus(SeebsPlus):
-    """Each domain's logits pass through a BatchNorm of their own. The exported head ends in the target's."""
+    """Pass each domain's logits through a BatchNorm of their own. The exported head ends in the target's."""
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -128,7 +128,7 @@ class NaiveSeebsPlus(SeebsPlus):
         return logits
 
     def member_logits(self, embedding: Tensor) -> Tensor:
-        """Masked views use the running statistics, and leave them as they are."""
+        """Return the logits of masked views, which use the running statistics and leave them as they are."""
         with evaluating(self.head.output, gradients=torch.is_grad_enabled()):
             return super().member_logits(embedding)
 

@@ -19,19 +19,22 @@ DIVERSITY_WEIGHT = 0.1
 
 
 def majority_vote(clean: Tensor, committee: Tensor) -> tuple[Tensor, Tensor]:
-    """Logits `[B, C]` and `[B, k, C]` → whether most members agree `[B]`, and the majority's last logits `[B, C]`."""
+    """Return whether most of `committee` `[B, k, C]` agree with `clean` `[B, C]`, and the majority's last logits.
+
+    The results have the shapes `[B]` and `[B, C]`.
+    """
     agrees = committee.argmax(2) == clean.argmax(1, keepdim=True)
     consistent = agrees.float().mean(1) > 0.5
     return consistent, last_member(committee, agrees == consistent[:, None])
 
 
 def selective_entropy(logits: Tensor, consistent: Tensor) -> Tensor:
-    """⟨H⟩ with a plus for the `consistent` `[B]` and a minus for the rest; logits `[B, C]`."""
+    """Return the mean entropy of logits `[B, C]`, counted as positive for the `consistent` `[B]`, else negative."""
     return (torch.where(consistent, 1, -1) * entropy(logits)).mean()
 
 
 def diversity_loss(logits: Tensor, recent: Tensor) -> Tensor:
-    """⟨Σ_c g_c ln p_c⟩, p being the histogram of the `recent` pseudo-labels `[n]`; logits `[B, C]`."""
+    """Return ⟨Σ_c g_c ln p_c⟩ for logits `[B, C]`, where p is the histogram of the `recent` pseudo-labels `[n]`."""
     p = recent.bincount(minlength=logits.shape[1]) / len(recent)
     return (logits.softmax(1) * (p + 1e-12).log()).sum(1).mean()
 

@@ -19,7 +19,7 @@ MOST_MEASURED = 500
 
 
 def transferable_share(distance: float) -> Tensor:
-    """ρ = σ(d_A/2)²"""
+    """Return the share of the weights that are transferable, ρ = σ(d_A/2)², from the A-distance."""
     return torch.tensor(distance / 2).sigmoid().square()
 
 
@@ -36,7 +36,7 @@ def keep_gradients(module: nn.Module, share: float) -> None:
 
 
 class TransPar(Host):
-    """Precedes a host among a class's bases."""
+    """Add TransPar's update rule to a host. This class must come before the host among a class's bases."""
 
     rho: Tensor
     entropy_weight: float

@@ -16,7 +16,7 @@ PASSES = 10
 
 
 def stable_labels(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Logits of K dropout passes `[K, B, C]` → the positive and the negative entries, each `[B, C]`."""
+    """Return the positive and the negative labels, each `[B, C]`, from the logits `[K, B, C]` of K dropout passes."""
     deviation, mean = torch.std_mean(logits.softmax(2), dim=0)
     top = functional.one_hot(mean.argmax(1), mean.shape[1]).bool()
     positive = top & (mean >= 0.7) & (deviation < 0.05)
@@ -25,7 +25,7 @@ def stable_labels(logits: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def negative_cross_entropy(logits: Tensor, negative: Tensor) -> Tensor:
-    """−ln(1−g), averaged over each image's `negative` classes, then over the images that have any; `[B, C]`."""
+    """Average −ln(1−g) over each image's `negative` classes, then over the images with any. Inputs are `[B, C]`."""
     by_image = (-complement(logits.softmax(1)).log() * negative).sum(1) / negative.sum(1).clamp(min=1)
     return masked_mean(by_image, negative.any(1))
 

@@ -14,37 +14,37 @@ BIAS_PASSES = 3
 
 
 def uncertainty(host: Host, seen: Pass, passes: int, divisor: Form = "paper") -> Tensor:
-    """Eq. 4: u, the variance of d over K dropout passes on fixed features → `[B]`."""
+    """Return u `[B]` (Eq. 4): the variance of d over K dropout passes on fixed features."""
     d = host.domain_logits(seen.features, seen.logits, passes).sigmoid()
     return d.var(0, correction=int(divisor == "code"))
 
 
 def transferability_weight(u: Tensor) -> Tensor:
-    """Eq. 5: μ = (u − min u) / max u, and 0 if max u is 0; `[N]`."""
+    """Return μ = (u − min u) / max u (Eq. 5), of shape `[N]`. It is 0 if max u is 0."""
     return (u - u.min()) / u.max().clamp(min=torch.finfo(u.dtype).tiny)
 
 
 def bias_loss(u: Tensor, domains: list[Tensor], reduction: Form = "code") -> Tensor:
-    """Eq. 7: L_bias = ½(⟨u²⟩_s + ⟨u²⟩_t), or the paper's Σu²; u `[B]`, and a mask `[B]` for each domain that counts."""
+    """Return L_bias = ½(⟨u²⟩_s + ⟨u²⟩_t), or the paper's Σu² (Eq. 7). u and each counted domain's mask are `[B]`."""
     terms = [masked_mean(u**2, rows) / 2 if reduction == "code" else (u**2 * rows).sum() for rows in domains]
     return sum(terms, u.new_zeros(()))
 
 
 def positive_terms(logits: Tensor, s: Tensor, s_position: Form = "paper") -> Tensor:
-    """Eq. 15: −s·g ln g, or the code's −sg ln(sg); logits `[B, C]`, s `[B]` → `[B, C]`."""
+    """Return −s·g ln g (Eq. 15), or the code's −sg ln(sg), as `[B, C]`, for logits `[B, C]` and s `[B]`."""
     terms, log = -s[:, None] * logits.softmax(1), logits.log_softmax(1)
     return terms * (log if s_position == "paper" else log + s[:, None].clamp(min=1e-7).log())
 
 
 def negative_terms(logits: Tensor, s: Tensor, s_position: Form = "paper") -> Tensor:
-    """Eq. 17: −s(1−g) ln(1−g), or the code's −(1−sg) ln(1−sg); logits `[B, C]`, s `[B]` → `[B, C]`."""
+    """Return −s(1−g) ln(1−g) (Eq. 17), or the code's −(1−sg) ln(1−sg). It and the logits are `[B, C]`; s is `[B]`."""
     outside, inside = (s[:, None], 1) if s_position == "paper" else (1, s[:, None])
     rest = complement(inside * logits.softmax(1))
     return -outside * rest * rest.log()
 
 
 def pseudo_label_loss(terms: Tensor, chosen: Tensor, mean: Form = "code") -> Tensor:
-    """L_pce or L_nce: the mean of the `chosen` entries, or the paper's mean of each image's sum; both `[B, C]`."""
+    """Return L_pce or L_nce: the `chosen` terms' mean, or the paper's mean of each image's sum. Both are `[B, C]`."""
     return masked_mean(terms, chosen) if mean == "code" else (terms * chosen).sum(1).mean()
 
 
@@ -63,17 +63,17 @@ class Utep(Method):
         self.register_buffer("mu", torch.zeros(host.task.rows))
 
     def pseudo_labels(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Eqs. 14 and 16: the positive and the negative entries, each `[B, C]`."""
+        """Return the positive and the negative pseudo-labels, each of shape `[B, C]` (Eqs. 14 and 16)."""
         g = logits.detach().softmax(1)
         return g >= self.options.positive_threshold, g <= self.options.negative_threshold
 
     def domain_weights(self, seen: Pass) -> Tensor:
-        """Eq. 6: 1 + μ, in the domains that SIW and TIW name → `[B]`."""
+        """Return the domain loss's weights `[B]`: 1 + μ in the domains that SIW and TIW switch on (Eq. 6)."""
         weights = 1 + self.mu[seen.rows] * torch.where(seen.is_source, self.options.siw, self.options.tiw)
         return 2 * weights if self.options.domain_loss == "paper" else weights
 
     def bias_losses(self, batch: Batch, seen: Pass) -> dict[str, Tensor]:
-        """α_bias·L_bias, from fresh passes that bypass the reversal: features and adversary both lower it."""
+        """Return α_bias·L_bias, from fresh passes that bypass the reversal, so features and adversary both lower it."""
         options = self.options
         domains = [rows for rows, counts in ((seen.is_source, options.sbl), (~seen.is_source, options.tbl)) if counts]
         if not domains:
@@ -82,7 +82,7 @@ class Utep(Method):
         return {"bias": options.bias_weight * batch.epochs_done * bias_loss(u, domains, options.bias_reduction)}
 
     def pseudo_label_losses(self, batch: Batch, seen: Pass) -> dict[str, Tensor]:
-        """Eq. 18: α_tce·(L_pce + α_nce·L_nce). Images that the user labelled get neither."""
+        """Return the terms of α_tce·(L_pce + α_nce·L_nce) (Eq. 18). Images that the user labelled get neither."""
         options, losses = self.options, {}
         logits, s = seen.logits[len(batch.labels) :], 1 - self.mu[batch.unlabelled]
         if options.pseudo_label_rows == "code":
@@ -98,7 +98,7 @@ class Utep(Method):
         return {name: options.pseudo_label_weight * loss for name, loss in losses.items()}
 
     def adapt(self, batch: Batch, views: Views) -> Terms:
-        """Eq. 19."""
+        """Return the whole objective (Eq. 19): the host's weighted losses, and the bias and pseudo-label losses."""
         seen = self.host.forward_pass(torch.cat([batch.labelled, batch.unlabelled]), views)
         losses = self.host.host_losses(batch, seen, self.domain_weights(seen))
         losses |= self.bias_losses(batch, seen) | self.pseudo_label_losses(batch, seen)
