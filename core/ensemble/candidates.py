@@ -33,7 +33,7 @@ _OWN = ", your settings"
 
 @dataclass(frozen=True)
 class Candidate:
-    """One way to label the target. With the method `auto` it learns from a teacher."""
+    """A candidate is one way to label the target. With the method `auto` it learns from a teacher."""
 
     encoder: str
     method: str
@@ -59,23 +59,23 @@ class Candidate:
 
 
 def method_of(name: str) -> str:
-    """From a candidate's name, which may go on with its settings or its encoder."""
+    """Return the method in a candidate's name, without the settings or the encoder that may follow it."""
     return name.partition(",")[0]
 
 
 def is_voter(name: str) -> bool:
-    """Whether a job has that candidate whichever method its user chose."""
+    """Say whether a job has that candidate whichever method its user chose."""
     return method_of(name) in (*DEFAULT_METHODS, *UNTRAINED) and not name.endswith(_OWN)
 
 
 def chosen_candidate(config: JobConfig, encoder: str | None = None) -> Candidate:
-    """The one that the job's settings name, by default on its first encoder. It becomes the student."""
+    """Return the candidate that the job's settings name, by default on its first encoder. It becomes the student."""
     own_settings = config != config.for_candidates()
     return Candidate(encoder or config.encoders[0], config.method, config.depth, own_settings)
 
 
 def candidates_for(config: JobConfig, encoder: str) -> list[Candidate]:
-    """Those that train on `encoder` before there is a teacher."""
+    """Return the candidates that train on `encoder` before there is a teacher."""
     methods = [name for name in DEFAULT_METHODS if has_attention(encoder) or not METHODS[name].needs_attention]
     candidates = [Candidate(encoder, method) for method in methods]
     if config.method != AUTO:
@@ -93,18 +93,18 @@ class Trained:
 
     @cached_property
     def embeddings(self) -> Tensor:
-        """Of every row."""
+        """Return the clean embedding of every row, of the source and the target."""
         return self.views.embed()
 
     def probabilities(self, embeddings: Tensor | None = None) -> NDArray[np.float32]:
-        """`[N, C]`; of the whole target unless `embeddings` are given."""
+        """Return the class probabilities `[N, C]` for `embeddings`, by default those of the whole target."""
         embeddings = self.embeddings[self.method.task.target] if embeddings is None else embeddings
         with evaluating(self.method):
             return np.asarray(self.method.head(embeddings).softmax(1).cpu())
 
     @cached_property
     def signals(self) -> dict[str, Column]:
-        """The method's own, for the whole target."""
+        """Return the method's own signals for the whole target."""
         task, columns = self.method.task, dict[str, Column]()
         with evaluating(self.method, self.views):
             for rows in task.target.split(self.views.chunk):
@@ -121,7 +121,7 @@ class Trained:
 def build_method(
     candidate: Candidate, config: JobConfig, rows: Rows, views: Views, teacher: Floats | None = None
 ) -> Method:
-    """It starts from the seed, so it is the same alone and among other candidates."""
+    """Build a candidate's method. It starts from the seed, so it is the same alone and among other candidates."""
     torch.manual_seed(config.seed)
     task = Task.of(rows, candidate.config(config), candidate.recipe(config, rows), views)
     if candidate.method == AUTO:
@@ -141,7 +141,7 @@ def fit(
     checkpoints: Checkpoints | None = None,
     teacher: Floats | None = None,
 ) -> Trained:
-    """`config` is the job's."""
+    """Train a candidate, calling `on_step` after each step. `config` is the job's, not the candidate's own."""
     method = build_method(candidate, config, rows, views, teacher)
     saved_as = f"{candidate.name} at {candidate.depth} on {candidate.encoder}"
     for step in loop.train(candidate.name, method, views, checkpoints, saved_as):

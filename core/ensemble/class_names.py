@@ -12,7 +12,7 @@ from acclimate.core.learning.neighbours import class_means
 
 
 def captions(classes: list[str]) -> list[str]:
-    """In the form that SigLIP's authors use."""
+    """Return a caption for each class, in the form that SigLIP's authors use."""
     return [f"this is a photo of {name.replace('_', ' ')}." for name in classes]
 
 
@@ -25,7 +25,10 @@ def named_opinion(cosines: Floats, sites: Integers) -> Floats:
 
 
 def add_class_names(ensemble: Ensemble, encoder: str, texts: Floats) -> None:
-    """`texts` `[C, width]` are the `captions` as `encoder` reads them. The source shows what they are worth."""
+    """Add the candidate that compares images with the class names, and rate it by its accuracy on the source.
+
+    `texts` `[C, width]` are the `captions` as `encoder` embeds them.
+    """
     source, target = ensemble.split(normalize(ensemble.embeddings[encoder].values) @ normalize(texts).T)
     labels, chance = ensemble.source_labels, 1 / ensemble.classes
     accuracy = class_means((source.argmax(1) == labels).astype(np.float32), labels, ensemble.classes).mean()

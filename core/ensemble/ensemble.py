@@ -42,7 +42,7 @@ class Ensemble:
 
     @property
     def unadapted(self) -> Integers:
-        """`[T]`: the labels that a verdict compares with."""
+        """Return the source-only labels `[T]`, which a verdict compares with."""
         return np.asarray(self.probabilities[SOURCE_ONLY].argmax(1))
 
     @cached_property
@@ -51,11 +51,11 @@ class Ensemble:
 
     @property
     def tokens(self) -> Floats:
-        """`[S + T, width]`, in which images are compared."""
+        """Return the features `[S + T, width]` by which images are compared."""
         return self.joined.tokens
 
     def split(self, values: Floats) -> tuple[Floats, Floats]:
-        """`[S + T, ...]` → the source's rows and the target's."""
+        """Split `values` `[S + T, ...]` into the source's rows and the target's."""
         return values[: len(self.source_labels)], values[len(self.source_labels) :]
 
     @property
@@ -66,7 +66,7 @@ class Ensemble:
         return self.reads.get(candidate, next(iter(self.embeddings)))
 
     def only(self, encoder: str) -> "Ensemble":
-        """What the job would have had with that encoder alone."""
+        """Return the ensemble that the job would have had with that encoder alone."""
         if list(self.embeddings) == [encoder]:
             return self
         own = {name: p for name, p in self.probabilities.items() if self.encoder_of(name) == encoder}
@@ -74,7 +74,7 @@ class Ensemble:
 
     @cached_property
     def panels(self) -> dict[str, "Ensemble"]:
-        """The candidates that learnt from the source, by the features that they read."""
+        """Group the candidates that learnt from the source into ensembles, by the features that they read."""
         several = len(self.embeddings) > 1
         panels = {}
         for reader in [*self.embeddings, *[JOINED] * several]:
@@ -83,19 +83,19 @@ class Ensemble:
         return panels
 
     def _with(self, probabilities: dict[str, Floats]) -> "Ensemble":
-        """Other candidates for the same images, whose neighbours are not sought again."""
+        """Return an ensemble of other candidates for the same images, reusing the neighbours already found."""
         other = replace(self, probabilities=probabilities)
         vars(other).update(joined=self.joined)
         return other
 
     def without(self, method: str) -> "Ensemble":
-        """All candidates but those of that method, by any of its names."""
+        """Return the ensemble without the candidates of that method, under any of the method's names."""
         twins = [name for name, entry in METHODS.items() if entry == METHODS.get(method)]
         others = {name: p for name, p in self.probabilities.items() if method_of(name) not in twins}
         return self._with(others) if twins else self
 
     def by_site(self, sites: Integers) -> Iterator[tuple[Integers, "Ensemble"]]:
-        """Each site's positions in the target, and what the job would have had with those images alone."""
+        """Yield each site's positions in the target, and the ensemble of that site's images alone."""
         if not sites.any():
             yield np.arange(len(sites)), self
             return

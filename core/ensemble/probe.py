@@ -16,7 +16,7 @@ FOLDS = 5  # scikit-learn's default
 
 
 def probe_logits(features: Floats, labels: Integers, queries: Floats, classes: int) -> Floats:
-    """Fit class-balanced ridge regression to one-hot `labels`, and score `queries` → `[N, C]`."""
+    """Fit class-balanced ridge regression to one-hot `labels`, and return its scores `[N, C]` for `queries`."""
     weights = compute_sample_weight("balanced", labels) / len(labels)
     variance = weights @ ((features - weights @ features) ** 2).mean(1)
     probe = Ridge(PENALTY * max(variance, 1e-9)).fit(features, np.eye(classes)[labels], sample_weight=weights)
@@ -24,7 +24,7 @@ def probe_logits(features: Floats, labels: Integers, queries: Floats, classes: i
 
 
 def held_out_accuracy(features: Floats, labels: Integers) -> float | None:
-    """The probe's cross-validated accuracy, as a mean over the classes with at least two images."""
+    """Return the probe's cross-validated accuracy, as a mean over the classes with at least two images."""
     if (counts := np.bincount(labels)).max() < 2:
         return None
     right = held_out_logits(features, labels).argmax(1) == labels
@@ -32,7 +32,7 @@ def held_out_accuracy(features: Floats, labels: Integers) -> float | None:
 
 
 def held_out_logits(features: Floats, labels: Integers) -> Floats:
-    """`[N, C]`, each row from a probe that did not see it. Some class must have two images."""
+    """Return logits `[N, C]`, each row from a probe that did not see it. Some class must have two images."""
     features, counts = normalize(features), np.bincount(labels)
     logits = np.zeros((len(labels), len(counts)), np.float32)
     with warnings.catch_warnings(action="ignore"):  # a class may have fewer images than there are folds

@@ -21,7 +21,7 @@ VARIANCE_FLOOR = 0.3  # 0.15 to 0.6 score alike on the suite
 
 
 def add_rebias(ensemble: Ensemble, sites: Integers) -> None:
-    """On each encoder and on all of them joined. Each site is corrected for its own shift."""
+    """Add the rebias candidates, on each encoder and on all joined. Each site is corrected for its own shift."""
     found: dict[str, Floats] = {}
     several = len(ensemble.embeddings) > 1
     for positions, site in ensemble.by_site(sites):
@@ -35,13 +35,13 @@ def add_rebias(ensemble: Ensemble, sites: Integers) -> None:
 
 
 def scaled_softmax(logits: Floats, measured_on: Integers | slice = slice(None)) -> Floats:
-    """Probabilities `[T, C]` that are equally sharp, whatever the scale of the logits."""
+    """Return probabilities `[T, C]` that are equally sharp, whatever the scale of the logits."""
     centred = logits - logits.mean(1, keepdims=True)
     return np.asarray(softmax(LOGIT_SPREAD * centred / max(centred[measured_on].std(), 1e-6), axis=1), np.float32)
 
 
 def rebias_candidates(ensemble: Ensemble) -> dict[str, Floats]:
-    """Two sets of probabilities `[T, C]`: from a plain probe, and from one that leans on what varies in the target."""
+    """Return probabilities `[T, C]` from a plain probe, and from one that leans on what varies in the target."""
     spaces = {REBIAS: normalize(ensemble.tokens), REBIAS_PLUS: _stretched(ensemble, normalize(ensemble.joined.values))}
     return {
         name: _unbiased(
@@ -64,7 +64,10 @@ def _stretched(ensemble: Ensemble, features: Floats) -> Floats:
 
 
 def _unbiased(ensemble: Ensemble, logits: Floats) -> Floats:
-    """From logits `[S + T, C]`, alternately label the target and estimate each class's bias."""
+    """Return the target's probabilities, corrected for each class's bias.
+
+    From logits `[S + T, C]`, it alternately labels the target and estimates the biases.
+    """
     (source, target), labels, classes = ensemble.split(logits), ensemble.source_labels, ensemble.classes
     distinct = ensemble.neighbourhood.representatives
     source_means = class_means(source, labels, classes)

@@ -21,7 +21,10 @@ With few classes, clusters that have each other's names fit as well as the right
 def refined(
     teacher: Teacher, ensemble: Ensemble, layers: Floats, source_labels: Integers, sites: Integers, *, is_in_doubt: bool
 ) -> Teacher:
-    """`layers` `[S + T, width]` are the necks' outputs for the source images with `source_labels`, then the target."""
+    """Add the middle layers' opinion to the teacher, and weigh source-only more if the evidence is in doubt.
+
+    `layers` `[S + T, width]` are the necks' outputs for the source images with `source_labels`, then for the target.
+    """
     own = Ensemble({ON_LAYERS: Embeddings(layers)}, source_labels)
     add_rebias(own, sites)
     opinion = ensemble.neighbourhood.spread(np.mean(list(own.probabilities.values()), axis=0))

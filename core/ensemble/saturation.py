@@ -15,7 +15,7 @@ COMPARED = 2000
 
 
 def still_helps(rows: Rows, embeddings: Embeddings) -> bool:
-    """Label some of the target from half of the source in `rows`, and from all of it, and compare the two."""
+    """Say whether more source would help, by comparing target labels from half of the source and from all of it."""
     first = len(rows.source)
 
     def labels(source: Integers) -> Integers:

@@ -13,7 +13,7 @@ SHARPNESS = 10  # so that it is the labels that come in those shares, and not on
 
 
 def with_shares(teacher: Teacher, shares: Mapping[int, float]) -> Teacher:
-    """Weigh those classes up or down until they have their shares. The others divide the rest as they would."""
+    """Reweigh the teacher until those classes have their `shares`. The others divide the rest as they would."""
     if not shares:
         return teacher
     known, wanted = list(shares), np.array(list(shares.values()))

@@ -33,7 +33,7 @@ class Teacher:
 
 
 def combine_sites(ensemble: Ensemble, sites: Integers) -> Teacher:
-    """Each site weighs the candidates for itself. The weights that are shown are their mean over the images."""
+    """Build the teacher, weighing the candidates at each site apart. The weights shown are means over the images."""
     parts = [(positions, combine(site)) for positions, site in ensemble.by_site(sites)]
     order = np.argsort(np.concatenate([positions for positions, _ in parts]))
     largest = max(parts, key=lambda part: len(part[0]))[1]
@@ -47,7 +47,10 @@ def combine_sites(ensemble: Ensemble, sites: Integers) -> Teacher:
 
 
 def combine(ensemble: Ensemble) -> Teacher:
-    """Each encoder has an equal say, and their joined features as much as all of them. Class names earn theirs."""
+    """Combine the candidates into a teacher.
+
+    Each encoder weighs the same, and their joined features as much as all of them. Class names weigh by their merit.
+    """
     opinions, weights, reasons = dict[str, Floats](), dict[str, float](), dict[str, str]()
     encoders = len(ensemble.embeddings)
     for reader, panel in ensemble.panels.items():
@@ -64,7 +67,7 @@ def combine(ensemble: Ensemble) -> Teacher:
 
 
 def weigh(ensemble: Ensemble) -> Teacher:
-    """In one of `Ensemble.panels`, a candidate counts more if it cuts few clusters and rebias finds it plausible.
+    """Weigh the candidates in one of `Ensemble.panels`, favouring those that cut few clusters and agree with rebias.
 
     Forcing equal classes on an unequal target cuts through clusters. A collapse cuts none, but is implausible.
     Any other method that the user chose gets no weight, so that it cannot vouch for itself.
