@@ -34,7 +34,10 @@ HIGH_LIMIT = 0.4  # on that error
 
 
 def evidence(teacher: Floats, neighbourhood: Neighbourhood, shift: Shift) -> Floats:
-    """`[T]`: the teacher's label's lead over the runner-up, plus how well its class holds together, times alignment."""
+    """Return the evidence `[T]` for each of the teacher's labels.
+
+    That is the label's lead over the runner-up plus how well its class holds together, times the alignment.
+    """
     labels, classes = teacher.argmax(1), teacher.shape[1]
     distinct = neighbourhood.representatives
     among_neighbours = _lead(neighbourhood.spread(np.eye(classes, dtype=np.float32)[labels]))
@@ -43,7 +46,7 @@ def evidence(teacher: Floats, neighbourhood: Neighbourhood, shift: Shift) -> Flo
 
 
 def class_chances(teacher: Floats, strength: Floats, shift: Shift, calibration: Calibration) -> Floats:
-    """`[T, C]`: the chance that each class is the right one, given the `evidence` as `strength` `[T]`.
+    """Return the chance `[T, C]` that each class is the right one, given the `evidence` as `strength` `[T]`.
 
     What the teacher's label does not get is shared among the others, so any method's labels can be looked up here.
     """
@@ -58,7 +61,7 @@ def class_chances(teacher: Floats, strength: Floats, shift: Shift, calibration: 
 
 
 def teachers_accuracy(reliability: Floats, distinct_images: int) -> Accuracy:
-    """The mean reliability, in a range that widens with the expected error and for a small target."""
+    """Return the mean reliability, in a range that widens with the expected error and for a small target."""
     value = float(reliability.mean())
     noise = np.sqrt(value * (1 - value) / distinct_images)
     low = value - LOW_MARGIN - LOW_SLOPE * (1 - value) - noise
@@ -66,7 +69,7 @@ def teachers_accuracy(reliability: Floats, distinct_images: int) -> Accuracy:
 
 
 def models_accuracy(teacher: Accuracy, dissent: float) -> Accuracy:
-    """Of a model that gives the share `dissent` of the images another label than the teacher does.
+    """Estimate the accuracy of a model that differs from the teacher on the share `dissent` of the images.
 
     The model may be right just where the teacher is wrong, so dissent costs nothing until it exceeds all the
     errors that the teacher may have. It widens the range to all that is possible.
@@ -76,7 +79,7 @@ def models_accuracy(teacher: Accuracy, dissent: float) -> Accuracy:
 
 
 def doubted_accuracy(accuracy: Accuracy, classes: int) -> Accuracy:
-    """A shared mistake can give whole classes each other's names, so the truth may be below a guess."""
+    """Lower an estimate that is in doubt. A shared mistake can swap whole classes, so the range goes down to 0."""
     value = min(accuracy.value, (1 - SHARED_MISTAKE) * accuracy.value + SHARED_MISTAKE / classes)
     return _label_free(value, 0, accuracy.high)
 
@@ -86,6 +89,6 @@ def _label_free(value: float, low: float, high: float) -> Accuracy:
 
 
 def _lead(probabilities: Floats) -> Floats:
-    """The log ratio of each row's two largest entries."""
+    """Return the log ratio of each row's two largest entries."""
     second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
     return np.asarray(np.log((first + SMOOTHING) / (second + SMOOTHING)))

@@ -35,10 +35,10 @@ class Trust:
 
 
 class Judge:
-    """Judges any labelling of the target by a teacher's opinion."""
+    """Judge any labelling of the target by a teacher's opinion."""
 
     def __init__(self, ensemble: Ensemble, teacher: Floats, classes: list[str]) -> None:
-        """`teacher` `[T, C]` combines the candidates of `ensemble`."""
+        """Weigh the evidence for `teacher` `[T, C]`, which combines the candidates of `ensemble`."""
         self._ensemble, self._teacher, self._classes = ensemble, teacher, classes
         self._labels = teacher.argmax(1)
         self.shift = Shift.of(ensemble, self._labels)
@@ -50,12 +50,12 @@ class Judge:
 
     @property
     def doubts(self) -> list[JobWarning]:
-        """Those that hold whichever labels are judged."""
+        """Return the warnings that hold whichever labels are judged."""
         distinct = len(self._ensemble.neighbourhood.representatives)
         return list(job_warnings(self.shift, distinct, self._ensemble.classes))
 
     def trust_in(self, labels: Integers, unadapted: Integers, fitted: Calibration = FITTED) -> Trust:
-        """The verdict compares `labels` `[T]` with `unadapted`."""
+        """Return the estimate and the warnings for `labels` `[T]`, and a verdict against the `unadapted` labels."""
         ensemble = self._ensemble
         chances = calibration.class_chances(self._teacher, self.evidence, self.shift, fitted)
         distinct, dissent = len(ensemble.neighbourhood.representatives), float(np.mean(labels != self._labels))
@@ -80,12 +80,12 @@ class Judge:
 
 
 def _of(chances: Floats, labels: Integers) -> Floats:
-    """A present model's label that is no class has no chance."""
+    """Return the chance that each label is right. It is 0 where the user's present model gave no known class."""
     return np.where(labels == ABSENT, 0, chances[np.arange(len(labels)), labels])
 
 
 def label_free_against(trust: Trust, differing: float) -> AgainstBaseline:
-    """`trust` compared the model with the user's present one, which labels the share `differing` otherwise."""
+    """Word the verdict of `trust` against the user's present model, which differs on the share `differing`."""
     finding = {
         "improved": "The evidence favours the new labels",
         "worse": "The evidence favours your model's labels",
@@ -97,7 +97,7 @@ def label_free_against(trust: Trust, differing: float) -> AgainstBaseline:
 
 
 def _verdict(accuracy: float, gain: float, changed: float, changes: int, doubts: list[str]) -> tuple[Verdict, str]:
-    """From the estimates, and the share and the number of distinct images on which the two models differ."""
+    """Return the verdict and its reason. The models differ on the share `changed`: on `changes` distinct images."""
     clear = changes >= LEAST_CHANGES and abs(gain) >= max(LEAST_GAIN, LEAST_GAIN_PER_CHANGE * changed)
     did = f"Adaptation changed {changed:.0%} of the labels"
     # Those two are this model's fault, not the evidence's.

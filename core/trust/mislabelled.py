@@ -10,7 +10,7 @@ ASKED, AGREEING = 5, 4  # a convention: nearly all of a few neighbours
 
 
 def suspects(features: Floats, labels: Integers) -> dict[int, int]:
-    """Position → the other class that both a held-out probe and the image's neighbours give it; the surest first.
+    """Map each suspect's position to the other class that a held-out probe and its neighbours give, surest first.
 
     A class with too few images to be its own members' neighbours is left alone.
     """

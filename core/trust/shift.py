@@ -33,7 +33,7 @@ class Shift:
 
     @classmethod
     def of(cls, ensemble: Ensemble, labels: Integers) -> "Shift":
-        """`labels` `[T]` are the teacher's."""
+        """Measure the shift between the domains, given the teacher's `labels` `[T]`."""
         votes = [p.argmax(1) for n, p in ensemble.probabilities.items() if is_voter(n) and n not in ensemble.merits]
         distinct = ensemble.neighbourhood.representatives
         source, target = ensemble.split(normalize(ensemble.tokens))
@@ -51,7 +51,7 @@ class Shift:
 
     @property
     def may_share_a_mistake(self) -> bool:
-        """The shift drowns the differences between classes, so all candidates can be wrong in the same way."""
+        """Say whether the shift drowns the differences between classes, so that all candidates may err alike."""
         return self.alignment < max(LEAST_ALIGNMENT, LEAST_ALIGNMENT_PER_GAP * self.gap)
 
     @property
@@ -64,7 +64,7 @@ class Shift:
 
 
 def _second_opinion(ensemble: Ensemble) -> float | None:
-    """Of the pair that agrees best, so that one weak encoder cannot silence two sound ones."""
+    """Return κ for the unlike encoders that agree best, so that a weak encoder cannot silence two sound ones."""
     families, neighbourhood = {name: each.family for name, each in ensemble.embeddings.items()}, ensemble.neighbourhood
     pairs = [(one, other) for one, other in combinations(families, 2) if families[one] != families[other]]
     if not pairs:
@@ -75,6 +75,6 @@ def _second_opinion(ensemble: Ensemble) -> float | None:
 
 
 def _kappa(ours: Integers, theirs: Integers, classes: int) -> float:
-    """Agreement beyond chance. With few or unequal classes, two encoders agree on much by chance alone."""
+    """Return Cohen's κ, the agreement beyond chance. With few or unequal classes, chance alone gives much."""
     by_chance = np.bincount(ours, minlength=classes) @ np.bincount(theirs, minlength=classes) / len(ours) ** 2
     return float(1 - np.mean(ours != theirs) / max(1 - by_chance, 1e-9))

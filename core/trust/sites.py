@@ -22,7 +22,7 @@ _REASONS: dict[Verdict, str] = {
 
 
 def judge_sites(labels: Integers, unadapted: Integers, judges: Ensemble, teacher: Teacher, sample: Sample) -> Trust:
-    """`teacher` combines the `judges`. A site counts by all of its images, in the sample or not."""
+    """Judge each site by `teacher`, which combines the `judges`. A site weighs by all its images, sampled or not."""
     rows = sample.rows
     names, numbers = rows.sites
     trusts = []
@@ -46,7 +46,7 @@ def judge_sites(labels: Integers, unadapted: Integers, judges: Ensemble, teacher
 
 
 def _warnings(trusts: dict[str, Trust]) -> list[JobWarning]:
-    """One of each kind, in the words of the first site that has it."""
+    """Merge the sites' warnings into one for each code, with the message of the first site that has it."""
     found: dict[str, dict[str, str]] = {}
     for name, trust in trusts.items():
         for warning in trust.warnings:

@@ -15,7 +15,7 @@ OWN_SHARE_IN_FAMILIARITY = 0.1  # chosen on PACS with two classes withheld from 
 
 
 def familiarity(ensemble: Ensemble, labels: Integers) -> Floats:
-    """`[T]`: the mean cosine to the nearest source images, once the shift between the domains is taken out.
+    """Return each target image's mean cosine `[T]` to its nearest source images, once the domain shift is taken out.
 
     It averages two estimates of that shift. The difference of the domains' means is misled by unequal classes;
     the difference class by class is misled by the unknown images themselves.
@@ -35,5 +35,5 @@ def familiarity(ensemble: Ensemble, labels: Integers) -> Floats:
 
 
 def seems_unknown(scores: Floats) -> Flags:
-    """A `familiarity` that is low in itself, or beside that of the target's most familiar tenth."""
+    """Mark the images whose `familiarity` is low in itself, or beside that of the target's most familiar tenth."""
     return np.asarray(scores < max(UNKNOWN_BELOW, UNKNOWN_BELOW_SHARE * float(np.quantile(scores, 1 - MOST_FAMILIAR))))

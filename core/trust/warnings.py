@@ -53,7 +53,7 @@ def job_warnings(shift: Shift, distinct_images: int, classes: int) -> Iterator[J
 
 
 def dissent_warnings(dissent: float, judges_errors: float) -> Iterator[JobWarning]:
-    """A model may differ from its judges wherever they are wrong. More than that takes explaining."""
+    """Yield a warning if the model differs from its judges on more images than the judges may have wrong."""
     if dissent > judges_errors:
         yield JobWarning(
             code="judges_disagree",
