@@ -35,7 +35,7 @@ _BATCH = 64
 
 
 class _Pass(NamedTuple):
-    """A file's pass over the images."""
+    """Hold the result of running one model file on the images."""
 
     scores: Floats
     """Like a head's."""
@@ -129,7 +129,7 @@ def _write_smaller(source: Path, file: Path, images: Sequence[ImageRecord], *, i
 def _label(
     file: Path, version: Draft | None, cuda: bool, images: Sequence[ImageRecord], on_progress: Callable[[float], None]
 ) -> _Pass:
-    """If `file` is that of `version`, its scores are known, and only one batch runs, to time it."""
+    """Run `file` on the images and time it. If it is that of `version`, the scores are known, so one batch runs."""
     outputs: list[Scores] = []
     seconds, files = 0.0, [image.file for image in images[: _BATCH if version else None]]
     with Engine(file, cuda=cuda) as engine:
@@ -147,13 +147,13 @@ def _label(
 
 
 def _scores(outputs: Scores) -> Floats:
-    """They are measured from the top class's. "None of these" gets 1 for an unknown image, and −1 for any other."""
+    """Turn a file's outputs into scores relative to the top class's. "None of these" gets 1 if unknown, else −1."""
     logits = np.log(outputs["probabilities"].clip(1e-30))
     return np.append((logits - logits.max()) / SHARPNESS, 2 * outputs.get("unknown", 0) - 1)
 
 
 def _own_accuracy(version: Draft, deviations: Floats) -> Accuracy | None:
-    """`deviations` are of the file's scores from the head's, on the images of the queue."""
+    """Measure the file's accuracy. `deviations` are its scores less the head's, for the images of the queue."""
     queue, is_counted = version.queue, version.queue.counted()
     labels = Reading.of(version.untaught_scores(queue.rows) + deviations).labels
     right = (labels == queue.truths)[is_counted]
@@ -166,7 +166,10 @@ def _own_rule(version: Draft, deviations: Floats) -> Rule | None:
 
 
 def _write_figures(file: Path, conversion: Conversion) -> None:
-    """Without a rule of its own the file accepts nothing, whatever the original does."""
+    """Write the conversion's figures and its rule into the file.
+
+    Without a rule of its own the file accepts nothing, whatever the original does.
+    """
     model, rule = onnx.load(file), conversion.rule
     for tensor in model.graph.initializer:
         if tensor.name in (THRESHOLD, "rule.thresholds"):  # the second is release 0.2.0's

@@ -58,7 +58,7 @@ def threshold_of(rule: Rule | None) -> float:
 def head_graph(
     head: Floats, calibration: Calibration, rule: Rule | None = None, number: int | None = None
 ) -> onnx.GraphProto:
-    """It computes what `Draft.outputs` does, in plain arithmetic. `number` is the class of the goal, if it has one."""
+    """Build the graph that computes `Draft.outputs` in plain arithmetic. `number` is the goal's class, if any."""
     classes, threshold = head.shape[1] - 1, threshold_of(rule)
     weights = {
         **{"second": [1], "flat": [-1], "zero": 0, "one": 1, "huge": 1e12, "never": _NEVER, "sharpness": SHARPNESS},

@@ -14,7 +14,7 @@ STEEPNESS = 4
 
 
 def neck_graph(neck: Neck, *, has_opinion: bool) -> onnx.GraphProto:
-    """It computes what `Neck` does, and also `novelty` and `departure`."""
+    """Build the graph that computes what `Neck` does, and also `novelty` and `departure`."""
     target, both, width = neck.target, neck.both, len(neck.target.centre)
     projection = np.random.default_rng(0).normal(size=(width, DEPARTURE_WIDTH)) / DEPARTURE_WIDTH**0.5
     weights = {

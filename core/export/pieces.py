@@ -23,7 +23,7 @@ _CHUNK = 2**20
 
 
 def piece(name: str, nodes: str, weights: Mapping[str, Any]) -> onnx.GraphProto:
-    """Parse `nodes` in ONNX's text form. A name that starts with `_` is the piece's own, as is each of `weights`."""
+    """Build a graph from `nodes` in ONNX's text form. `weights`, and names that start with `_`, are local to it."""
     graph = onnx.GraphProto(node=onnx.parser.parse_graph(f"piece () => () {{ {nodes} }}").node)
     for node in graph.node:
         for names in (node.input, node.output):
@@ -35,12 +35,12 @@ def piece(name: str, nodes: str, weights: Mapping[str, Any]) -> onnx.GraphProto:
 
 
 def joined(pieces: Sequence[Path | bytes], metadata: Mapping[str, object]) -> tuple[int, Iterator[bytes]]:
-    """Return the size of the one file, and its bytes."""
+    """Join the pieces into one ONNX file, and return its size and its bytes."""
     return streamed(parts_of(pieces, metadata))
 
 
 def parts_of(pieces: Sequence[Path | bytes], metadata: Mapping[str, object]) -> list[Path | bytes]:
-    """Return the parts that make the one file when they follow each other."""
+    """Return the parts that make one ONNX file of the pieces when they are written in order."""
     versions: dict[str, Any] = {"ir_version": IR_VERSION, "opset_import": [onnx.helper.make_opsetid("", OPSET)]}
     model = onnx.ModelProto(producer_name="acclimate", **versions)
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})

@@ -20,7 +20,7 @@ _NEWER_ATTRIBUTES = {"AveragePool": "dilations", "Cast": "saturate", "Split": "n
 
 
 def write_portable(original: Path, file: Path) -> None:
-    """A backbone with an operator that `OPSET` cannot express keeps the original's."""
+    """Write the portable form of `original`. If `OPSET` cannot express the backbone, keep the original's opset."""
     model = onnx.load(original, "protobuf")
     graph, metadata = model.graph, {entry.key: entry.value for entry in model.metadata_props}
     preprocessing = json.loads(metadata["preprocessing"])
@@ -56,7 +56,7 @@ def write_portable(original: Path, file: Path) -> None:
 
 
 class _Steps:
-    """Builds the nodes that stand in for one. An input is a tensor's name, a number or a shape."""
+    """Build the nodes that replace one node. An input is a tensor's name, a number or a shape."""
 
     def __init__(self, output: str) -> None:
         self._output, self._nodes = output, list[NodeProto]()
@@ -80,7 +80,7 @@ def _image(batch: int | str, size: int) -> onnx.ValueInfoProto:
 
 
 def _shapes(nodes: Sequence[NodeProto], weights: Mapping[str, TensorProto], size: int, opset: int) -> Shapes:
-    """Of the tensors whose shape is known. An axis that grows with the batch is −1."""
+    """Return the shape of each tensor for which it can be inferred. An axis that grows with the batch is −1."""
     small = [tensor for tensor in weights.values() if tensor.data_type == TensorProto.INT64]
     others = [
         helper.make_tensor_value_info(name, tensor.data_type, tensor.dims)
@@ -98,7 +98,7 @@ def _shapes(nodes: Sequence[NodeProto], weights: Mapping[str, TensorProto], size
 
 
 def _with_fixed_shape(node: NodeProto, shapes: Shapes) -> list[NodeProto]:
-    """OpenCV cannot compute a shape while it runs."""
+    """Rewrite a Reshape or an Expand with a constant shape, since OpenCV cannot compute a shape while it runs."""
     shape, add = shapes.get(node.output[0], []), _Steps(node.output[0])
     if node.op_type == "Reshape" and shape.count(-1) == 1:
         add("Reshape", node.input[0], shape)

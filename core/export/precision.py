@@ -48,7 +48,7 @@ def check_fp16_range(original: Path, examples: NDArray[np.uint8]) -> None:
 
 
 def write_int8(original: Path, file: Path, examples: NDArray[np.uint8]) -> None:
-    """`examples` `[N, size, size, 3]` show the range of each layer's inputs."""
+    """Write the model with its encoder in int8. `examples` `[N, size, size, 3]` show each layer's input range."""
     logging.getLogger().addFilter(lambda record: "pre-processing before quantization" not in record.getMessage())
     model = onnx.load(original)
     weights = {tensor.name: tensor for tensor in model.graph.initializer}
@@ -76,7 +76,7 @@ class _Examples(quantization.CalibrationDataReader):
 
 
 def _smooth(model: onnx.ModelProto, layers: list[onnx.NodeProto], examples: NDArray[np.uint8]) -> None:
-    """SmoothQuant (Xiao et al., 2023), Eq. 4: x·W = (x/s)·(sW), where s evens out the channels of x."""
+    """Apply SmoothQuant (Xiao et al., 2023), Eq. 4: x·W = (x/s)·(sW), where s evens out the channels of x."""
     graph, scaling = model.graph, {}
     weights = {tensor.name: tensor for tensor in graph.initializer}
     for layer, peak in zip(layers, _peaks(model, [layer.input[0] for layer in layers], examples), strict=True):
@@ -94,7 +94,7 @@ def _smooth(model: onnx.ModelProto, layers: list[onnx.NodeProto], examples: NDAr
 
 
 def _peaks(model: onnx.ModelProto, names: list[str], examples: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
-    """The largest magnitude in each channel of each named tensor."""
+    """Return the largest magnitude in each channel of each named tensor, over the examples."""
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
     probe.graph.output.extend(map(helper.make_empty_tensor_value_info, set(names)))

@@ -42,7 +42,7 @@ def backbone_piece(encoder: Encoder, cache: Path | None) -> bytes:
 
 
 def opinion_graph(head: Head, width: int) -> onnx.GraphProto:
-    """For these few layers the TorchScript exporter takes milliseconds, and the newer one seconds."""
+    """Export a trained head as a graph. TorchScript takes milliseconds for that, and the newer exporter seconds."""
     file, names = io.BytesIO(), [FEATURES, OPINION]
     options: dict[str, Any] = {"f": file, "dynamo": False, "dynamic_axes": {name: {0: "N"} for name in names}}
     _export(nn.Sequential(head, nn.Softmax(1)), torch.zeros(2, width), names, **options)
@@ -63,7 +63,7 @@ def preprocessing_of(encoder: Encoder, decoding: Decoding) -> dict[str, Any]:
 
 
 def resize_graph(size: int) -> onnx.ModelProto:
-    """`core.data.decode.resize` as a graph. It too rounds to 8 bits after each axis, width first."""
+    """Build `core.data.images.decode.resize` as a graph. It too rounds to 8 bits after each axis, width first."""
     cubic = '<mode = "cubic", cubic_coeff_a = -0.5, antialias = 1, exclude_outside = 1>'
     return onnx.parser.parse_model(f"""
         <ir_version: {IR_VERSION}, opset_import: ["" : {OPSET}]>
@@ -105,7 +105,7 @@ def _trace(encoder: Encoder) -> bytes:
 
 
 def _export(module: nn.Module, example: Tensor, names: list[str], **options: Any) -> Any:
-    """`names` are of the input, then the outputs."""
+    """Export a module to ONNX. `names` has the input's name, and then the outputs' names."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     options |= {"input_names": names[:1], "output_names": names[1:], "opset_version": OPSET, "verbose": False}
     with warnings.catch_warnings(action="ignore"):
