@@ -50,7 +50,7 @@ def classes_of(file: Path) -> list[str]:
 def read_baseline(
     table: Path, target: ImageSet, classes: Sequence[str], choice: TableChoice = UNCHOSEN
 ) -> tuple[Baseline, TableReading]:
-    """A label that is none of the classes stays as it is, and counts as wrong."""
+    """Read the baseline's labels from a table. A label that is none of the classes is kept, and counts as wrong."""
     read = read_table(table, target, classes, choice, "predictions")
     labels = read.labels
     if missing := [image.path for image in target.images if image.path not in labels]:
@@ -65,7 +65,7 @@ def read_baseline(
 def load_baseline(
     file: Path, source: ImageSet, target: ImageSet, decoding: Decoding, on_progress: Callable[[float], None]
 ) -> Baseline:
-    """`file` is as in `Job.baseline`."""
+    """Return the baseline's labels for the target, from a `BASELINE_FILE` or by running an ONNX classifier."""
     if not is_model(file):
         return Baseline.model_validate_json(file.read_bytes())
     classifier = _Classifier(file, decoding)
@@ -81,7 +81,7 @@ def load_baseline(
 
 
 class _Classifier:
-    """One RGB image in, with its channels first or last; a score for each class out."""
+    """Run an ONNX model that takes one RGB image, channels first or last, and gives a score for each class."""
 
     def __init__(self, file: Path, decoding: Decoding) -> None:
         try:
@@ -119,7 +119,7 @@ class _Classifier:
         return scores if len(scores) > 1 else np.r_[0.5 if 0 <= scores[0] <= 1 else 0, scores]
 
     def convention(self, source: ImageSet, on_image: Callable[[], None]) -> tuple[int, dict[int, str]]:
-        """A file rarely says how it scales pixels, or which output is which class. The source's labels show both."""
+        """Find the pixel scaling and each output's class from the source's labels, since a file rarely says either."""
         classes = source.classes
         if self.is_ours:
             found = enumerate(map(ClassIndex(classes).find, json.loads(self.metadata["classes"])))
@@ -147,7 +147,10 @@ class _Classifier:
     def guessed_convention(
         self, target: ImageSet, source: ImageSet, on_image: Callable[[], None]
     ) -> tuple[int, dict[int, str]]:
-        """With no source, the outputs are the classes in their order. The right scaling tells the images apart best."""
+        """Guess the scaling with no source, as the one that tells the target's images apart best.
+
+        The outputs are taken to be the classes in their order.
+        """
         images, information = sorted(target.images, key=lambda image: image.sha256)[:TRIAL_IMAGES], []
         for scaling in range(1 if self.takes_bytes else len(SCALINGS)):
             scores = np.array([self.run(image, scaling) for image in images])

@@ -58,7 +58,7 @@ def check_summary(model: Model) -> None:
 
 class Monitor:
     def __init__(self, model: Model, window: int = WINDOW) -> None:
-        """It keeps the latest `window` images."""
+        """Start a monitor that keeps the latest `window` images."""
         self._classes, self._before = model.classes, model.target_counts
         self._seen: deque[tuple[str, int, NDArray[np.float32]]] = deque(maxlen=window)
 
@@ -66,7 +66,7 @@ class Monitor:
         self._seen.append((name, int(scores["probabilities"].argmax()), scores["departure"]))
 
     def drift(self) -> Drift | None:
-        """None until it has `LEAST_IMAGES`."""
+        """Test the kept images for drift, or return None while there are fewer than `LEAST_IMAGES`."""
         if len(self._seen) < LEAST_IMAGES:
             return None
         names, labels, departures = zip(*self._seen, strict=True)
@@ -80,9 +80,9 @@ def drift_of(
     classes: list[str],
     before: list[int],
 ) -> Drift:
-    """Each image is compared with its own look-alikes in the target, so other class shares move no departure.
+    """Test images for drift, and for a change in the classes' shares. `before` counts the target's images by label.
 
-    `before` counts the target's images by label.
+    Each image is compared with its own look-alikes in the target, so other class shares move no departure.
     """
     lengths, mean = np.linalg.norm(departures, axis=1), departures.mean(0)
     (shift, distance), has_changed = _moved(departures), have_images_changed(departures)
@@ -106,13 +106,13 @@ def have_images_changed(departures: NDArray[np.floating]) -> bool:
 
 
 def have_shares_changed(before: NDArray[np.integer], now: NDArray[np.integer]) -> bool:
-    """Each counts some images by their label."""
+    """Say whether the classes' shares have clearly changed between two counts of images by label."""
     counts = np.array([before, now])
     is_no_chance = scipy.stats.chi2_contingency(counts[:, counts.any(0)]).pvalue < CHANCE
     return bool(is_no_chance and np.abs(now / now.sum() - before / before.sum()).sum() / 2 > LEAST_SHARE_MOVED)
 
 
 def _moved(departures: NDArray[np.floating]) -> tuple[float, float]:
-    """Return the length of their mean, less what chance adds to that, and their median length."""
+    """Return the length of the departures' mean, less what chance adds to that, and their median length."""
     mean, by_chance = departures.mean(0), departures.var(0, ddof=1).sum() / len(departures)
     return float(np.sqrt(max(0, mean @ mean - by_chance))), float(np.median(np.linalg.norm(departures, axis=1)))

@@ -21,7 +21,10 @@ _Order = tuple[NDArray[np.uint8], Future[Scores]]
 
 
 class Engine:
-    """On a GPU, waiting images form a batch. On a CPU each core takes one image, which then stays in its cache."""
+    """Run a model on the images that are submitted to it.
+
+    On a GPU, waiting images form a batch. On a CPU each core takes one image, which then stays in its cache.
+    """
 
     def __init__(self, file: Path, *, cuda: bool = True) -> None:
         self.model = Model(file, cuda=cuda and offers_cuda(), threads=1)
@@ -42,7 +45,7 @@ class Engine:
             lane.join()
 
     def submit(self, pixels: NDArray[np.uint8]) -> Future[Scores]:
-        """`pixels` are RGB `[H, W, 3]`."""
+        """Queue one RGB image `[H, W, 3]`, and return the future of its outputs."""
         future: Future[Scores] = Future()
         self._waiting.put((pixels, future))
         return future

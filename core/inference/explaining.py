@@ -45,12 +45,12 @@ class HeatMap:
 
     @property
     def peak(self) -> tuple[float, float]:
-        """The place that speaks most for the class, as shares of the width and the height."""
+        """Return the place that speaks most for the class, as shares of the width and the height."""
         row, column = divmod(int(self._stretched((SMALLEST, SMALLEST)).argmax()), SMALLEST)
         return (column + 0.5) / SMALLEST, (row + 0.5) / SMALLEST
 
     def png(self) -> bytes:
-        """Tint the image from blue to yellow, where most speaks for the class, and draw a ring around the peak."""
+        """Return a PNG of the image, tinted yellow where it speaks most for the class, with a ring at the peak."""
         side = min(max(*self.image.size, SMALLEST), LARGEST)
         width, height = (max(1, round(each * side / max(self.image.size))) for each in self.image.size)
         heat = self._stretched((width, height)).clip(0)
@@ -70,7 +70,7 @@ class HeatMap:
 
 
 class Explainer:
-    """Makes heat maps with any model that Acclimate exported, on the CPU. Threads may share one."""
+    """Make heat maps on the CPU with any model that Acclimate exported. Threads may share one explainer."""
 
     def __init__(self, file: Path, *, threads: int = 0) -> None:
         self._layers = _patch_tensors(file)
@@ -80,7 +80,7 @@ class Explainer:
         self.classes, self.decoding = self._model.classes, self._model.decoding
 
     def explain(self, image: Image.Image, class_name: str | None = None) -> HeatMap:
-        """Show what speaks for a class, by default the one that the model gives the image."""
+        """Return a heat map of what speaks for a class, by default the one that the model gives the image."""
         if class_name is not None and class_name not in self.classes:
             choices = quoted(self.classes, 10)
             raise AcclimateError("unknown_class", f"{quoted([class_name])} is not a class; choose from {choices}.")

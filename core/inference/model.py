@@ -30,13 +30,13 @@ onnxruntime.disable_telemetry_events()  # Windows builds that trace through the 
 
 
 def offers_cuda() -> bool:
-    """The GPU build lists CUDA on any machine, so look for the driver too."""
+    """Say whether CUDA is on offer. The GPU build lists it on any machine, so this looks for the driver too."""
     return CUDA in onnxruntime.get_available_providers() and shutil.which("nvidia-smi") is not None
 
 
 class Model:
     def __init__(self, file: Path, *, cuda: bool = False, threads: int = 0) -> None:
-        """`threads` work on each run; 0 is one for each core. An int8 file runs on the CPU, even with `cuda`."""
+        """Open the file. A run uses `threads`, or all cores if 0. An int8 file runs on the CPU, even with `cuda`."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         try:
@@ -66,12 +66,12 @@ class Model:
 
     @cached_property
     def version(self) -> str:
-        """The start of the file's SHA-256."""
+        """Return the first 12 characters of the file's SHA-256."""
         with self._file.open("rb") as content:
             return hashlib.file_digest(content, "sha256").hexdigest()[:12]
 
     def run(self, pixels: NDArray[np.uint8]) -> Scores:
-        """For RGB `[N, H, W, 3]`."""
+        """Run the model on RGB images `[N, H, W, 3]`, and return its outputs by name."""
         image: NDArray[np.number] = pixels
         if self._is_portable:
             sized = [resize(Image.fromarray(each), self.size) for each in pixels]
@@ -79,5 +79,5 @@ class Model:
         return dict(zip(self.outputs, self._session.run(None, {"image": image}), strict=True))
 
     def classify(self, images: Sequence[Image.Image]) -> Scores:
-        """Like `run`, for decoded images of any sizes."""
+        """Resize decoded images of any sizes, and `run` the model on them."""
         return self.run(np.stack([resize(image, self.size) for image in images]))

@@ -19,7 +19,7 @@ LARGEST_WINDOW = 100_000
 
 
 def described(model: Model, scores: Scores) -> dict[str, Any]:
-    """One image's label, and what the model says of that."""
+    """Return one image's label and confidence and, if the model gives them, its reliability and flags."""
     probabilities = scores["probabilities"]
     facts = {"label": model.classes[probabilities.argmax()], "confidence": round(float(probabilities.max()), 6)}
     if "accept" not in scores:
@@ -29,7 +29,7 @@ def described(model: Model, scores: Scores) -> dict[str, Any]:
 
 
 class Predicting:
-    """Iterate over it once. Its attributes then tell the rest."""
+    """Yield a prediction for each image. Iterate only once, and then read the counts and the drift from it."""
 
     def __init__(
         self, engine: Engine, place: Path, encoding: str | None, on_progress: Callable[[int, int], None]
@@ -62,7 +62,7 @@ class Predicting:
 
     @property
     def warning(self) -> str | None:
-        """Where there is no drift test, for an older model or a few images, it goes by their novelty."""
+        """Return a warning if the images have drifted. For an older model or a few images, it goes by novelty."""
         if drift := self.drift:
             return drift.message if drift.images_changed else None
         if self._unlike < FEWEST_DRIFTED or self._unlike <= DRIFTED_SHARE * self.images:

@@ -38,7 +38,7 @@ class Score(BaseModel):
 
     @property
     def recalls(self) -> dict[str, Accuracy]:
-        """With their intervals, for the classes that have images."""
+        """Return the recall, with its interval, of each class that has images."""
         found = enumerate(self.classes)
         return {each.name: labelled_accuracy(self.confusion[at][at], each.images) for at, each in found if each.images}
 
@@ -53,7 +53,7 @@ class Comparison(BaseModel):
 
 
 def labelled_accuracy(right: int, asked: int) -> Accuracy:
-    """The share that was right, with its exact (Clopper-Pearson) 95% interval."""
+    """Return the share that was right, with its exact (Clopper-Pearson) 95% interval."""
     interval = scipy.stats.binomtest(right, asked).proportion_ci(0.95, method="exact")
     return Accuracy(value=right / asked, low=interval.low, high=interval.high, basis="labelled")
 
@@ -82,7 +82,7 @@ def labels_from_folders(images: ImageSet, classes: Sequence[str]) -> dict[str, s
 
 
 def score(truth: Labels, predicted: Labels, classes: Sequence[str]) -> Score:
-    """True classes that the model lacks come after its own, and all of their images are errors."""
+    """Score labels against the truth. True classes that the model lacks come last, and all their images are errors."""
     classes = [*classes, *sorted(set(truth.values()) - set(classes))]
     pairs = Counter((label, predicted[path]) for path, label in truth.items())
     members, given = Counter(truth.values()), Counter(predicted[path] for path in truth)
