@@ -22,7 +22,7 @@ SAME = 0.03  # a convention
 
 
 class Claim(NamedTuple):
-    """What is said of a model without test images."""
+    """A claim is what is said of a model without test images."""
 
     verdict: Verdict
     reason: str
@@ -30,7 +30,7 @@ class Claim(NamedTuple):
 
 
 class Contest(NamedTuple):
-    """Of the test images, those that only the first of two models gets right, and those that only the second does."""
+    """Count the test images that only the first of two models gets right, and those that only the second does."""
 
     won: int
     lost: int
@@ -42,21 +42,22 @@ class Contest(NamedTuple):
 
     @property
     def confidence(self) -> float:
-        """One less the p-value of "they are equal", from a likelihood ratio that is valid at any stop (Ville)."""
+        """Return 1 less the p-value of "they are equal", by a likelihood ratio that is valid at any stop (Ville)."""
         ratio = (self.won + self.lost) * math.log(2) + betaln(self.won + 0.5, self.lost + 0.5) - betaln(0.5, 0.5)
         return 1 - math.exp(-max(ratio, 0))
 
     @property
     def verdict(self) -> Verdict | None:
-        """It is None while the answers cannot tell."""
+        """Return `improved` or `worse` for the first model, or None while the answers cannot tell."""
         return None if self.confidence < 1 - WRONG_WINNER else "improved" if self.won > self.lost else "worse"
 
 
 def measure(
     labels: Integers, unadapted: Integers, truths: Integers, changed: float, claim: Claim, *, is_complete: bool
 ) -> Measurement | None:
-    """The arrays run over test images. The model `changed` that share of the unadapted model's labels.
+    """Measure a model on test images, and compare it with the unadapted one. Return None if they are too few.
 
+    The arrays run over the test images. `changed` is the share of the unadapted model's labels that the model changed.
     `unadapted` is `UNANSWERED` for a later image, and for all images of a model with no source.
     """
     if len(truths) < LEAST_IMAGES:
@@ -133,7 +134,10 @@ def class_scores(names: Sequence[str], rows: Integers, labels: Integers, truths:
 
 
 def share_differing(labels: Integers, others: Integers) -> float:
-    """Take its mean over the classes of `others` if that is larger, so that a rare class counts too."""
+    """Return the share of the labels that differ.
+
+    Its mean over the classes of `others` is taken if that is larger, so that a rare class counts too.
+    """
     differs, counts = labels != others, np.bincount(others)
     by_class = np.bincount(others, differs)[counts > 0] / counts[counts > 0]
     return float(max(differs.mean(), by_class.mean()))

@@ -34,7 +34,7 @@ _ERRORS = np.arange(1, 200) / 200
 
 
 class Trial(NamedTuple):
-    """What a model says of the images of a `Queue`, each as if it were a later image."""
+    """Hold what a model says of the images of a `Queue`, each as if it were a later image."""
 
     queue: Queue
     labels: Integers
@@ -56,7 +56,7 @@ class Outcome(NamedTuple):
 
 
 def risk_of(attempt: Try, tries: Sequence[Try]) -> float:
-    """Later tries share what the first leaves: a half, a sixth, a twelfth and so on. A new one comes last."""
+    """Return a try's risk. Later tries share what the first leaves: 1/2, 1/6, 1/12 and so on. A new one is last."""
     number = tries.index(attempt) if attempt in tries else len(tries)
     return (RISK - FIRST_RISK) / (number * (number + 1)) if number else FIRST_RISK
 
@@ -69,7 +69,7 @@ def proves(answers: ArrayLike, errors: ArrayLike, allowed: ArrayLike, risk: floa
 
 
 def check_error(trial: Trial, error: float, risk: float) -> Outcome:
-    """Accept the largest of `SHARES` in which the answers prove `error`."""
+    """Check an error goal, and accept the largest of `SHARES` in which the answers prove `error`."""
     queue = trial.queue
     levels = [_Level.of(trial, _threshold(trial, share), error, risk * part) for share, part in SHARES.items()]
     best = next((at for at, each in enumerate(levels) if each.is_proved), len(levels))
@@ -93,7 +93,7 @@ def check_error(trial: Trial, error: float, risk: float) -> Outcome:
 
 
 def check_recall(trial: Trial, goal: Goal, number: int, name: str, proofs: Sequence[tuple[float, float]]) -> Outcome:
-    """Accept an image as another class only from a lead at which few enough images of class `number` are missed.
+    """Check a recall goal: accept another label only from a lead at which few enough of class `number` are missed.
 
     A higher threshold never misses more, so one ratio serves for all thresholds. `proofs` are pairs of an error and
     its risk: first the goal's, and then those of earlier tries with less error.
@@ -126,14 +126,14 @@ def check_recall(trial: Trial, goal: Goal, number: int, name: str, proofs: Seque
 
 
 def accepts(labels: Integers, margins: Floats, threshold: float | None, number: int | None) -> Flags:
-    """Under a goal for the class `number`, a label of that class misses nothing, so it is accepted at any lead."""
+    """Say which labels are accepted. A label of the goal's class `number` misses nothing, so any lead will do."""
     if threshold is None:
         return np.zeros(len(labels), bool)
     return np.asarray(margins >= np.where(labels == number, 0, threshold))
 
 
 class _Level(NamedTuple):
-    """How a check stands at one threshold."""
+    """Hold how a check stands at one threshold."""
 
     threshold: float
     risk: float
@@ -165,7 +165,10 @@ class _Level(NamedTuple):
 
 
 def _threshold(trial: Trial, share: float) -> float:
-    """It depends on no answer. It lets in no image that was passed over in asking."""
+    """Return the threshold that accepts about `share` of the images.
+
+    It depends on no answer, and lets in no image that was passed over in asking.
+    """
     if share == 1 or not (is_known := (trial.asked_by >= 0) & trial.sets_thresholds).any():
         return 0.0
     cut = np.quantile(trial.asked_by[is_known], 1 - share, method="midpoint")

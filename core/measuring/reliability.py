@@ -15,7 +15,7 @@ LARGEST_LEAD = 1.0
 
 
 class Calibration(NamedTuple):
-    """A label is right with the chance σ(slope·lead + intercept)."""
+    """Map a label's lead to the chance σ(slope·lead + intercept) that the label is right."""
 
     slope: float
     intercept: float
@@ -35,7 +35,7 @@ SLOPE_SPREAD, INTERCEPT_SPREAD = 0.8, 0.7
 
 
 def from_estimate(leads: Floats, accuracy: float) -> Calibration:
-    """Make the mean reliability of `leads` equal a label-free estimate."""
+    """Return the calibration under which the mean reliability of `leads` equals a label-free estimate."""
 
     def excess(intercept: float) -> float:
         return float(USUAL._replace(intercept=intercept).of(leads).mean() - np.clip(accuracy, 0.01, 0.99))
@@ -44,7 +44,7 @@ def from_estimate(leads: Floats, accuracy: float) -> Calibration:
 
 
 def from_answers(leads: Floats, is_right: Flags, prior: Calibration) -> Calibration:
-    """Platt's scaling, held towards `prior`. Each lead must come from a model that has not seen that answer."""
+    """Fit Platt's scaling, held towards `prior`. Each lead must come from a model that has not seen that answer."""
     signs, start = np.where(is_right, 1.0, -1.0), np.array([np.log(prior.slope), prior.intercept])
     leads, spreads = np.minimum(leads, LARGEST_LEAD), np.array([SLOPE_SPREAD, INTERCEPT_SPREAD])
 

@@ -42,9 +42,9 @@ class Aside(NamedTuple):
 
 
 def set_aside(hashes: list[str], groups: Integers, shares: Floats | float, may_test: Flags) -> Aside:
-    """Near-duplicates share a number in `groups`, and the lot of the one with the lowest hash.
+    """Set test images aside, each with its chance in `shares`.
 
-    `shares` are the images' chances of being set aside.
+    Near-duplicates share a number in `groups`, and the lot of the one with the lowest hash.
     """
     by_hash = np.argsort(hashes, kind="stable")
     by_hash = by_hash[may_test[by_hash]]
@@ -58,7 +58,7 @@ def set_aside(hashes: list[str], groups: Integers, shares: Floats | float, may_t
 
 
 class Queue(NamedTuple):
-    """The test images in their order, and then any other images that were drawn at random. No two are alike."""
+    """Hold the test images in their order, and then any others that were drawn at random. No two are alike."""
 
     rows: Integers
     truths: Integers
