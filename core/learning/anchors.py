@@ -17,7 +17,7 @@ MOST_FOR_MISTAKES = 8
 
 
 def anchored(examples: Examples, is_picked: Flags, features: Floats, prior: Floats, pool: Integers) -> Examples:
-    """Append anchors from `pool`, whose images are in a random order, and are no test image or answered one."""
+    """Return the examples with anchors from `pool`, which is in random order and has no test or answered image."""
     rows, truths, groups = examples
     others, own = Reading.of(features[pool] @ prior), Reading.of(features[rows] @ prior)
     commonest, places = np.bincount(truths[~is_picked] + 1, minlength=1).max(), [np.zeros(0, int)]

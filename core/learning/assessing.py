@@ -44,7 +44,7 @@ _TOO_SLOW = JobWarning(
 
 
 class Tested(NamedTuple):
-    """The answered test images that count, with what the model says of each without its answer."""
+    """Hold the answered test images that count, with the label that the model gives each without its answer."""
 
     rows: Integers
     labels: Integers
@@ -58,7 +58,7 @@ class Tested(NamedTuple):
 
 
 class Paired(NamedTuple):
-    """What two models say of the answered test images that both have, from all arrivals."""
+    """Hold two models' labels for the answered test images that both have, from all arrivals."""
 
     rows: Integers
     ours: Integers
@@ -88,7 +88,7 @@ class Paired(NamedTuple):
 
 
 class NetworkFigures(BaseModel):
-    """One of the networks that a model can export, as its answers have taught it."""
+    """These figures describe one network that a model can export, as the model's answers have taught it."""
 
     exported: Exported
     size: int
@@ -102,7 +102,7 @@ class NetworkFigures(BaseModel):
 
 
 class Contrast(NamedTuple):
-    """Two models, on the test images that they label differently."""
+    """Hold the comparison of two models on the test images that they label differently."""
 
     against: AgainstBaseline
     """The first one's verdict against the second."""
@@ -112,7 +112,7 @@ class Contrast(NamedTuple):
 
 
 def measurement(draft: Draft) -> Measurement | None:
-    """It is None until enough test images have an answer."""
+    """Measure the draft on its test images, or return None until enough of them have an answer."""
     (rows, labels, truths), is_complete = Tested.of(draft), not len(draft.queue.waiting())
     unadapted = _votes(draft, SOURCE_ONLY, rows)
     found = measure(labels, unadapted, truths, _differing(draft, SOURCE_ONLY), claim(draft), is_complete=is_complete)
@@ -130,7 +130,7 @@ def scores(draft: Draft) -> Scores:
 
 
 def networks(draft: Draft) -> list[NetworkFigures]:
-    """The cheapest comes first."""
+    """Return the figures of each network that the draft can export, the cheapest first."""
     best = best_of(draft.ladder)
     return [
         NetworkFigures(
@@ -145,7 +145,7 @@ def networks(draft: Draft) -> list[NetworkFigures]:
 
 
 def claim(draft: Draft) -> Claim:
-    """The job's label-free verdict holds for as long as answers have changed few of its labels."""
+    """Return the job's label-free verdict and estimate, which hold only while answers have changed few labels."""
     report = draft.evidence.facts.report
     if _is_as_judged(draft) or not report.estimated_accuracy:
         return Claim(report.verdict, report.verdict_reason, report.estimated_accuracy)
@@ -174,7 +174,7 @@ def contradicting(version: Draft, now: Draft) -> list[int]:
 
 
 def guarantee_holds(version: Draft, now: Draft) -> bool | None:
-    """Say whether the answers of `now` still prove all that a saved version accepts. It is None with no guarantee."""
+    """Say whether the answers of `now` still prove all that a saved version accepts, or None if it has no guarantee."""
     if not (version.rule and version.rule.state == "proved" and version.rule.threshold is not None):
         return None
     rule = replace(version, evidence=now.evidence, answers=_as_before_merging(version, now), saved=None).rule
@@ -278,7 +278,7 @@ def _is_as_judged(draft: Draft) -> bool:
 
 
 def _votes(draft: Draft, candidate: str, rows: Integers) -> Integers:
-    """An image that joined after the job has no vote, and gets `UNANSWERED`."""
+    """Return a candidate's labels for `rows`. An image that joined after the job has none, and gets `UNANSWERED`."""
     if (votes := draft.evidence.votes.get(candidate)) is None:
         return np.full(len(rows), UNANSWERED)
     return np.where(

@@ -36,7 +36,7 @@ _AT_ONCE = 50_000
 
 
 class Answered(NamedTuple):
-    """The answers that stand, in the order of the images' hashes. Files with the same bytes have a row each."""
+    """Hold the answers that stand, in the order of the images' hashes. Files with the same bytes have a row each."""
 
     rows: Integers
     truths: Integers
@@ -50,7 +50,7 @@ class Answered(NamedTuple):
 
     @classmethod
     def of(cls, evidence: Evidence, classes: Classes, answers: Mapping[str, Standing]) -> "Answered":
-        """An answer that names another model's class is wrong for this one, and teaches it nothing."""
+        """Find the answers' rows. One that names another model's class counts as an error, and teaches nothing."""
         numbers = numbers_of(classes)
         found = [(row, answers[key]) for key, rows in evidence.rows(sorted(answers)).items() for row in rows.tolist()]
         return cls(
@@ -65,7 +65,7 @@ class Answered(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """What is shown of each image. An image with an answer has that; any other has what `model.onnx` gives it."""
+    """Hold what is shown of each image: its answer if it has one, and otherwise what `model.onnx` gives it."""
 
     labels: Integers
     confidence: Floats
@@ -117,7 +117,7 @@ class Draft:
 
     @cached_property
     def ladder(self) -> list[Rung]:
-        """What its answers make of each of the job's networks. Its own has its own head."""
+        """Return each of the job's networks as the answers teach it. The draft's own network keeps the draft's head."""
         networks, number = self.evidence.facts.networks, self.head.network
         if not networks[1:]:
             return [Rung(self.head, networks[0], 0, np.zeros(1, int))]
@@ -136,7 +136,7 @@ class Draft:
         return Answered.of(self.evidence, self.classes, self.answers)
 
     def scores(self, rows: Integers | slice) -> Floats:
-        """`[N, C + 1]`, as `model.onnx` computes them."""
+        """Return the head's scores `[N, C + 1]` for `rows`, as `model.onnx` computes them."""
         return np.asarray(self.evidence.network(self.head.network).features[rows] @ self.head.weights)
 
     def untaught_scores(self, rows: Integers) -> Floats:
@@ -147,7 +147,7 @@ class Draft:
         return scores
 
     def unseen_scores(self, rows: Integers) -> Floats:
-        """Return the scores that they would get as later images. A test image's are its own."""
+        """Return the scores that `rows` would get as later images. A test image's scores stay as they are."""
         scores, places = self.untaught_scores(rows), self.evidence.places[rows]
         is_fitted = (places != ABSENT) & ~np.isin(self.evidence.groups[rows], self.head.taught_groups)
         unseen = self.evidence.network(self.head.network).unseen[places[is_fitted]]
@@ -156,7 +156,7 @@ class Draft:
 
     @cached_property
     def queue(self) -> Queue:
-        """The images that measure. Each group of near-duplicates counts once."""
+        """Return the images that measure the model. Each group of near-duplicates counts once."""
         evidence, answered = self.evidence, self.answered
         drawn = answered.rows[answered.is_random | _left_out_by_teaching(answered, evidence.is_test)]
         drawn = drawn[~evidence.is_trained[drawn] & evidence.is_fair[drawn]]
@@ -175,7 +175,7 @@ class Draft:
 
     @cached_property
     def held_out(self) -> tuple[Integers, Integers]:
-        """The rows that calibrate, with their answers: those since the last drift that teach, or count as tests."""
+        """Return the calibrating rows and their answers: those since the last drift that teach or count as tests."""
         answered, queue = self.answered, self.queue
         counted = queue.counted()
         is_recent = self.evidence.arrivals[answered.rows] >= self.evidence.period
@@ -186,7 +186,7 @@ class Draft:
 
     @property
     def is_calibrated(self) -> bool:
-        """Whether the reliabilities are chances. Otherwise they only rank the images."""
+        """Say whether the reliabilities are probabilities. Otherwise they only rank the images."""
         return self._estimate is not None or len(self.held_out[0]) >= reliability.LEAST_ANSWERS
 
     @property
@@ -217,7 +217,7 @@ class Draft:
 
     @cached_property
     def check(self) -> Outcome | None:
-        """How the goal stands on the test images. Until this head has had its try, nothing is proved."""
+        """Return how the goal stands on the test images. Until this head has had its try, nothing is proved."""
         return self.check_with(0)
 
     def check_with(self, deviations: Floats | float) -> Outcome | None:
@@ -256,7 +256,7 @@ class Draft:
 
     @cached_property
     def labels(self) -> Labels:
-        """Of the whole target. A person's answer wins over the model's label."""
+        """Return the labels of the whole target. A person's answer wins over the model's label."""
         parts = [self.outputs(self.scores(slice(at, at + _AT_ONCE))) for at in range(0, len(self.evidence), _AT_ONCE)]
         return with_answers(Labels._make(map(np.concatenate, zip(*parts, strict=True))), self.answered)
 
@@ -269,7 +269,7 @@ def learn(
     tries: Sequence[Try] = (),
     milliseconds: float | None = None,
 ) -> Draft:
-    """`answers` come in the order in which they were given. Only those that teach change a weight."""
+    """Fit the heads to `answers`, oldest first, and return the draft. Only answers that teach change a weight."""
     stood = standing(answers, classes)
     head = choose(_rungs(evidence, classes, stood), milliseconds).head
     lapsed = list(dict.fromkeys(each.sha256 for each in answers if each.label is None and each.sha256 not in stood))
@@ -307,7 +307,7 @@ def _rungs(evidence: Evidence, classes: Classes, answers: Mapping[str, Standing]
 
 
 def with_answers(labels: Labels, answered: Answered) -> Labels:
-    """An image of no class keeps the model's label, and is unknown."""
+    """Put answers in place of the model's labels. "None of these" keeps the label, and marks the image unknown."""
     shown, rows, has_class = Labels._make(each.copy() for each in labels), answered.rows, answered.truths != NONE
     shown.labels[rows[has_class]] = answered.truths[has_class]
     shown.confidence[rows] = shown.reliability[rows] = shown.accept[rows] = has_class
@@ -316,16 +316,20 @@ def with_answers(labels: Labels, answered: Answered) -> Labels:
 
 
 def class_map(evidence: Evidence, classes: Classes) -> Floats:
-    """`[source classes + 1, C + 1]`: from scores for the source's classes and "none of these" to the model's."""
+    """Return the matrix `[source classes + 1, C + 1]` that maps the job's scores to the model's classes.
+
+    The last row and column are for "none of these".
+    """
     numbers = numbers_of(classes)
     columns = [*(numbers[each.name] for each in evidence.facts.report.classes), len(classes)]
     return np.eye(len(classes) + 1, dtype=np.float32)[columns]
 
 
 def _left_out_by_teaching(answered: Answered, is_test: Flags) -> Flags:
-    """A user's own random table may have been drawn from the images with no answer yet, and so lack the hardest.
+    """Mark the answers that teach which must also count as random, to keep a user's own random table fair.
 
-    As many of those are put back as a sample of its size would have held.
+    That table may have been drawn from the images with no answer yet, and so lack the hardest. As many of those are put
+    back as a sample of its size would have held.
     """
     drawn = answered.is_random & ~is_test[answered.rows]
     earlier = answered.teaches & ~answered.released & (answered.times < answered.times[drawn].max(initial=-np.inf))

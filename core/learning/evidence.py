@@ -30,7 +30,7 @@ _VOTE, _SIGNAL, _HASH = "vote ", "signal ", "S64"
 
 
 def network_file(number: int, part: str) -> str:
-    """A network's parts are `features.npy`, `prior.npz`, and the pieces of its graph: `backbone.pb` and `neck.pb`."""
+    """Return the file name of a network's `features.npy`, `prior.npz`, or graph piece: `backbone.pb` or `neck.pb`."""
     return f"network-{number}-{part}"
 
 
@@ -64,7 +64,7 @@ class Facts(BaseModel):
 
 
 class Images(NamedTuple):
-    """The columns of a target. An image's row is its `position`: a job's by their paths, and then those that joined."""
+    """Hold a target's columns. An image's row is its `position`: the job's images by path, then those that joined."""
 
     paths: Sequence[str]
     hashes: Sequence[str]
@@ -124,7 +124,7 @@ def _lists(values: Integers) -> Any:
 
 
 def write_network(folder: Path, number: int, network: Network, images: int) -> Floats:
-    """Return the file of its features for all `images`, mapped into memory, for the caller to fill."""
+    """Write a network's prior, and return its features file for all `images`, memory-mapped for the caller to fill."""
     arrays: dict[str, Any] = {name: values for name, values in vars(network).items() if name != "features"}
     np.savez(folder / network_file(number, "prior.npz"), **arrays)
     shape = images, network.features.shape[1]
@@ -133,7 +133,7 @@ def write_network(folder: Path, number: int, network: Network, images: int) -> F
 
 class Evidence:
     def __init__(self, file: Callable[[str], Path]) -> None:
-        """`file` gives the place of each of its files by name, as `folder.joinpath` does."""
+        """Open the evidence. `file` gives the path of each of its files by name, as `folder.joinpath` does."""
         self.file, self._networks = file, dict[int, Network]()
         self.columns = pa.ipc.open_file(pa.memory_map(str(file(IMAGES_FILE)))).get_batch(0)
         self.hashes = np.frombuffer(self.columns["sha256"].buffers()[1], _HASH, len(self))
@@ -156,17 +156,17 @@ class Evidence:
 
     @property
     def own(self) -> int:
-        """The number of images that the job had."""
+        """Return the number of images that the job had, without those that joined later."""
         return len(self) - self.facts.joined
 
     @property
     def period(self) -> int:
-        """The arrival at which the images last drifted, or 0."""
+        """Return the number of the arrival at which the images last drifted, or 0."""
         return period_of(self.facts.arrivals)
 
     @property
     def current_from(self) -> int:
-        """The first arrival whose test images stand for today's images.
+        """Return the number of the first arrival whose test images stand for today's images.
 
         What servers sent while the drift began holds images from before it too, so that arrival does not.
         """
@@ -174,22 +174,22 @@ class Evidence:
 
     @property
     def period_began(self) -> datetime | None:
-        """It names the period in any evidence of the same model. It is None if the images never drifted."""
+        """Return when the images last drifted, or None. That time names the period in any evidence of this model."""
         return self.facts.arrivals[self.period - 1].at if self.period else None
 
     @property
     def has_drifted(self) -> bool:
-        """Whether images have drifted since the job."""
+        """Say whether images have drifted since the job."""
         return any(each.starts_period and not each.is_adapted for each in self.facts.arrivals)
 
     @cached_property
     def is_fair(self) -> Flags:
-        """Whether each image came as any might have, and was not picked out as doubtful or wrong."""
+        """Say for each image whether it is a fair sample, and was not picked out as doubtful or wrong."""
         return np.isin(self.reasons, [REASONS.index("upload"), REASONS.index("sample")])
 
     @property
     def figures(self) -> list[Figure]:
-        """The plots of how the job went."""
+        """Return the plots of how the job went."""
         return TypeAdapter(list[Figure]).validate_json(self.file(FIGURES_FILE).read_bytes())
 
     def network(self, number: int) -> Network:
@@ -201,7 +201,7 @@ class Evidence:
 
     @cached_property
     def tests(self) -> Integers:
-        """One image of each group of test images, in the order of asking."""
+        """Return the row of one image from each group of test images, in the order of asking."""
         ranks = np.asarray(self.columns["test_ranks"])
         return np.flatnonzero(ranks != ABSENT)[np.argsort(ranks[ranks != ABSENT])]
 
@@ -215,11 +215,11 @@ class Evidence:
 
     @cached_property
     def sample(self) -> Integers:
-        """The images that the job learnt from, in an order that is as good as random."""
+        """Return the rows of the images that the job learnt from, in an order that is as good as random."""
         return np.asarray(self._by_hash[self.places[self._by_hash] != ABSENT])
 
     def rows(self, hashes: Collection[str]) -> dict[str, Integers]:
-        """Find each hash that occurs. Files with the same bytes have several rows."""
+        """Map each of `hashes` that occurs to its rows. Files with the same bytes have several rows."""
         keys = np.array([each.encode(errors="replace") for each in hashes], _HASH)
         starts, ends = (self.hashes.searchsorted(keys, side, self._by_hash) for side in ("left", "right"))
         found = zip(hashes, starts.tolist(), ends.tolist(), strict=True)
@@ -229,5 +229,5 @@ class Evidence:
         return str(self.hashes[row].decode())
 
     def neighbours(self, row: int, domain: str) -> list[int]:
-        """`domain` is `source` or `target`."""
+        """Return an image's nearest neighbours in `domain`, which is `source` or `target`."""
         return [each for each in self.columns[f"{domain}_neighbours"][row].as_py() if each != ABSENT]

@@ -35,7 +35,7 @@ class Head:
 
 
 class Reading(NamedTuple):
-    """What scores `[N, C + 1]` say."""
+    """Hold the labels, leads and unknown flags that follow from scores `[N, C + 1]`."""
 
     labels: Integers
     leads: Floats
@@ -75,7 +75,7 @@ class Fit(NamedTuple):
 
 
 def fit_head(network: Network, prior: Floats, examples: Examples) -> Fit:
-    """Correct `prior` by the examples.
+    """Fit a head by correcting `prior` with the examples.
 
     Each kernel, with each trust in the prior, is a rival Gaussian process. They are averaged by how well they predict
     each answer without it, which has a closed form.
@@ -107,7 +107,7 @@ def fit_head(network: Network, prior: Floats, examples: Examples) -> Fit:
             rivals += zip(starts + root @ steps, held_out, residuals, strict=True)
 
     def loss(held_out: Floats) -> float:
-        """Each rival is judged at the sharpness that suits it, or the least sure one would win on doubtful images."""
+        """Return the cross-entropy at the best sharpness, or the least sure rival would win on doubtful images."""
         logits = np.multiply.outer(SHARPNESS * np.array([0.2, 0.5, 1], np.float32), wanted - held_out)
         return float(-np.sum(wanted * log_softmax(logits, axis=2), axis=(1, 2)).max())
 

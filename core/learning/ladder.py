@@ -13,7 +13,7 @@ from acclimate.core.measuring.accuracy import SAME, share_differing
 
 
 class Rung(NamedTuple):
-    """One network, taught by the model's answers."""
+    """A rung is one network of the ladder, with the head that the model's answers give it."""
 
     head: Head
     facts: NetworkFacts
@@ -24,7 +24,7 @@ class Rung(NamedTuple):
 
 
 class Tolerance(NamedTuple):
-    """How far a cheaper network may be behind the best."""
+    """A tolerance says how far a cheaper network may be behind the best."""
 
     loss: float
     differing: float
@@ -46,7 +46,7 @@ MATCHING, FAST = Tolerance(0.02, SAME, least_blocks=6), Tolerance(0.03, 0.15, 0.
 
 
 def wished_time(milliseconds: float) -> float | None:
-    """Read a wish as users state it, where 0 stands for none."""
+    """Check the milliseconds that a user allows for an image, and return None for 0, which means no limit."""
     if not 0 <= milliseconds < np.inf:
         raise AcclimateError("invalid_request", "Give the milliseconds that an image may take, or 0 for no limit.")
     return milliseconds or None
@@ -57,7 +57,7 @@ def is_in_time(network: NetworkFacts, milliseconds: float | None) -> bool:
 
 
 def best_of(rungs: Sequence[Rung]) -> Rung:
-    """Until the answers can tell, it is the first, which repeats the job's teacher best.
+    """Return the network with the lowest loss. Until answers can tell, it is the first, which best repeats the teacher.
 
     A backbone that is cut short cannot beat a whole one: when it wins on the answers, that is mostly by chance.
     """
@@ -65,7 +65,10 @@ def best_of(rungs: Sequence[Rung]) -> Rung:
 
 
 def choose(rungs: Sequence[Rung], milliseconds: float | None = None, tolerance: Tolerance = MATCHING) -> Rung:
-    """Only networks that take at most `milliseconds` for an image take part. If none does, the cheapest is taken."""
+    """Choose the cheapest network within `tolerance` of the best that takes at most `milliseconds` for an image.
+
+    If none is that fast, the cheapest of all is taken.
+    """
 
     def cost(rung: Rung) -> tuple[int, float]:
         return rung.facts.size, rung.loss

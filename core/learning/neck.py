@@ -28,7 +28,7 @@ CONSTANT, STRANGE = -2, -1
 
 @dataclass(frozen=True)
 class Exemplars:
-    """Some of a job's images, as directions from their centre in the first part of the embedding."""
+    """Hold some of a job's images, as directions from their centre in the first part of the embedding."""
 
     centre: Floats
     directions: Floats
@@ -52,7 +52,7 @@ class Exemplars:
 
     @property
     def spreads(self) -> Floats:
-        """How far each lies from the mean of its neighbours."""
+        """Return how far each exemplar lies from the mean of its neighbours."""
         neighbours = softmax(self.cosines / TEMPERATURE, axis=1) @ self.directions
         return np.asarray(np.linalg.norm(self.directions - neighbours, axis=1).clip(LEAST_SPREAD))
 
@@ -72,7 +72,7 @@ class Neck:
 
     @classmethod
     def fit(cls, source: Floats, target: Floats, widths: list[int], token_width: int, is_test: Flags) -> "Neck":
-        """The features `[N, sum(widths)]` are of at most `EXEMPLARS` images of each domain."""
+        """Fit a neck to the features `[N, sum(widths)]` of at most `EXEMPLARS` images of each domain."""
         from sklearn.utils.extmath import randomized_svd  # slow to import, and only a job needs it
 
         taught = target[~is_test] if (~is_test).sum() > 1 else target
@@ -90,12 +90,12 @@ class Neck:
 
     @property
     def membership(self) -> Floats:
-        """`[features, parts]`: 1 where a feature belongs to a part."""
+        """Return a matrix `[features, parts]` that is 1 where a feature belongs to a part."""
         return np.eye(self.parts[-1] + 1, dtype=np.float32)[self.parts]
 
     @property
     def lengths(self) -> Floats:
-        """The length that each part is given. Together they make 1."""
+        """Return the length that each part is scaled to, so that the whole vector has length 1."""
         weights = np.r_[EMBEDDING_WEIGHT, np.ones(self.parts[-1])]
         return np.asarray(np.sqrt(weights / weights.sum()), np.float32)
 
@@ -114,7 +114,7 @@ class Neck:
         return [normalize(outputs[:, : len(root)] @ root) for root in roots]
 
     def __call__(self, features: Floats, opinion: Floats | None = None) -> Floats:
-        """`[N, width]`. `opinion` `[N, C]` is that of a head which the job trained, and which the file then holds."""
+        """Return the outputs `[N, width]`, with any `opinion` `[N, C]` of a trained head, which the file then holds."""
         tokens = directions(features[:, : len(self.target.centre)], self.target.centre)
         is_strange = (tokens @ self.target.directions.T).max(1) < self.target.least_cosine
         parts = [self.unit(features) @ self.axes, *([] if opinion is None else [opinion])]

@@ -28,7 +28,7 @@ EFFORT = 64  # usearch's default for a search: the candidates that it keeps on i
 
 
 def normalize(rows: Any, norm: str = "l2") -> Any:
-    """scikit-learn's own. Importing that takes a second, which a draft does not need to spend."""
+    """Call scikit-learn's `normalize`. The import is late, as it takes a second that a draft need not spend."""
     from sklearn import preprocessing
 
     return preprocessing.normalize(rows, norm)
@@ -40,12 +40,12 @@ def directions(features: Floats, centre: Floats | None = None) -> Floats:
 
 
 def class_means(values: Floats, labels: Integers, classes: int) -> Floats:
-    """`[N, D]` → `[C, D]`, with zeros for an empty class."""
+    """Return each class's mean `[C, D]` of `values` `[N, D]`, with zeros for an empty class."""
     return np.asarray(_averaging(labels, classes) @ values)
 
 
 def centred_apart(features: Floats, parts: Integers) -> Floats:
-    """Take each part's mean from its images. Else those of a far-off camera would all pass for near-duplicates.
+    """Subtract each part's mean from its images, or those of a far-off camera would all pass for near-duplicates.
 
     A part of a few images has no mean to speak of, so less of that is taken.
     """
@@ -55,7 +55,7 @@ def centred_apart(features: Floats, parts: Integers) -> Floats:
 
 
 class Index:
-    """Approximate search among unit points, in a graph of small worlds (HNSW; Malkov and Yashunin 2018)."""
+    """Search unit points for approximate nearest neighbours (HNSW; Malkov and Yashunin 2018)."""
 
     def __init__(self, points: Floats, effort: int = EFFORT) -> None:
         halves = points.astype(np.float16, order="C")
@@ -74,7 +74,7 @@ class Index:
 
 
 def nearest(points: Floats, count: int, queries: Floats | None = None) -> tuple[Floats, Integers]:
-    """The cosines and positions of each query's nearest unit `points`; without queries, each point's others."""
+    """Return the cosines and positions of the unit `points` nearest to each query, or else to each other point."""
     count = min(count, len(points) - (queries is None))
     if count == 0:
         return np.zeros((len(points), 0)), np.zeros((len(points), 0), dtype=int)
@@ -100,7 +100,7 @@ def _groups(cosines: Floats, positions: Integers, least: Floats | float = NEAR_D
 
 
 def _averaging(labels: Integers, count: int) -> sparse.csr_array:
-    """`[count, N]`: each row averages the images with that label."""
+    """Return a sparse matrix `[count, N]` in which each row averages the images with that label."""
     weights = 1 / np.bincount(labels).astype(np.float32)[labels]
     return sparse.csr_array((weights, (labels, np.arange(len(labels)))), shape=(count, len(labels)))
 
@@ -115,7 +115,7 @@ def _links(positions: Integers, weights: NDArray[np.generic]) -> sparse.csr_arra
 
 
 class Neighbourhood:
-    """A nearest-neighbour graph in which each group of near-duplicates is one node, so it cannot vouch for itself."""
+    """Link nearest neighbours in a graph. A group of near-duplicates is one node, so it cannot vouch for itself."""
 
     def __init__(self, features: Floats) -> None:
         cosines, self._nearest = nearest(directions(features), NEIGHBOURS)
@@ -144,15 +144,15 @@ class Neighbourhood:
         return np.asarray(np.unique(scenes[firsts][files], return_inverse=True)[1])
 
     def pool(self, values: Floats) -> Floats:
-        """Each group's mean: `[N, ...]` → `[groups, ...]`."""
+        """Average `values` `[N, ...]` over each group of near-duplicates, giving `[groups, ...]`."""
         return np.asarray(self._pool @ values)
 
     def nearest_images(self, count: int) -> Integers:
-        """`[N, count]` positions, or fewer in a tiny target."""
+        """Return the positions `[N, count]` of each image's nearest neighbours, or fewer in a tiny target."""
         return self.representatives[self._nearest[self.groups, :count]]
 
     def spread(self, values: Floats, own_share: float | None = None) -> Floats:
-        """Label propagation, q ← (1 − own)·Wq + own·p, over `[N, ...]`. An image with no links keeps its own."""
+        """Propagate `values` `[N, ...]` over the graph: q ← (1 − own)·Wq + own·p. An unlinked image keeps its own."""
         spread, own = values, own_share or OWN_SHARE
         for _ in range(SPREAD_ROUNDS):
             spread = (1 - own) * (self._graph @ self.pool(spread))[self.groups] + own * values
@@ -160,7 +160,7 @@ class Neighbourhood:
         return spread
 
     def coherence(self, labels: Integers) -> float:
-        """Cohen's κ between the labels at the two ends of a link: 1 if no cluster is cut, 0 at chance."""
+        """Return Cohen's κ between the labels at the two ends of a link: 1 if no cluster is cut, and 0 at chance."""
         votes = self.pool(np.eye(labels.max() + 1, dtype=np.float32)[labels])
         observed, chance = (self._graph @ votes * votes).sum(1).mean(), (votes.mean(0) ** 2).sum()
         return float((observed - chance) / max(1 - chance, 1e-6))

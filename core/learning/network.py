@@ -42,7 +42,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Lesson:
-    """What a job has found out about its sample of the target, for a head to learn."""
+    """A lesson holds what a job has found out about its sample of the target, for a head to learn."""
 
     teacher: Floats
     """`[N, C]`"""
@@ -56,9 +56,10 @@ class Lesson:
 def fit_network(
     target: Floats, source: Floats, source_labels: Integers, lesson: Lesson, *, has_opinion: bool = False
 ) -> Network:
-    """`target` and `source` are the neck's outputs. Test images take no part, so they stand for later ones.
+    """Fit the prior over a network's heads. Test images take no part, so that they stand for later images.
 
-    If those outputs hold the opinion of a head that the job trained, the prior repeats that and not the teacher.
+    `target` and `source` are the neck's outputs. If those hold the opinion of a head that the job trained, the prior
+    repeats that and not the teacher.
     """
     classes, fitted = lesson.teacher.shape[1], np.flatnonzero(~lesson.aside.is_test)
     groups = lesson.aside.groups
@@ -81,7 +82,7 @@ def fit_network(
     regression = solve(gram + KERNEL_PENALTY * np.eye(len(gram)), rows.T * weights, assume_a="pos").astype(np.float32)
 
     def covariance(values: Floats) -> Floats:
-        """Return that of the weights which best repeat a process with the features `values`."""
+        """Return the covariance of the weights that best repeat a Gaussian process with the features `values`."""
         mapping = regression @ values[fitted]
         return np.asarray(mapping @ mapping.T, float)
 

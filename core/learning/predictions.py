@@ -23,7 +23,7 @@ _AT_ONCE = 10_000
 
 
 class Selection(BaseModel):
-    """Which predictions, in which order. A filter that is None lets all pass."""
+    """A selection says which predictions to list, and in which order. A filter that is None lets all pass."""
 
     label: str | None = None
     selected: bool | None = None
@@ -57,7 +57,7 @@ class Prediction(BaseModel):
 
     @property
     def selections(self) -> dict[str, bool]:
-        """Whether each candidate that has a selection rule selected it."""
+        """Say for each candidate that has a selection rule whether it selected this image."""
         return {
             name.removesuffix(SELECTED): bool(self.signals[name]) for name in self.signals if name.endswith(SELECTED)
         }
@@ -82,7 +82,7 @@ class Explanation(BaseModel):
 
 
 def selected(draft: Draft, labels: Labels, rows: Integers) -> Integers:
-    """Return 1, 0 or `ABSENT` for each of `rows`, whose `labels` are given."""
+    """Return 1 for each of `rows` that is selected, else 0, or `ABSENT` with no rule. `labels` are of those rows."""
     if draft.evidence.facts.report.method == AUTO and not draft.is_old:
         return np.asarray((labels.reliability >= SAFE) & ~labels.unknown, int)
     return _flags(draft, "selected")[rows] if "selected" in draft.evidence.signals else np.full(len(rows), ABSENT)

@@ -25,7 +25,7 @@ ENOUGH_FOUND, LONGEST_SEARCH = 3, 40  # on the cracks and the unequal X-rays, se
 
 
 def ask(draft: Draft, count: int = 1, but: Collection[int] = (), among: Flags | bool = True) -> list[int]:
-    """Return the rows whose answers would teach most, the best first. None is a test image, or in `but`."""
+    """Return the rows whose answers would teach most, the best first. Test images and those in `but` are left out."""
     evidence = draft.evidence
     is_open = ~evidence.is_test & among
     is_open[[*draft.answered.rows, *but]] = False
@@ -93,7 +93,7 @@ def look_alikes(draft: Draft, row: int, count: int, but: Collection[int] = ()) -
 
 
 def _sought(draft: Draft, is_open: Flags, dealt: int) -> Iterator[int]:
-    """Under a recall goal, every other question is the likeliest image of that class, until a few are found."""
+    """Under a recall goal, yield the likeliest image of its class as every other question, until a few are found."""
     evidence, answered, number = draft.evidence, draft.answered, draft.goal_class
     taught = answered.truths[answered.teaches]
     if number is None or np.sum(taught == number) >= ENOUGH_FOUND or len(taught) >= LONGEST_SEARCH:
@@ -106,9 +106,9 @@ def _sought(draft: Draft, is_open: Flags, dealt: int) -> Iterator[int]:
 
 
 def _picked(draft: Draft, but: Collection[int], among: Flags | bool) -> Iterator[int]:
-    """Each is the doubtful image whose answer would most lower the variance of other doubtful ones.
+    """Yield, one by one, the doubtful image whose answer would most lower the variance of other doubtful ones.
 
-    That is given all answers and picks before it, so the next comes from another class or cluster.
+    Each pick allows for all answers and picks before it, so the next comes from another class or cluster.
     """
     evidence, network = draft.evidence, draft.evidence.network(draft.head.network)
     known = np.r_[draft.answered.rows[draft.answered.teaches], np.array(list(but), int)]
@@ -135,7 +135,7 @@ def _least_sure(draft: Draft) -> Iterator[int]:
 
 
 def _distinct(draft: Draft, rows: Iterator[int]) -> Iterator[int]:
-    """Pass over a file whose bytes have come already."""
+    """Yield the rows, passing over any file whose bytes have come already."""
     seen = set()
     for row in rows:
         if (sha256 := draft.evidence.hashes[row]) not in seen:

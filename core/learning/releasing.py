@@ -14,7 +14,7 @@ from acclimate.core.measuring.accuracy import WRONG_WINNER, Contest
 
 
 class ClassChange(BaseModel):
-    """One class under both versions."""
+    """This compares one class under the new version and the live one."""
 
     name: str
     recall: Accuracy | None
@@ -46,7 +46,10 @@ class AgainstLive(BaseModel):
 
 
 def against_live(version: Draft, live: Draft) -> AgainstLive:
-    """Each class has an equal part of the risk of a false alarm, but the class of a goal has all of it."""
+    """Compare a version with the live one, over all test images and class by class.
+
+    Each class has an equal part of the risk of a false alarm, but the class of a goal has all of it.
+    """
     found, pair = contrast(version, live), Paired.of(version, live)
     ours, theirs = pair.ours == pair.truths, pair.theirs == pair.truths
 

@@ -14,7 +14,7 @@ from acclimate.core.learning.evidence import ABSENT, SELECTED
 
 
 class Part(NamedTuple):
-    """The images that a method selected, or those that it did not."""
+    """Hold the figures for the images that a method selected, or for those that it did not."""
 
     images: int
     tested: int

@@ -12,7 +12,10 @@ USUAL_COUNT = 20
 
 
 def teaching_answers(draft: Draft, labels: ByHash, now: datetime) -> list[Answer]:
-    """If `draft` would have asked about most of the images, those are picked ones. Otherwise the user chose them."""
+    """Turn a table that teaches into answers.
+
+    If `draft` would have asked about most of the images, those count as picked. Otherwise the user chose them.
+    """
     rows = ask(draft, min(max(len(labels), USUAL_COUNT), MOST_PICKED))
     said = {draft.evidence.sha256(row): draft.classes[draft.labels.labels[row]].id for row in rows}
     picked = [Answer(key, labels[key], "picked", now, predicted=said[key]) for key in said if key in labels]
@@ -22,10 +25,11 @@ def teaching_answers(draft: Draft, labels: ByHash, now: datetime) -> list[Answer
 
 
 def measuring_answers(draft: Draft, labels: ByHash, now: datetime) -> list[Answer]:
-    """A table that adds only test images came from the model's own list, and any other was drawn at random.
+    """Turn a table that measures into answers.
 
-    The list for a goal has only the surest images. As a random sample they would flatter the model, so test images
-    count in their order instead.
+    One that adds only test images came from the model's own list, and any other was drawn at random. The list for a
+    goal has only the surest images. As a random sample they would flatter the model, so test images count in their
+    order.
     """
     tests = set(map(draft.evidence.sha256, draft.queue.rows))
     new = (key for key in labels if key not in draft.answers)

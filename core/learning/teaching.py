@@ -34,7 +34,10 @@ class Progress(NamedTuple):
 
 
 def progress(draft: Draft, answers: Sequence[Answer]) -> Progress:
-    """More answers have stopped helping when the model gets even its most doubtful images right, or does no better."""
+    """Return how teaching is going.
+
+    More answers have stopped helping when the model gets even its most doubtful images right, or does no better.
+    """
     numbers, firsts = numbers_of(draft.classes), {each.sha256: each for each in reversed(answers) if each.predicted}
     picked = [each for each in reversed(firsts.values()) if each.sha256 in draft.answers]
     marks = [
@@ -94,6 +97,6 @@ def next_step(draft: Draft, answers: Sequence[Answer]) -> tuple[Step, str]:
 
 
 def _strangers_named(draft: Draft) -> int:
-    """Count the later images with a class that are unlike all of the job's. Only a job makes their kind known."""
+    """Count the later images with a class that are unlike all of the job's. Only a new job can make them known."""
     rows = draft.answered.rows[(draft.answered.truths != NONE) & (draft.answered.rows >= draft.evidence.own)]
     return int(draft.evidence.network(draft.head.network).features[rows, STRANGE].sum())

@@ -33,7 +33,7 @@ class _Contents(BaseModel):
 
 
 def fingerprint(draft: Draft) -> str:
-    """Two drafts with the same one make the same files, so saving the second adds nothing."""
+    """Return a digest of a draft. Drafts with the same digest make the same files, so saving both adds nothing."""
     answers = sorted((sha256, *each[:4]) for sha256, each in draft.answers.items())
     rule = draft.rule and draft.rule.model_dump()
     return hashlib.sha256(repr((draft.head.key, draft.names, answers, rule, len(draft.evidence))).encode()).hexdigest()[
