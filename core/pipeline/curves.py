@@ -12,7 +12,7 @@ from acclimate.core.training.loop import Step
 
 class Scorer:
     def __init__(self, sample: Sample, labels: Labels) -> None:
-        """An image whose label trains is never scored."""
+        """Keep the labels that score images of the sample. An image whose label trains is never scored."""
         rows = sample.whole
         truths = {at: label for at, label in rows.positions(labels).items() if at not in rows.given}
         places = sample.places[list(truths)]
@@ -20,7 +20,7 @@ class Scorer:
         self._truths = np.array([NONE if label is None else label for label in truths.values()], int)[places >= 0]
 
     def score_epoch(self, step: Step) -> None:
-        """Add the accuracy in the sample to the epoch that `step` ended, if any. One from a checkpoint has it."""
+        """Add the accuracy in the sample to the epoch that `step` ended, if any. A restored epoch has it already."""
         if step.epoch is None or not len(self._places) or "accuracy" in step.epoch.shares:
             return
         with torch.random.fork_rng(), evaluating(step.method):

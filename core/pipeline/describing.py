@@ -43,7 +43,7 @@ def describe(
     network: NetworkFacts,
     out: Path,
 ) -> Report:
-    """`out` has the job's images and networks already."""
+    """Return the job's report. The folder `out` must already hold the job's images and networks."""
     job, rows, evidence, signals = run.job, run.sample.whole, Evidence(out.joinpath), signals_of(ensemble, student)
     labels = Reading.of(evidence.network(0).features @ student.network.prior).labels
     unadapted = evidence.votes.get(SOURCE_ONLY, np.zeros(0, int))

@@ -26,7 +26,7 @@ BINS = 30
 
 
 def diagnose(run: Run, trained: Trained, ensemble: Ensemble, predicted: Integers) -> Diagnostics:
-    """`trained` is the method whose features are drawn, and `predicted` are the model's labels."""
+    """Compute the diagnostics. `trained` is the method whose features are drawn; `predicted` are the model's labels."""
     rows, head, embeddings = run.rows, trained.method.head, trained.embeddings
     encoder = (
         trained.views.encoder

@@ -83,7 +83,7 @@ class Embedder:
         return CachedViews(clean, self.encoder.parts, len(rows.source), masked, perturbed)
 
     def cache_for(self, trained: Encoder) -> FeatureCache:
-        """No other worker has its weights."""
+        """Return a cache for an encoder that the job trained. It has no peers, as no other worker has those weights."""
         on_file, seconds = self._tracker.keep_alive, self.seconds_per_image
         return FeatureCache(self._folder, trained, self._config.decoding, on_file=on_file, seconds_per_image=seconds)
 
@@ -91,7 +91,7 @@ class Embedder:
         return Embeddings(views.features.cpu().numpy(), views.parts, family_of(self._name))
 
     def texts(self, texts: list[str]) -> Floats | None:
-        """`[N, width]`, or None if the encoder reads no text or its tokenizer is not at hand."""
+        """Embed texts as `[N, width]`, or return None if the encoder reads no text or its tokenizer is not at hand."""
         if not reads_text(self._name):
             return None
 
@@ -108,7 +108,7 @@ class Embedder:
             return None
 
     def live_views(self) -> LiveViews:
-        """Views of a fresh copy of the encoder. Each image is decoded once, into a file that goes with them."""
+        """Return views of a fresh copy of the encoder. Each image is decoded once, into a file that goes with them."""
         images, config, size, device = self.rows.images, self._config, self.encoder.size, self.encoder.device
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=self._folder) as file:
@@ -126,7 +126,7 @@ class Embedder:
         )
 
     def _needed(self, need: Need) -> list[tuple[str, list[ImageRecord], list[str]]]:
-        """Stages, each with its images and their views."""
+        """Return the stages of embedding, each with its images and their views."""
         source, target, config = self.rows.source, self.rows.target, self._config
         views = [CLEAN, MASKED] if need.is_exact else [ROUGH, ROUGH_MASKED]
         masks = need.for_methods and isinstance(self.encoder, AttentionEncoder)
@@ -139,12 +139,12 @@ class Embedder:
         ]
 
     def _passes(self, view: str) -> float:
-        """About what one image's `view` costs, in float32 passes."""
+        """Return about what one image's `view` costs, in float32 forward passes."""
         return (PERTURBED_VIEWS if view == PERTURBED else 1) * (0.6 if self.bfloat16 and view != CLEAN else 1)
 
     @torch.inference_mode()
     def _time_forward_pass(self) -> float:
-        """Only progress bars depend on it."""
+        """Return the seconds that one image's forward pass takes. Only progress bars and shards' sizes depend on it."""
         blank = torch.zeros(1, 3, self.encoder.size, self.encoder.size, device=self.encoder.device)
         if blank.is_cuda:  # its first pass loads the kernels
             self.encoder(blank).cpu()

@@ -35,7 +35,7 @@ _NO_FIGURE = Trust(None, "uncertain", "This is only a first look at some of the 
 
 
 def is_worth_it(job: Job) -> bool:
-    """It is not for a job that ends about as soon, or one whose user chose what gives the labels."""
+    """Say whether a first look helps: not if the job ends about as soon, or its user chose what gives the labels."""
     config, images = job.config, len(job.source.images) + len(job.target.images)
     is_long = len(config.encoders) > 1 or config.depth != "frozen" or images > 6 * (SOURCE_IMAGES + TARGET_IMAGES)
     is_plain = config.method == AUTO and not config.learn_from_baseline and len(job.source.classes) <= MOST_CLASSES
@@ -71,7 +71,7 @@ def take_first_look(job: Job, out: Path, cache: Path, listener: Listener) -> Non
 
 
 def _shortened(job: Job) -> Job:
-    """The rows are in the order of their hashes, so the first ones are a random sample."""
+    """Return a small, quick job on the first images. Rows are in order of hash, so those are a random sample."""
     rows, kept = Rows.of(job), job.config.model_dump(include={"image_size", "device", "mixed_precision", "decoding"})
     chosen = balanced(rows, max(SOURCE_IMAGES, LEAST_PER_CLASS * len(rows.classes)))
     source = replace(job.source, images=tuple(rows.source[at] for at in chosen))

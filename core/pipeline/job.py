@@ -78,7 +78,10 @@ def run_job(
 
 
 def embed(run: Run) -> tuple[Features, Ensemble]:
-    """The first encoder decides how much of the source is needed. The ensemble has no opinion yet."""
+    """Embed the images, and return the features and an ensemble with no opinion yet.
+
+    The first encoder decides how much of the source is needed.
+    """
     first, need = run.embedders[run.encoders[0]], run.need(run.encoders[0])
     while len(run.rows.source) < len(run.job.source.images):
         if not still_helps(run.rows, first.described(first.cached_views(need))):
@@ -97,7 +100,10 @@ def set_test_images_aside(run: Run, ensemble: Ensemble) -> Aside:
 
 
 def train(run: Run, candidate: Candidate, features: Features, aside: Aside) -> Trained:
-    """Only a method that the user chose, or one that trains a backbone, gets their labels. The draft gets all."""
+    """Train one candidate.
+
+    Only a method that the user chose, or one that trains a backbone, gets the user's labels. The draft gets them all.
+    """
     is_frozen = candidate.depth == "frozen"
     is_own = not is_frozen or candidate.method == run.job.config.method
     rows = replace(run.rows, given={at: c for at, c in run.rows.given.items() if is_own and not aside.is_test[at]})
@@ -116,7 +122,10 @@ def gather(run: Run, ensemble: Ensemble, candidates: list[Trained]) -> None:
 
 
 def teach(run: Run, ensemble: Ensemble, candidates: list[Trained], aside: Aside) -> tuple[Teacher, list[Student]]:
-    """A method that the user chose keeps its own labels, and a backbone that they named learns only from its own."""
+    """Build the teacher, and fit the students to it.
+
+    A method that the user chose keeps its own labels, and a backbone that they named learns only from its own.
+    """
     config = run.job.config
     teacher = combine_sites(ensemble.only(config.backbone) if config.backbone in run.encoders else ensemble, run.sites)
     lesson = Lesson(teacher.probabilities, unknown_by_site(ensemble, teacher, run.sites), aside, ensemble.neighbourhood)
@@ -157,7 +166,7 @@ def distil(run: Run, frozen: Student, lesson: Lesson) -> list[Student]:
 
 
 def judge(run: Run, student: Student, ensemble: Ensemble) -> Trust:
-    """All encoders judge, and no method votes on itself."""
+    """Estimate the student's accuracy, and give a verdict. All encoders judge, and no method votes on itself."""
     run.tracker.advance(JUDGING, 0)
     judges, labels = ensemble.without(run.job.config.method), Reading.of(student.scores).labels
     teacher = with_shares(combine_sites(judges, run.sites), run.shares)
@@ -172,7 +181,7 @@ def judge(run: Run, student: Student, ensemble: Ensemble) -> Trust:
 def _fitted(
     run: Run, candidate: Candidate, rows: Rows, views: CachedViews | None, teacher: Floats | None = None
 ) -> Trained:
-    """Without `views`, it trains a copy of its encoder."""
+    """Train a candidate on `views` or, without them, train a copy of its encoder too."""
     on_step, own = (
         partial(run.tracker.step, training_stage(candidate)),
         views or run.embedders[candidate.encoder].live_views(),

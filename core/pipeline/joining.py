@@ -118,7 +118,7 @@ def _grouped(evidence: Evidence, newcomers: Sequence[Newcomer]) -> tuple[list[Ar
 
 
 def _tested(arrivals: list[Arrival], numbers: Integers, departures: Floats) -> list[Arrival]:
-    """Give each arrival since the job its drift test, on the images that `numbers` and `departures` are of."""
+    """Return the arrivals, each new one tested for drift. `numbers` has the arrival of each row of `departures`."""
     tested, has_drifted = [], False
     for number, arrival in enumerate(arrivals, 1):
         if not arrival.is_adapted and len(own := departures[numbers == number]) >= LEAST_IMAGES:

@@ -12,10 +12,10 @@ LONGEST_SILENCE = 2
 
 
 class Tracker:
-    """Plan every stage first; then each reports its own progress from 0 to 1. Keeps the epochs that it hears."""
+    """Turn each stage's progress, from 0 to 1, into the job's, and keep its epochs. Plan every stage first."""
 
     def __init__(self, listener: Listener, device: str, score: Callable[[Step], None]) -> None:
-        """`score` may add figures to an epoch before it is told."""
+        """Start tracking. `score` may add figures to an epoch before the listener gets it."""
         self._listener, self.device, self._score = listener, device, score
         self._seconds: dict[str, float] = {}
         self.epochs: list[Epoch] = []
@@ -25,7 +25,7 @@ class Tracker:
         self._seconds[stage] = self._seconds.get(stage, 0) + seconds
 
     def drop_plan(self) -> None:
-        """The fraction then waits until a new plan has caught up with it."""
+        """Forget the planned stages. The fraction then waits until a new plan has caught up with it."""
         self._seconds.clear()
 
     def advance(self, stage: str, share: float) -> None:
@@ -36,7 +36,7 @@ class Tracker:
         self.keep_alive()
 
     def keep_alive(self) -> None:
-        """For work that is done but not counted, such as a pass over all images between two steps."""
+        """Repeat the last progress after a silence, during uncounted work such as a pass between two steps."""
         if time.monotonic() - self._told_at > LONGEST_SILENCE:
             self._tell(self._last)
 

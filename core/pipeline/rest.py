@@ -18,7 +18,7 @@ SHOWN_EFFORT = 16  # of the search for neighbours that are only shown, which run
 
 
 class Placed(NamedTuple):
-    """Where those images lie among the sample's."""
+    """Hold where the images of the rest lie among those of the sample."""
 
     nearest: Integers
     """`[N, SHOWN_NEIGHBOURS]`: places in the sample."""
@@ -27,7 +27,7 @@ class Placed(NamedTuple):
 
 
 def place_rest(run: Run, backbone: Backbone, outputs: Floats, rows: Integers) -> Placed:
-    """Fill `outputs` at `rows` with the neck's output for each."""
+    """Fill `outputs` at `rows` with the neck's output for the rest, and find their neighbours in the sample."""
     width, centre = len(backbone.neck.target.centre), backbone.neck.target.centre
     tokens = backbone.cache.read(run.rows.target, CLEAN)[:, :width].cpu().numpy()
     index, found = Index(directions(tokens, centre), SHOWN_EFFORT), []
@@ -40,7 +40,7 @@ def place_rest(run: Run, backbone: Backbone, outputs: Floats, rows: Integers) ->
 
 
 def vote_on_rest(run: Run, exported: Backbone, candidates: list[Trained]) -> dict[str, Integers]:
-    """Only the heads on frozen features vote there."""
+    """Return the candidates' labels for the rest. Only the heads on frozen features vote there."""
     heads, cache = (
         [each for each in candidates if each.candidate.depth == "frozen"],
         run.embedders[run.encoders[0]].cache,
@@ -55,7 +55,7 @@ def vote_on_rest(run: Run, exported: Backbone, candidates: list[Trained]) -> dic
 def _chunks(
     run: Run, cache: FeatureCache, view: str, filling: str, reading: str
 ) -> Iterator[tuple[slice, Sequence[ImageRecord]]]:
-    """Fill the cache, and then walk the images. The last two arguments are stages."""
+    """Fill the cache, and then yield the rest in chunks. `filling` and `reading` name the two stages."""
     for share in cache.fill(run.rest, [view]):
         run.tracker.advance(filling, share)
     for first in range(0, len(run.rest), CHUNK):

@@ -13,7 +13,7 @@ from acclimate.core.training.checkpoints import Checkpoints
 
 
 def run_or_resume(job: Job, out: Path, cache: Path, listener: Listener) -> None:
-    """Only the same images, labels, weights and settings find the checkpoints."""
+    """Run a job, resuming from any checkpoints that have the same images, labels, weights and settings."""
     rows, folders = Rows.of(job), [name for name in job.config.named_encoders.values() if not is_hub_name(name)]
     weights = sorted(file for folder in folders for file in Path(folder).iterdir() if file.is_file())
     key = (

@@ -111,11 +111,11 @@ class Run:
 
     @property
     def frozen(self) -> list[str]:
-        """The encoders whose pretrained features are needed."""
+        """Return the encoders whose pretrained features are needed."""
         return list(dict.fromkeys(self.encoders + self.exportable * (self.job.config.depth == "frozen")))
 
     def _load_those_at_hand(self) -> list[str]:
-        """One that the user did not ask for may be missing, as on a machine with no network."""
+        """Load the encoders, and return their names. One that the user did not name may be missing, as when offline."""
         config, faults = self.job.config, []
         for name in config.encoders:
             try:

@@ -20,7 +20,10 @@ BASELINE_SHARE = 0.7  # a convention: a model that was trained for the task know
 
 
 def first_opinion(run: Run, ensemble: Ensemble) -> Teacher:
-    """With no backbone that reads text, every class is equally likely, and the answers are all that the model has."""
+    """Build a teacher from the class names.
+
+    With no backbone that reads text, every class is equally likely, and the answers are all that the model has.
+    """
     classes, opinions = run.rows.classes, dict[str, Floats]()
     for name in run.encoders:
         if (texts := run.embedders[name].texts(captions(classes))) is not None:

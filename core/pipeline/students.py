@@ -26,7 +26,7 @@ CHUNK = 2048
 
 @dataclass(frozen=True)
 class Backbone:
-    """An encoder with its neck."""
+    """Hold an encoder with its fitted neck."""
 
     name: str
     encoder: Encoder
@@ -46,7 +46,7 @@ class Backbone:
         return Exported(backbone=shown_name(self.name), image_size=self.encoder.size, first_blocks=blocks)
 
     def outputs(self, features: Floats) -> Floats:
-        """`features` are as its cache has them."""
+        """Return the neck's outputs for `features`, which are as this backbone's cache stores them."""
         if self.trained is None:
             return self.neck(own_features(self.encoder, features))
         embeddings = torch.from_numpy(features[:, : self.encoder.width]).to(self.encoder.device)
@@ -97,7 +97,7 @@ def fit_backbones(
 
 
 def fit_students(backbones: list[Backbone], lesson: Lesson, shortened: Sequence[Backbone] = ()) -> list[Student]:
-    """The first is the one of `backbones` that best repeats the teacher on images that it was not fitted to."""
+    """Fit a student on each backbone. The one of `backbones` that best repeats the teacher when held out is first."""
     lesson = replace(lesson, looks=rival_looks([each.neck.aspects(each.target) for each in backbones]))
 
     def fitted(each: Backbone) -> Student:
