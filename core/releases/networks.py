@@ -31,7 +31,7 @@ _BATCH, _CHUNK = 16, 2048
 
 
 class Embedded(NamedTuple):
-    """The features in an old job's `candidates.npz`."""
+    """Hold the features from an old job's `candidates.npz`."""
 
     rows: Integers
     """Those of the target that the job learnt from, in its order."""
@@ -115,7 +115,7 @@ def write_old_network(
 
 
 def _split(file: Path, backbone: Path) -> tuple[bytes, dict[str, Any]]:
-    """Write the backbone's piece. Return that from its features to the probabilities, and the metadata."""
+    """Write the backbone's piece. Return the piece from its features to the probabilities, and the metadata."""
     model = onnx.load(file, "protobuf")
     encoder, head = _needed(model.graph, FEATURES), _needed(model.graph, "probabilities", FEATURES)
     encoder.name = "backbone"
@@ -143,7 +143,7 @@ def _needed(graph: onnx.GraphProto, output: str, given: str = "image") -> onnx.G
 
 
 def _runner(pieces: Sequence[Path | bytes], output: str) -> Callable[[Any], Floats]:
-    """The session opens at its first use, since the backbone is large and seldom needed."""
+    """Return a function that runs the pieces. They load at first use, as the backbone is large and seldom needed."""
     ending = onnx.GraphProto(output=[onnx.helper.make_empty_tensor_value_info(output)]).SerializeToString()
     sessions: list[onnxruntime.InferenceSession] = []
 

@@ -69,7 +69,7 @@ class StoredPrediction(BaseModel):
 
 @dataclass(frozen=True)
 class OldVersion(Draft):
-    """Answers measure it, and change nothing that it shows."""
+    """Show a version that an earlier release made. Answers measure it, and change nothing that it shows."""
 
     is_old: ClassVar[bool] = True
 
@@ -83,7 +83,7 @@ class OldVersion(Draft):
             return dict(arrays)
 
     def scores(self, rows: Integers | slice) -> Floats:
-        """They are scaled so that `probabilities` gives back the stored ones."""
+        """Return scores that are scaled so that `probabilities` gives back the stored probabilities."""
         chances = _chances(self._stored["top"][rows], self._stored["chances"][rows], len(self.classes))
         return np.column_stack([2 + np.log(chances) / SHARPNESS, 3 * self._stored["unknown"][rows]])
 
@@ -92,7 +92,7 @@ class OldVersion(Draft):
         return Draft(self.evidence, self.classes, self.head, self.answers, tries=self.tries).checked(goal)
 
     def check_with(self, deviations: Floats | float) -> None:
-        """Its rule was proved in another way, which cannot be repeated."""
+        """Return None, since the old rule was proved in another way, which cannot be repeated."""
 
     @property
     def rule(self) -> Rule | None:
@@ -100,7 +100,7 @@ class OldVersion(Draft):
 
     @cached_property
     def labels(self) -> Labels:
-        """It accepts what its file does, which without a rule is all from a reliability of `SAFE`."""
+        """Return the stored labels, accepted as the file does: by its rule, or from a reliability of `SAFE`."""
         stored, rule = self._stored, self.rule
         labels, served = stored["top"][:, 0], stored["served"]
         is_sought = np.array([bool(rule and rule.class_name == name) for name in self.names])[labels]
@@ -110,7 +110,7 @@ class OldVersion(Draft):
 
 
 def old_version(evidence: Evidence, answers: Sequence[Answer]) -> Draft:
-    """`evidence` is what `upgrade` wrote. The version's goal is that of its rule, if it had one."""
+    """Return the version in the `evidence` that `upgrade` wrote. Its goal is that of its rule, if it had one."""
     classes = source_classes(each.name for each in evidence.facts.report.classes)
     rule = Report.model_validate_json(evidence.file(REPORT_FILE).read_bytes()).rule
     goal = Goal(error=rule.error, class_id=rule.class_name) if rule else None
@@ -206,7 +206,7 @@ def _columns(file: Path, report: Report, numbers: dict[str, int]) -> tuple[dict[
 
 
 def _chances(top: Integers, chances: Floats, classes: int) -> Floats:
-    """Return `[N, C]` from the likeliest few, which were rounded. The label stays ahead where it tied."""
+    """Rebuild probabilities `[N, C]` from the likeliest few, which were rounded. The label stays ahead in a tie."""
     others = (1 - chances.sum(1, keepdims=True)) / max(classes - top.shape[1], 1)
     whole = np.repeat(np.minimum(others, chances[:, -1:]), classes, axis=1)
     np.put_along_axis(whole, top, chances + 1e-5 * (np.arange(top.shape[1]) == 0), 1)
@@ -220,7 +220,7 @@ def _numbered(neighbours: list[list[str]], hashes: Iterable[str]) -> Integers:
 
 
 def _without_answers(report: Report) -> Report:
-    """What answers measured then is measured again from those that stand now."""
+    """Return the report without what answers measured, which is measured again from the answers that stand now."""
     changes: dict[str, Any] = {"rule": None, "evaluation": None, "label_free_accuracy": None}
     changes["warnings"] = [each for each in report.warnings if each.code != "estimate_contradicted"]
     if report.estimated_accuracy and report.estimated_accuracy.basis == "labelled":
