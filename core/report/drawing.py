@@ -21,12 +21,12 @@ STYLE = {
 
 
 def new_axes(height: float) -> Axes:
-    """With margins that fit its labels."""
+    """Return new axes, with margins that fit their labels."""
     return Canvas(figsize=(5.6, height), layout="constrained").subplots()
 
 
 def new_panels(count: int, height: float = 2.8) -> list[Axes]:
-    """Side by side, with fixed margins for short labels. Fitting them would take longer than drawing."""
+    """Return new axes side by side, with fixed margins for short labels, as fitting takes longer than drawing."""
     margins = {"left": 0.115, "right": 0.98, "bottom": 0.45 / height, "top": 0.96, "wspace": 0.32}
     return list(Canvas(figsize=(5.6, height)).subplots(1, count, squeeze=False, gridspec_kw=margins)[0])
 

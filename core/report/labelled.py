@@ -54,7 +54,7 @@ def labelled(draft: Draft, place: Callable[[str], Path], labels: Labels | None =
 def reliable(
     target: Iterable[Labelled], min_reliability: float, *, with_unknown: bool = False
 ) -> Iterator[ImageRecord]:
-    """An image that seems to be of no class belongs in no class's folder."""
+    """Return the images that are reliable enough. Unknown ones get a folder of their own, and only `with_unknown`."""
     images = (
         replace(image, label=UNKNOWN_FOLDER) if unknown else image
         for image, reliability, unknown in target
@@ -84,7 +84,7 @@ def annotations(
     decoding: Decoding,
     fetch: Callable[[Path], Path] = Path,
 ) -> Members:
-    """`fetch` makes sure that an image's file is on this machine, before its pixels are read."""
+    """Return the files of a data set for `tool`. `fetch` brings an image's file here before its pixels are read."""
 
     def as_png(file: Path) -> bytes:
         decode(fetch(file), decoding).save(content := BytesIO(), "PNG")
@@ -127,7 +127,7 @@ def _label_studio(images: Iterable[Labelled], classes: Sequence[str], as_png: Ca
 
 
 def _fiftyone(images: Iterable[Labelled], classes: Sequence[str]) -> Members:
-    """A `FiftyOneImageClassificationDataset`, which knows an image by its file's name without the ending."""
+    """Yield a `FiftyOneImageClassificationDataset`, which knows an image by its file's name without the extension."""
     numbers = {name: number for number, name in enumerate(classes)}
 
     def entry(name: str, each: Labelled) -> str:
@@ -145,7 +145,7 @@ def _named(images: Iterable[Labelled]) -> Iterator[tuple[str, Labelled]]:
 
 
 def _listed(opening: str, entries: Iterable[str], closing: str) -> Iterator[str]:
-    """JSON with an entry on each line, of which only one is in memory."""
+    """Yield JSON with an entry on each line, keeping only one entry in memory."""
     yield opening
     yield from (f"{',' if at else ''}\n{entry}" for at, entry in enumerate(entries))
     yield f"\n{closing}\n"

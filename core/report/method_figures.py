@@ -33,7 +33,7 @@ def diagnostic_figures(diagnostics: Diagnostics, target: ImageSet, decoding: Dec
 
 
 def training_figures(epochs: Sequence[Epoch]) -> list[Figure]:
-    """One for each candidate that was trained."""
+    """Return a plot of the training curves for each candidate that was trained."""
     names = dict.fromkeys(epoch.candidate for epoch in epochs)
     return [_curves(name, [epoch for epoch in epochs if epoch.candidate == name]) for name in names]
 

@@ -14,7 +14,7 @@ _CHUNK = 2**20
 
 
 class Link(NamedTuple):
-    """A symbolic link, whose target is relative to its own folder."""
+    """Describe a symbolic link, whose target is relative to its own folder."""
 
     target: str
 
@@ -24,7 +24,7 @@ Members = Iterable[tuple[str, Path | bytes | str | Iterator[str] | Link]]
 
 
 def zipped(members: Members) -> Iterator[bytes]:
-    """The first chunk is made at once, so that a fault in it is still an error, not a download that breaks off."""
+    """Stream a zip. The first chunk is made at once, so that a fault there is an error, not a broken download."""
     chunks = iter(stream_zip(_opened(members), chunk_size=_CHUNK))
     return chain([next(chunks)], chunks)
 

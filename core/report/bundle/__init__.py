@@ -38,9 +38,10 @@ class Origin(NamedTuple):
 def members(
     origin: Origin, version: Draft, stored: Mapping[str, Path], offered: Mapping[str, Conversion] | None = None
 ) -> Members:
-    """`stored` has the version's files by name, `model.onnx` among them. `offered` describes its smaller files.
+    """Yield the name and the content of each file in the bundle.
 
-    Each set of weights is there once. So the portable file is left out, and Triton's model is a link.
+    `stored` has the version's files by name, `model.onnx` among them. `offered` describes its smaller files. Each set
+    of weights is there once, so the portable file is left out, and Triton's model is a link.
     """
     report = version.stored_report if isinstance(version, OldVersion) else assessing.report(version)
     widths = {"probabilities": [len(version.classes)], "departure": [DEPARTURE_WIDTH]}
