@@ -2,7 +2,7 @@
 
 
 class AcclimateError(Exception):
-    """A failure that a user can act on. `code` is stable; `message` names the cause and the fix."""
+    """A user can act on this failure. `code` is stable, and `message` names the cause and the fix."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)

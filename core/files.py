@@ -21,7 +21,7 @@ def written_aside(path: Path) -> Iterator[Path]:
 
 
 def unwritable(error: BaseException) -> int | None:
-    """The system's number for why a disk takes no file. safetensors and others give only its words."""
+    """Return the errno if `error` means that the disk takes no file. safetensors and others give only its text."""
     causes = errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EACCES
     return next(
         (each for each in causes if getattr(error, "errno", 0) == each or os.strerror(each) in str(error)), None
