@@ -22,7 +22,7 @@ _HELD = select(HoldingRow.sha256).distinct()
 
 
 def back_up(workspace: Workspace, folder: Path) -> list[tuple[str, list[Finding]]]:
-    """Fill an empty folder while the server runs. Return what `check` would, for the files that were copied or lacking.
+    """Back up into an empty folder while the server runs. Return what `check` would for the copied or missing files.
 
     If a file is deleted before its turn, the database is saved again, and only the files that are new are added.
     """

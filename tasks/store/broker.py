@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class _Loader(AppLoader):
-    """Celery's own loader puts the current folder first on the import path, where a user's modules may be."""
+    """Keeps the current folder, which may hold a user's modules, off the import path. Celery would put it first."""
 
     def import_from_cwd(
         self, module: str, imp: Callable[..., Any] | None = None, package: str | None = None
@@ -55,7 +55,7 @@ class Broker:
         )
 
     def queue(self, *, gpu: bool) -> str:
-        """Named after the installation, so that several can share one broker."""
+        """Return the queue's name. It includes the installation's id, so that several can share one broker."""
         return f"{self._name}-gpu" if gpu else self._name
 
     def send(self, job_id: str, *, gpu: bool) -> None:
@@ -66,7 +66,7 @@ class Broker:
         self._send(EMBED, job_id, attempt, shard.model_dump(mode="json"), gpu=gpu)
 
     def forget_delivered(self) -> None:
-        """A queue in SQL would keep them for ever."""
+        """Delete the delivered messages from a queue in SQL, which would otherwise keep them for ever."""
         with self._connection() as connection:
             if connection.transport.driver_type == "sql":
                 channel: Any = connection.default_channel
@@ -88,7 +88,7 @@ class Broker:
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
-        """A fresh one, which fails at once where Celery's own would keep trying."""
+        """Yield a new connection. It fails at once if the broker is down, where Celery's own would keep trying."""
         with self._outage.remembered():
             try:
                 with self.celery.connection_for_write() as connection:

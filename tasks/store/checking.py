@@ -38,7 +38,7 @@ class Finding(NamedTuple):
 
 
 def check(workspace: Workspace) -> Iterator[tuple[str, list[Finding]]]:
-    """Each held file's hash, with each place where it is missed. It may run beside a server and its workers."""
+    """Verify each held file, and yield its hash and any `findings`. It may run beside a server and its workers."""
     hashes = select(HoldingRow.sha256).distinct().order_by(HoldingRow.sha256).limit(_AT_ONCE)
     with workspace.scratch_folder() as scratch, ThreadPoolExecutor(THREADS) as pool:
         is_intact, last = partial(workspace.storage.is_intact, scratch=scratch), ""
@@ -54,7 +54,7 @@ def check(workspace: Workspace) -> Iterator[tuple[str, list[Finding]]]:
 
 
 def findings(workspace: Workspace, sha256: str) -> list[Finding]:
-    """Return each place where a user would miss that file."""
+    """Return each place where a user would miss that file, with advice on what to do."""
     with workspace.transaction() as session:
         owners = session.scalars(select(HoldingRow.owner_id).filter_by(sha256=sha256)).all()
         return [
@@ -67,7 +67,7 @@ def findings(workspace: Workspace, sha256: str) -> list[Finding]:
 
 
 def _files(session: Session, owner_id: str, sha256: str) -> Iterator[tuple[str, Mapping[str, str], str]]:
-    """The owner in words, some of its files by name, and what to do about those."""
+    """Yield a description of the owner, a group of its files as name → hash, and advice on how to restore those."""
     if (dataset := session.get(DatasetRow, owner_id)) and (snapshot_id := dataset.scanned_id or dataset.snapshot_id):
         paths = session.scalars(select(ImageRow.path).filter_by(snapshot_id=snapshot_id, sha256=sha256))
         files = dict.fromkeys(paths, sha256) | session.get_one(SnapshotRow, snapshot_id).tables

@@ -17,7 +17,7 @@ def now() -> datetime:
 
 
 class Moment(TypeDecorator[datetime]):
-    """A time in UTC. SQLite keeps no zone, so none is stored."""
+    """Stores a time in UTC. The zone is left out, since SQLite keeps none."""
 
     impl = DateTime
     cache_ok = True
@@ -30,7 +30,7 @@ class Moment(TypeDecorator[datetime]):
 
 
 class Document(TypeDecorator[Any]):
-    """JSON that is read back as `shape`, any type that Pydantic knows."""
+    """Stores a value as JSON, and reads it back as `shape`, which may be any type that Pydantic knows."""
 
     impl = JSON
     cache_ok = True

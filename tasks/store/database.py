@@ -70,7 +70,7 @@ _DIALECTS: dict[str, Callable[..., Any]] = {"sqlite": _open_sqlite, "postgresql"
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Put the database's failures into words."""
+    """Turn the database's failures into errors that a user can act on."""
     try:
         yield
     except exc.DataError:
@@ -95,7 +95,7 @@ def _unreachable(why: str) -> Unreachable:
 
 
 def migrate(engine: Engine) -> None:
-    """Of two processes that start at once, one waits and then finds nothing to do."""
+    """Bring the tables up to date. If two processes start at once, one waits and then finds nothing to do."""
     with explained(), engine.begin() as connection:
         connection.detach()  # so that its settings end with it
         # SQLite's driver begins no transaction for DDL, so a crash would leave half of the tables.

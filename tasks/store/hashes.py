@@ -19,7 +19,10 @@ def digest(file: Path) -> str:
 
 
 def is_whole(file: Path, sha256: str, *, is_cached: bool = False) -> bool:
-    """A process hashes a large file again only once it has been touched. A cached one is also marked as used."""
+    """Return whether the file exists and has that hash. With `is_cached`, also mark it as used.
+
+    A process hashes a large file again only if the file has been touched since.
+    """
 
     def state() -> tuple[object, ...]:
         facts = file.stat()
@@ -39,7 +42,7 @@ def is_whole(file: Path, sha256: str, *, is_cached: bool = False) -> bool:
 
 
 def cached(file: Path, write: Callable[[Path], object]) -> Path:
-    """Return a file of the cache, which `write` makes if it is missing or damaged. Its hash lies beside it."""
+    """Return a cached file, calling `write` to make it if it is missing or damaged. Its hash is kept beside it."""
     note = file.with_name(f"{file.name}.sha256")
     with suppress(FileNotFoundError):
         if is_whole(file, note.read_text("latin-1"), is_cached=True) and mark_used(note):

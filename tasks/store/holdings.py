@@ -25,7 +25,10 @@ _AT_ONCE = 500
 
 
 def hold(session: Session, owner_id: str, hashes: Iterable[str], sizes: Mapping[str, int] | None = None) -> None:
-    """Call it within the transaction that shows them still to be stored. Only new files need their `sizes`."""
+    """Record that the owner holds these files. Only files that are new to the storage need their `sizes`.
+
+    Call it within the transaction that shows that the files are still stored.
+    """
     lock(session)
     for batch in _batches(hashes):
         held = session.scalars(
@@ -39,7 +42,10 @@ def hold(session: Session, owner_id: str, hashes: Iterable[str], sizes: Mapping[
 
 
 def require_room(workspace: Workspace, session: Session, project_id: str, more: int = 0) -> None:
-    """A project's files count in full, whoever else has them, so its limit tells nothing of other projects."""
+    """Raise if `more` bytes would take the project past its storage limit.
+
+    A file counts in full even if other projects have it too, so that the limit reveals nothing about them.
+    """
     owners = [select(table.id).filter_by(project_id=project_id) for table in Owned.__subclasses__()]
     shards = select(ShardRow.id).join(DatasetRow, DatasetRow.id == ShardRow.dataset_id).filter_by(project_id=project_id)
     held = select(HoldingRow.sha256, HoldingRow.size).where(HoldingRow.owner_id.in_(union(*owners, shards))).distinct()
@@ -71,12 +77,12 @@ def store(
     on_progress: Callable[[float], None] = lambda _: None,
     attempt: Callable[..., Any] = operator.call,
 ) -> None:
-    """Keep `files`, given by their hashes, for an owner whose row exists. `attempt` may repeat each step."""
+    """Store `files`, keyed by hash, for an owner whose row exists. `attempt` runs each step, and may retry it."""
 
     sizes = {sha256: file.stat().st_size for sha256, file in files.items()}
 
     def admit() -> None:
-        """Only uploads are refused here, so that no finished work is lost."""
+        """Refuse an upload that the project has no room for. Other files pass, so no finished work is lost."""
         with workspace.transaction() as session:
             for table in (DatasetRow, TableRow, BackboneRow):
                 if upload := session.get(table, owner_id):
@@ -100,14 +106,14 @@ def store(
 
 
 def store_named(workspace: Workspace, owner_id: str, files: Mapping[str, Path]) -> dict[str, str]:
-    """Like `store`, for files by name. Returns each name's hash."""
+    """Store files that are keyed by name, as `store` does, and return each name's hash."""
     hashes = {name: digest(file) for name, file in files.items()}
     store(workspace, owner_id, {hashes[name]: file for name, file in files.items()})
     return hashes
 
 
 def release(workspace: Workspace, owner_id: str, hashes: Iterable[str] | None = None) -> None:
-    """Let go of `hashes`, or of all that the owner holds."""
+    """Drop the owner's hold on `hashes`, or on all of its files, and delete those that nobody else holds."""
     if hashes is None:
         with workspace.transaction() as session:
             hashes = session.scalars(select(HoldingRow.sha256).filter_by(owner_id=owner_id)).all()

@@ -9,7 +9,7 @@ from acclimate.tasks.store.storage import Storage
 
 
 def lock(session: Session) -> None:
-    """Make every other transaction that calls this wait for this one."""
+    """Take the installation-wide lock. Any other transaction that calls this waits until this one ends."""
     session.execute(update(InstallationRow).values(created_at=InstallationRow.created_at))
 
 

@@ -1,4 +1,4 @@
-"""Sparing calls the wait for a server that has just kept another one waiting in vain."""
+"""A circuit breaker, which makes calls fail at once for a short while after a server has timed out."""
 
 import time
 from collections.abc import Iterator
@@ -11,7 +11,10 @@ _SLOW_SECONDS = 1
 
 
 class Outage:
-    """Without it, a request would wait once for each of its calls, and behind others for a thread or a lock."""
+    """A circuit breaker: after a call has waited in vain for a server, further calls fail at once for `seconds`.
+
+    Without it, a request would wait once for each of its calls, and behind others for a thread or a lock.
+    """
 
     def __init__(self, code: str, seconds: float = 2) -> None:
         self._code, self._seconds, self._message, self._until = code, seconds, "", 0.0

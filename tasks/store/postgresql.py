@@ -17,7 +17,10 @@ AND wait_event_type IS DISTINCT FROM 'Client' AND query_start < now() - interval
 
 
 class WatchedConnection(psycopg.Connection[Any]):
-    """psycopg waits for ever, and TCP's own timeouts miss a frozen server, whose kernel still answers."""
+    """A connection that gives up on a frozen server.
+
+    psycopg would wait for ever, and TCP's own timeouts miss such a server, since its kernel still answers.
+    """
 
     _open_another: Callable[[], psycopg.Connection[Any]] | None = None
 
@@ -31,7 +34,10 @@ class WatchedConnection(psycopg.Connection[Any]):
         return super().wait(self._watched(gen), *arguments, **options)
 
     def _watched(self, steps: PQGen[T]) -> PQGen[T]:
-        """psycopg resumes this whenever the socket is ready, and ten times a second while it is not."""
+        """Run psycopg's `steps`, and raise if the server is silent and is not working on any statement.
+
+        psycopg resumes this generator whenever the socket is ready, and ten times a second while it is not.
+        """
         heard_at, is_at_work = time.monotonic(), True
         try:
             wanted = next(steps)

@@ -15,7 +15,7 @@ PAGE_SIZE = 48
 
 
 class View(BaseModel):
-    """What pages and routes get in place of a row."""
+    """The base class of what pages and routes get in place of an SQL row."""
 
     model_config = ConfigDict(from_attributes=True)
 
@@ -34,12 +34,12 @@ def find(session: Session, table: type[T], key: object, what: str) -> T:
 
 
 def changes(session: Session, statement: Update | Delete) -> bool:
-    """Run it, and say whether it met a row. RETURNING would need SQLite 3.35."""
+    """Run the statement, and return whether it matched any row. RETURNING would need SQLite 3.35."""
     return cast(CursorResult[Any], session.execute(statement)).rowcount > 0
 
 
 def lock_row(session: Session, table: Any, key: str) -> None:
-    """Make rivals for a row wait for this transaction. SQLite has no SELECT FOR UPDATE, so write instead."""
+    """Lock a row until this transaction ends. It writes to the row, since SQLite has no SELECT FOR UPDATE."""
     session.execute(update(table).filter_by(id=key).values(created_at=table.created_at))
 
 

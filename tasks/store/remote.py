@@ -18,7 +18,7 @@ _PASSING = re.compile("RequestTimeout|SlowDown|Throttl|OperationAborted|TooManyR
 
 
 def open_url(where: str) -> tuple[AbstractFileSystem, str]:
-    """Return the file system and the root in it. The URL's query holds the file system's options."""
+    """Open a storage URL, and return its file system and root path. The query holds the file system's options."""
     url, _, query = where.partition("?")
     register_implementation("s3", "acclimate.tasks.store.s3.WatchedS3", clobber=True)
     try:
@@ -31,7 +31,7 @@ def open_url(where: str) -> tuple[AbstractFileSystem, str]:
 
 
 def _option(kind: type, name: str, text: str) -> Any:
-    """Of the type of its default, so that `anon=false` is false while `secret=123` stays text."""
+    """Parse a URL's option as the type of its default, so `anon=false` is false while `secret=123` stays text."""
     signatures = (inspect.signature(vars(base)["__init__"]) for base in kind.__mro__ if "__init__" in vars(base))
     default = next((each.parameters[name].default for each in signatures if name in each.parameters), None)
     shape: Any = Json[dict[str, Any]] if name.endswith("kwargs") else int if name.endswith("_size") else str
@@ -42,13 +42,13 @@ def _option(kind: type, name: str, text: str) -> Any:
 
 
 def status_of(error: Exception) -> int:
-    """The HTTP status with which an object store answered, or 0."""
+    """Return the HTTP status with which an object store answered, or 0 if the error has none."""
     answer = getattr(error.__cause__ or error, "response", None)
     return int(answer.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)) if isinstance(answer, dict) else 0
 
 
 def explained(error: Exception) -> AcclimateError:
-    """Only what may pass by itself is `Unreachable`, which a job sits out."""
+    """Turn a storage failure into an error for users. Only a transient one is `Unreachable`, which jobs wait out."""
     status, words = status_of(error), str(error.__cause__ if status_of(error) and error.__cause__ else error)
     if status == 507 or (status and _FULL.search(words)):
         return full(words)

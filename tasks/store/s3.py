@@ -29,7 +29,10 @@ class _Body(BytesIO):
 
 
 class WatchedS3(S3FileSystem):
-    """The libraries' timeouts miss a server that stops taking bytes, and are multiplied by two layers of retries."""
+    """An S3 file system whose calls time out when the server falls silent.
+
+    The libraries' timeouts miss a server that stops taking bytes, and are multiplied by two layers of retries.
+    """
 
     retries = 1  # botocore's own remain
     read_timeout = SILENCE_SECONDS + 1

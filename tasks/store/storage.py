@@ -24,7 +24,7 @@ _FAILING_SECONDS = 120
 
 class Storage:
     def __init__(self, where: str | Path, downloads: Path) -> None:
-        """`where` is a folder, or a URL with any options as its query. Remote files are fetched into `downloads`."""
+        """Open `where`, a folder or a URL with any options as its query. Remote files are fetched to `downloads`."""
         self._files, self._root = remote.open_url(where) if isinstance(where, str) else (LocalFileSystem(), str(where))
         self._is_local = isinstance(self._files, LocalFileSystem)
         self._folder = Path(self._root) if self._is_local else downloads
@@ -33,7 +33,7 @@ class Storage:
         self._failing_since: dict[str, float] = {}
 
     def put(self, file: Path, sha256: str) -> None:
-        """It mends a damaged file. Checking a remote one would cost as much as sending it."""
+        """Store a file, replacing a damaged copy. A remote one is always sent, since checking would cost as much."""
         if not self._is_local:
             with self._explained():
                 self._send(file, sha256)
@@ -42,7 +42,7 @@ class Storage:
                 shutil.copyfile(file, aside)
 
     def place(self, sha256: str) -> Path:
-        """Where `fetch` puts a file. It may not be there yet."""
+        """Return the local path at which `fetch` puts a file. The file may not be there yet."""
         return self._folder / sha256[:2] / sha256
 
     def fetch(self, sha256: str, name: str | None = None) -> Path:
@@ -59,13 +59,13 @@ class Storage:
         raise Damaged(sha256, name)
 
     def size(self, sha256: str) -> int:
-        """It is 0 for a missing file."""
+        """Return a stored file's size in bytes, or 0 if it is missing."""
         with self._explained(), suppress(FileNotFoundError):
             return int(self._files.size(self._key(sha256)))
         return 0
 
     def is_intact(self, sha256: str, scratch: Path) -> bool:
-        """Read the stored file itself, whatever is known of it or of a copy."""
+        """Return whether the stored file matches its hash. It ignores earlier checks and any cached copy."""
         try:
             if self._is_local:
                 return digest(self.place(sha256)) == sha256
@@ -83,7 +83,7 @@ class Storage:
                 self._files.rm([self._key(sha256) for sha256 in hashes])
 
     def read_mark(self) -> str | None:
-        """The id of the installation that this storage belongs to."""
+        """Return the id of the installation that this storage belongs to, or None if it is not marked."""
         with self._explained():
             try:
                 return str(self._files.cat_file(f"{self._root}/installation").decode())
@@ -97,7 +97,7 @@ class Storage:
             self._files.pipe_file(f"{self._root}/installation", installation_id.encode())
 
     def _download(self, sha256: str, file: Path) -> bool:
-        """Say whether it came whole."""
+        """Download a stored file, and return whether it matches its hash. A damaged download is deleted."""
         with self._explained(), suppress(FileNotFoundError), written_aside(file) as aside:
             self._files.get_file(self._key(sha256), str(aside))
         if not (is_good := is_whole(file, sha256)):
@@ -119,7 +119,10 @@ class Storage:
                 raise remote.explained(error) from error
 
     def _send(self, file: Path, sha256: str) -> None:
-        """Some full servers only say 500, or nothing. Unlike one that is away, they go on answering reads."""
+        """Upload a file. If the server keeps failing the write but answers reads, report it as full.
+
+        Some full servers only answer 500, or nothing. Unlike a server that is down, they still answer reads.
+        """
         if since := self._failing_since.pop(sha256, None):
             self._files.exists(self._key(sha256))
         try:

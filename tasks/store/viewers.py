@@ -33,11 +33,14 @@ class Viewer:
 
     @property
     def visible(self) -> tuple[str, ...]:
-        """New work goes into the first."""
+        """Return the ids of the projects that this request sees. New work goes into the first."""
         return tuple(key for key in self.projects if self.chosen in (None, key))
 
     def owns(self, owner: str | None) -> bool:
-        """Work with no owner is the administrators'. Where there are no accounts, everyone is one."""
+        """Return whether the viewer is `owner` or an administrator, which everyone is if there are no accounts.
+
+        Work with no owner therefore belongs to the administrators.
+        """
         return self.is_admin or (owner is not None and owner == self.account)
 
 
@@ -47,7 +50,7 @@ _unnamed: Viewer | None = None
 
 
 def require_viewers() -> None:
-    """From now on, a thread of this process that was given no viewer sees nothing."""
+    """Hide all projects from any thread of this process that is given no viewer from now on."""
     global _unnamed
     _unnamed = NOBODY
 
@@ -67,20 +70,20 @@ def acting_as(viewer: Viewer | None) -> Iterator[None]:
 
 @contextmanager
 def unrestricted() -> Iterator[None]:
-    """For what concerns all projects, such as the queue, or which stored files are still needed."""
+    """Let the block see all projects, as is needed for the queue, or to find which stored files are still used."""
     with acting_as(None):
         yield
 
 
 def within(project_id: str | None) -> AbstractContextManager[None]:
-    """Keep to one of the viewer's projects, if one is named."""
+    """Limit the block to one of the viewer's projects, if one is named."""
     if project_id and project_id not in current().projects:
         raise NotFound("project")
     return acting_as(replace(current(), chosen=project_id or None))
 
 
 def project_for(*origins: Owned) -> str:
-    """Where new work belongs. What is made from `origins` stays with them, since it shows their images."""
+    """Return the id of the project for new work. Work made from `origins` stays in theirs, as it shows their images."""
     if len({each.project_id for each in origins}) > 1:
         raise Conflict("other_project", "These data sets or jobs are in different projects. Choose them from one.")
     if origins:
@@ -120,7 +123,10 @@ def _keep_ownership(session: Session, *_: object) -> None:
 
 @lru_cache(maxsize=256)
 def _criteria(projects: tuple[str, ...]) -> list[ORMOption]:
-    """For each table whose rows a request can name. Those of the others are found through one of these."""
+    """Return query options that hide other projects' rows in each table whose rows a request can name.
+
+    The rows of the remaining tables are only reached through one of these.
+    """
 
     def visible(table: type[Owned], column: str) -> Select[Any]:
         columns = table.__table__.alias().c

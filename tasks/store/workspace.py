@@ -1,4 +1,4 @@
-"""One installation's records, files and queue. Every function in `tasks` takes one first."""
+"""One installation's records, files and queue. Most functions in `tasks` take one first."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,7 +46,7 @@ class Workspace:
         self.broker = Broker(broker_url or f"sqla+{database.sqlite_url(self.home / 'queue.db')}", self.id)
 
     def cache_of(self, project_id: str) -> Path:
-        """Projects share no features, or a job that ends early would tell that another has the same images."""
+        """Return a project's cache folder. If projects shared features, a quick job would reveal another's images."""
         return self.cache if project_id == SHARED else self.cache / "features" / f"project-{project_id}"
 
     @contextmanager

@@ -35,7 +35,7 @@ class MemberRow(Base):
 
 
 class Owned(Entity):
-    """Work that only its project's members see. `tasks.store.viewers` fills in both columns, and enforces them."""
+    """A row that only its project's members see. `tasks.store.viewers` fills in and enforces both columns."""
 
     __abstract__ = True
 

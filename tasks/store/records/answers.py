@@ -49,7 +49,7 @@ class AnswerTableRow(Entity):
 
 
 class AnswerRow(Base):
-    """A person's latest answer for an image counts. The earlier ones stay, for undo."""
+    """One answer for one image. A person's latest answer counts, and the earlier ones stay for undo."""
 
     __tablename__ = "target_answers"
     __table_args__ = (Index(None, "target_id", "sha256"),)

@@ -10,7 +10,7 @@ from acclimate.tasks.store.records.base import SHA256, WORD, Base, Entity
 
 
 class LaterImageRow(Base):
-    """It is deleted once the model's evidence has the image. Until then, the model holds the file."""
+    """An image that waits to join a model, which holds its file. The row is deleted once the evidence has it."""
 
     __tablename__ = "later_images"
 
@@ -24,7 +24,7 @@ class LaterImageRow(Base):
 
 
 class ServerTokenRow(Entity):
-    """Its secret is not stored."""
+    """A token that lets a model server use one model. Only the hash of its secret is stored."""
 
     __tablename__ = "server_tokens"
 

@@ -17,7 +17,7 @@ DatasetStatus = Literal["receiving", "reading", "ambiguous", "ready"]
 
 
 class SnapshotRow(Entity):
-    """Images with their labels. It never changes, so a job keeps the labels that it started with."""
+    """A fixed set of images with their labels. It never changes, so a job keeps the labels that it started with."""
 
     __tablename__ = "snapshots"
 
@@ -52,7 +52,7 @@ class TableRow(Owned):
 
 
 class BackboneRow(Owned):
-    """An uploaded checkpoint."""
+    """An uploaded checkpoint of a backbone."""
 
     __tablename__ = "backbones"
 

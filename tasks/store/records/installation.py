@@ -9,7 +9,7 @@ from acclimate.tasks.store.records.base import ID, SHA256, Base, Entity
 
 
 class InstallationRow(Entity):
-    """The only row. Its id also marks the storage and names the queues."""
+    """The installation, as the table's only row. Its id also marks the storage and names the queues."""
 
     __tablename__ = "installation"
 
@@ -17,7 +17,7 @@ class InstallationRow(Entity):
 
 
 class HoldingRow(Base):
-    """A stored file stays for as long as any record holds it."""
+    """One record's hold on a stored file. The file stays for as long as any record holds it."""
 
     __tablename__ = "holdings"
 

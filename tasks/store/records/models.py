@@ -14,7 +14,7 @@ from acclimate.tasks.store.records.datasets import DatasetRow
 
 
 class Domains:
-    """A source and a target."""
+    """The columns of a table that refers to a source and a target data set."""
 
     source_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"))
     target_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"))
@@ -29,7 +29,7 @@ class Domains:
 
 
 class Adaptation(Domains):
-    """What a job adapts. Its evidence keeps a copy, since the job can be deleted."""
+    """The columns that say what a job adapts. Its evidence keeps a copy, since the job can be deleted."""
 
     source_snapshot_id: Mapped[str] = mapped_column(ForeignKey("snapshots.id"))
     target_snapshot_id: Mapped[str] = mapped_column(ForeignKey("snapshots.id"))
@@ -43,7 +43,7 @@ class Adaptation(Domains):
 
 
 class EvidenceRow(Adaptation, Owned):
-    """It stays for as long as a model or a version uses it."""
+    """The stored files of one evidence. The row stays for as long as a model or a version uses it."""
 
     __tablename__ = "evidence"
 
@@ -54,7 +54,7 @@ class EvidenceRow(Adaptation, Owned):
 
 
 class OldPredictionRow(Base):
-    """Release 0.1.0 kept its predictions in SQL. Each row is a line of the file that release 0.2.0 had for them."""
+    """A prediction that release 0.1.0 kept in SQL, as one line of the predictions file of release 0.2.0."""
 
     __tablename__ = "old_predictions"
 
@@ -84,7 +84,7 @@ class ModelRow(Domains, Owned):
 
 
 class VersionRow(Owned):
-    """A job's result has the job's id."""
+    """A saved version of a model. A version that is a job's result has the job's id."""
 
     __tablename__ = "versions"
 

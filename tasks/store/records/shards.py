@@ -10,7 +10,7 @@ from acclimate.tasks.store.records.base import ID, Entity
 
 
 class _Hashes(TypeDecorator[Sequence[str]]):
-    """SHA-256s, in 32 bytes each."""
+    """Stores a list of SHA-256 hashes as one binary value, with 32 bytes for each."""
 
     impl = LargeBinary
     cache_ok = True
