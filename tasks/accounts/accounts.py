@@ -43,7 +43,7 @@ class AccountView(View):
 
 
 def add(workspace: Workspace, name: str, password: str, project_id: str = SHARED) -> AccountView:
-    """The first account is an administrator."""
+    """Create an account as a member of one project. The first account is an administrator."""
     if not _NAME.fullmatch(name := normalised(name)) or not name.strip("."):  # in a URL, dots would mean a folder
         raise AcclimateError("bad_name", "An account's name has 1 to 64 letters, digits or any of . @ + - _")
     password_hash = _hash(password)
@@ -60,7 +60,7 @@ def add(workspace: Workspace, name: str, password: str, project_id: str = SHARED
 
 
 def set_password(workspace: Workspace, name: str, password: str) -> None:
-    """Also ends the account's sessions, and forgives its failed logins."""
+    """Set an account's password, end its sessions, and clear its failed logins."""
     name, password_hash = normalised(name), _hash(password)
     with workspace.transaction() as session:
         find(session, AccountRow, name, "account").password_hash = password_hash
@@ -76,7 +76,7 @@ def set_admin(workspace: Workspace, name: str, *, is_admin: bool) -> None:
 
 
 def remove(workspace: Workspace, name: str) -> None:
-    """With its sessions and tokens. What it owned stays in its projects, with no owner."""
+    """Delete an account with its sessions and tokens. What it owned stays in its projects, with no owner."""
     with workspace.transaction() as session:
         lock(session)
         account = find(session, AccountRow, normalised(name), "account")
@@ -98,7 +98,7 @@ def names(workspace: Workspace) -> list[str]:
 
 
 def verify(workspace: Workspace, name: str, password: str, address: str) -> str:
-    """Return the account's name if the password is its own."""
+    """Return the account's name if the password is right. Raise if it is wrong, or after too many wrong ones."""
     name = normalised(name)
     attempts = select(LoginAttemptRow.address).filter_by(name_sha256=sha256(name))
     with workspace.transaction() as session:  # counted first, so that guesses made at once count too
@@ -126,7 +126,7 @@ def sha256(text: str) -> str:
 
 
 def _keep_an_administrator(session: Session) -> None:
-    """A command may leave none, since a command can make one again."""
+    """Raise if a logged-in user would leave no administrator. A command may do so, since it can make one again."""
     if viewers.current().account and not session.scalar(select(AccountRow.name).filter_by(is_admin=True).limit(1)):
         raise Conflict("last_administrator", "That is the only administrator. Make another one first.")
 

@@ -24,7 +24,7 @@ class ProjectView(View):
 
 
 def viewer(workspace: Workspace, account: str | None) -> Viewer:
-    """With no login, everything is the caller's."""
+    """Return the account as a viewer. With no account, the viewer is an administrator and sees every project."""
     with workspace.transaction() as session:
         own = _OLDEST_FIRST.join(MemberRow).filter_by(account=account) if account else _OLDEST_FIRST
         is_admin = not account or bool(session.scalar(select(AccountRow.is_admin).filter_by(name=account)))
@@ -32,14 +32,14 @@ def viewer(workspace: Workspace, account: str | None) -> Viewer:
 
 
 def browse(workspace: Workspace) -> list[ProjectView]:
-    """The viewer's own or, for an administrator, all."""
+    """List the viewer's own projects, or all projects for an administrator."""
     who = viewers.current()
     with workspace.transaction() as session:
         return [_view(session, row) for row in session.scalars(_OLDEST_FIRST) if who.is_admin or row.id in who.projects]
 
 
 def id_of(workspace: Workspace, name: str | None) -> str:
-    """With no name, the shared one's."""
+    """Return the id of the project with that name, or of the shared project if no name is given."""
     if name is None:
         return SHARED
     with workspace.transaction() as session:
@@ -49,7 +49,7 @@ def id_of(workspace: Workspace, name: str | None) -> str:
 
 
 def add(workspace: Workspace, name: str) -> ProjectView:
-    """Whoever makes it is its first member."""
+    """Create a project, with the current account as its first member."""
     with workspace.transaction() as session:
         session.add(project := ProjectRow(name=_free_name(session, name)))
         session.flush()
@@ -67,7 +67,7 @@ def rename(workspace: Workspace, project_id: str, name: str) -> ProjectView:
 
 @viewers.unrestricted()
 def remove(workspace: Workspace, project_id: str) -> None:
-    """Only one with no data sets, and so no models. Its label tables and backbones go with it."""
+    """Delete a project with its label tables and backbones. It must have no data sets, and so no models."""
     with workspace.transaction() as session:
         lock(session)
         project = find(session, ProjectRow, project_id, "project")
@@ -83,7 +83,7 @@ def remove(workspace: Workspace, project_id: str) -> None:
 
 
 def set_member(workspace: Workspace, project_id: str, name: str, *, is_member: bool) -> None:
-    """What a member who leaves has made stays in the project."""
+    """Add an account to a project, or remove it. The work of a member who leaves stays in the project."""
     with workspace.transaction() as session:
         lock(session)
         find(session, ProjectRow, project_id, "project")

@@ -36,7 +36,10 @@ def revoke(workspace: Workspace, model_id: str, token_id: str) -> None:
 
 @viewers.unrestricted()
 def viewer(workspace: Workspace, secret: str) -> Viewer | None:
-    """A token works only while whoever made it is in the model's project, so that leaving ends all their access."""
+    """Return the viewer for a model server's token, or None if the token is not valid.
+
+    A token works only while its creator is in the model's project, so that leaving ends all of their access.
+    """
     with workspace.transaction() as session:
         if not (token := session.scalar(select(ServerTokenRow).filter_by(secret_sha256=sha256(secret)))):
             return None
