@@ -14,7 +14,10 @@ from acclimate.tasks.store.workspace import Workspace
 
 
 def announce(workspace: Workspace, dataset_id: str, sizes: Mapping[str, int], name: str | None = None) -> None:
-    """The upload cannot be finished without these files. If they replace all the others, it gets that `name`."""
+    """Record the files that must arrive before the upload can finish.
+
+    If they replace all the other files, the data set is renamed to `name`.
+    """
     coming = {uploads.storable(path): size for path, size in sizes.items()}
     Tally(workspace.limits).foresee(len(coming))
     workspace.limits.enforce("upload_bytes", sum(coming.values()))
@@ -45,9 +48,10 @@ def announce(workspace: Workspace, dataset_id: str, sizes: Mapping[str, int], na
 
 
 def _failed(parts: Sequence[PartRow], coming: Mapping[str, int], error: Problem) -> list[PartRow]:
-    """After reading failed, a folder or file replaces that of its name.
+    """Return the parts that the `coming` files replace after reading has failed.
 
-    One of another name replaces only what is known to be at fault: the one that the error names, or the only one.
+    A folder or file replaces the one of the same name. One with a new name replaces only what is known to be at fault:
+    the one that the error names, or the only one.
     """
     tops, arrived = set(map(_top, coming)), {_top(part.path) for part in parts if not _is_table(part.path)}
     if tops.isdisjoint(_top(part.path) for part in parts) and not all(map(_is_table, coming)):
@@ -57,7 +61,7 @@ def _failed(parts: Sequence[PartRow], coming: Mapping[str, int], error: Problem)
 
 
 def _abandoned(parts: Sequence[PartRow], coming: Mapping[str, int]) -> list[PartRow]:
-    """The batches that were broken off, unless the files that they lack are coming now."""
+    """Return the parts of the batches that were broken off, unless the files that they lack are coming now."""
     broken = {part.batch for part in parts if part.received < part.size and coming.get(part.path) != part.size}
     return [part for part in parts if part.batch in broken]
 

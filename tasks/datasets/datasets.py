@@ -60,9 +60,9 @@ def checked_name(name: str) -> str:
 
 
 def add_stored(session: Session, images: ImageSet, name: str, kind: DatasetKind, *origins: Owned) -> str:
-    """A ready data set of images that `origins` hold, in their project.
+    """Add a ready data set of images that `origins` already hold, in their project, and return its id.
 
-    The caller shows, in `session`, that those still exist.
+    The caller must confirm, within `session`, that `origins` still exist.
     """
     project_id = viewers.project_for(*origins)
     dataset = DatasetRow(name=checked_name(name), kind=kind, status="ready", progress=1, project_id=project_id)
@@ -83,7 +83,7 @@ def add_class_names(workspace: Workspace, names: Iterable[str], beside_id: str |
 
 
 def add_images(workspace: Workspace, images: ImageSet, name: str, kind: DatasetKind) -> DatasetView:
-    """A ready data set of images that were read on this machine."""
+    """Store images that were read on this machine, and return them as a ready data set."""
     dataset = DatasetRow(name=checked_name(name), kind=kind)
     with workspace.transaction() as session:
         session.add(dataset)
@@ -112,7 +112,7 @@ def browse(
     offset: int = 0,
     limit: int | None = PAGE_SIZE,
 ) -> Page[DatasetView]:
-    """Newest first."""
+    """List the data sets, newest first."""
     filters = {key: value for key, value in {"kind": kind, "status": status}.items() if value}
     query = select(DatasetRow).filter_by(**filters).order_by(DatasetRow.created_at.desc())
     with workspace.transaction() as session:
@@ -122,7 +122,7 @@ def browse(
 def images(
     workspace: Workspace, dataset_id: str, *, label: str | None = None, offset: int = 0, limit: int = PAGE_SIZE
 ) -> Page[ImageView]:
-    """In the order of their paths. An ambiguous source's have no labels."""
+    """List a data set's images in the order of their paths. Those of an ambiguous source have no labels."""
     dataset = _row(workspace, dataset_id)
     query = select(ImageRow).filter_by(snapshot_id=dataset.snapshot_id or dataset.scanned_id)
     if label is not None:
@@ -149,7 +149,7 @@ def check(
 def correct(
     workspace: Workspace, dataset_id: str, layout: Layout | None = None, table_id: str | None = None
 ) -> DatasetView:
-    """Give a source's images their classes anew. If that fails, nothing changes; jobs keep the old ones anyway."""
+    """Label a source again by a new layout or table. A failure changes nothing; existing jobs keep the old labels."""
     scanned_id, status = (row := _row(workspace, dataset_id)).scanned_id, row.status
     if scanned_id is None or status in ("receiving", "reading"):
         raise Conflict("no_layout", "Only an uploaded source whose images have been read has a layout to correct.")
@@ -162,7 +162,7 @@ def correct(
 
 
 def try_table(workspace: Workspace, dataset_id: str, table_id: str) -> AcclimateError | None:
-    """Why an uploaded table does not label a source by itself."""
+    """Return the error that labelling a source from this table alone would raise, or None if there is none."""
     try:
         if scanned_id := _row(workspace, dataset_id).scanned_id:
             label(workspace, snapshots.load(workspace, scanned_id), None, table_id)

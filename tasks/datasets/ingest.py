@@ -76,7 +76,7 @@ def add_archive(
     encoding: str | None = None,
     table_id: str | None = None,
 ) -> DatasetView:
-    """Make a ready data set, or raise and leave nothing."""
+    """Make a ready data set from one archive. If that fails, raise and leave nothing behind."""
     with _all_or_nothing(workspace, name, kind) as dataset_id:
         uploads.receive(workspace, dataset_id, [uploads.Piece(clean_path(filename).rpartition("/")[2], content)])
         _read(workspace, dataset_id, _close(workspace, dataset_id, None, table_id), encoding, None, table_id)
@@ -84,7 +84,7 @@ def add_archive(
 
 
 def add_folder(workspace: Workspace, folder: Path, name: str, kind: DatasetKind) -> DatasetView:
-    """Like `add_archive`, for a folder that Acclimate made itself. Never pass a user's path."""
+    """Make a ready data set from a folder that Acclimate wrote, as `add_archive` does. Never pass a user's path."""
     with _all_or_nothing(workspace, name, kind) as dataset_id:
         _set(workspace, dataset_id, status="reading")
         _read(workspace, dataset_id, [(folder.name, folder)], None, None, None)
@@ -114,7 +114,7 @@ def _all_or_nothing(workspace: Workspace, name: str, kind: DatasetKind) -> Itera
 
 
 def _start(action: Callable[..., object], *arguments: object) -> None:
-    """In the background, as the request's viewer."""
+    """Run `action` in a background thread, as the request's viewer."""
     threading.Thread(target=contextvars.copy_context().run, args=[action, *arguments], daemon=True).start()
 
 
@@ -144,7 +144,10 @@ def _read(
     *,
     in_background: bool = False,
 ) -> None:
-    """In the background it sits out an outage, and a source whose classes are unclear is kept for a correction."""
+    """Scan the files, label a source's images, and store the result as the data set.
+
+    In the background, it waits out an outage, and keeps a source whose classes are unclear for a correction.
+    """
     attempt: Callable[..., Any] = _FOR_A_WHILE if in_background else operator.call
     begun = attempt(datasets.get, workspace, dataset_id)
     is_source, table_id = begun.kind == "source", table_id or begun.table_id

@@ -23,7 +23,7 @@ class TableView(View):
 
 
 def add(workspace: Workspace, content: IO[bytes], name: str) -> TableView:
-    """Its rows are checked when it is used, since only then are the images known."""
+    """Store an uploaded table. Its rows are checked when it is used, since only then are the images known."""
     with workspace.scratch_folder() as folder:
         with (folder / "table").open("wb") as file:
             shutil.copyfileobj(content, file)
@@ -40,14 +40,14 @@ def add(workspace: Workspace, content: IO[bytes], name: str) -> TableView:
 
 
 def browse(workspace: Workspace) -> list[TableView]:
-    """Newest first."""
+    """List the uploaded tables, newest first."""
     with workspace.transaction() as session:
         rows = session.scalars(select(TableRow).order_by(TableRow.created_at.desc()))
         return [TableView.model_validate(row) for row in rows]
 
 
 def remove(workspace: Workspace, table_id: str) -> None:
-    """The labels and answers that were read from it stay, and a job keeps its own hold on a baseline."""
+    """Delete a table. The labels and answers read from it stay, and a job keeps its own hold on a baseline."""
     with workspace.transaction() as session:
         table = find(session, TableRow, table_id, "label table")
         with viewers.unrestricted():  # a member of two projects may have used it in the other
@@ -58,7 +58,7 @@ def remove(workspace: Workspace, table_id: str) -> None:
 
 @contextmanager
 def opened(workspace: Workspace, table_id: str) -> Iterator[Path]:
-    """Yield the table under its own name, which messages about its rows quote."""
+    """Yield a temporary copy of the table under its uploaded name, which messages about its rows quote."""
     with workspace.transaction() as session:
         table = find(session, TableRow, table_id, "label table")
     with workspace.scratch_folder() as folder:

@@ -61,7 +61,7 @@ def traits(workspace: Workspace, snapshot_id: str) -> Traits:
 
 
 def load(workspace: Workspace, snapshot_id: str) -> ImageSet:
-    """With remote storage, an image's file exists only once it has been fetched."""
+    """Load a snapshot as an image set. With remote storage, an image's file exists only once it is fetched."""
     query = select(ImageRow.path, ImageRow.sha256, ImageRow.label).where(ImageRow.snapshot_id == snapshot_id)
     with workspace.transaction() as session:
         images = tuple(

@@ -42,7 +42,7 @@ class Part(View):
 
 
 def begin(workspace: Workspace, name: str, kind: DatasetKind, extends: str | None = None) -> datasets.DatasetView:
-    """With `extends`, the new data set starts with the files of that one, which stays as it is."""
+    """Create a data set to upload into. With `extends`, it starts with the files of that one, which is unchanged."""
     dataset = DatasetRow(name=datasets.checked_name(name), kind=kind)
     with workspace.transaction() as session:
         files: list[str] = []
@@ -62,7 +62,7 @@ def begin(workspace: Workspace, name: str, kind: DatasetKind, extends: str | Non
 
 
 def receive(workspace: Workspace, dataset_id: str, pieces: Sequence[Piece]) -> None:
-    """Keep `pieces`. Going past a limit discards the whole upload."""
+    """Write `pieces` into the upload. Going past a limit discards the whole upload."""
     with locked_in(workspace, dataset_id, "receiving"):
         parts = _parts(workspace, dataset_id, pieces)
         try:
@@ -86,7 +86,7 @@ def arrived(workspace: Workspace, dataset_id: str) -> list[Part]:
 
 
 def withdraw(workspace: Workspace, dataset_id: str, path: str) -> None:
-    """Take one file out again, such as a damaged archive."""
+    """Remove one file from an unfinished upload, such as a damaged archive."""
     with locked_in(workspace, dataset_id, "receiving"):
         with workspace.transaction() as session:
             session.delete(find(session, PartRow, (dataset_id, key_of(path)), "file"))
@@ -100,7 +100,7 @@ def discard(workspace: Workspace, dataset_id: str) -> None:
 
 
 def clear(workspace: Workspace, dataset_id: str) -> None:
-    """Drop the files as they arrived."""
+    """Delete the raw files of an upload, and their records."""
     with workspace.transaction() as session:
         session.execute(delete(PartRow).filter_by(dataset_id=dataset_id))
     shutil.rmtree(workspace.uploads / dataset_id, ignore_errors=True)
@@ -112,7 +112,10 @@ def place(workspace: Workspace, dataset_id: str, path: str) -> Path:
 
 @contextmanager
 def locked_in(workspace: Workspace, dataset_id: str, *statuses: DatasetStatus) -> Iterator[None]:
-    """Let nothing else change the upload. The database's own lock would stall the workers while files are copied."""
+    """Lock the upload, and raise unless the viewer owns it and it has one of `statuses`.
+
+    It takes a file lock, since the database's own lock would stall the workers while files are copied.
+    """
     with locked(workspace):
         dataset = datasets.get(workspace, dataset_id)
         viewers.require_own(dataset.owner)
@@ -133,7 +136,7 @@ def remove(workspace: Workspace, dataset_id: str) -> None:
 
 
 def storable(path: str) -> str:
-    """Keep a path as it was sent wherever SQL can, so that a client finds its own paths among those that arrived."""
+    """Return the path unchanged unless SQL cannot store it, so a client finds its own paths among those received."""
     return clean_path(path) if "\0" in path or path.encode(errors="replace").decode() != path else path
 
 
@@ -142,7 +145,7 @@ def key_of(path: str) -> str:
 
 
 def _parts(workspace: Workspace, dataset_id: str, pieces: Sequence[Piece]) -> dict[str, PartRow]:
-    """The record of each piece's file, by key. New ones are not yet saved."""
+    """Return the record of each piece's file, by key. New records are not saved yet."""
     keys = [key_of(piece.path) for piece in pieces]
     with workspace.transaction() as session:
         known = session.scalars(select(PartRow).filter_by(dataset_id=dataset_id).where(PartRow.key.in_(keys)))
@@ -171,7 +174,7 @@ def _enforce_limits(workspace: Workspace, dataset_id: str, parts: dict[str, Part
 
 
 def _write(piece: Piece, part: PartRow, file: Path) -> int:
-    """Append what is new in `piece`, and return the bytes received. What was sent before must match."""
+    """Append the new bytes of `piece`, and return how many the file now has. Bytes that are sent again must match."""
     if piece.offset > part.received:
         raise Conflict("wrong_offset", f"Only {part.received:,} bytes of '{part.path}' have arrived. Go on from there.")
     piece.content.seek(0)
