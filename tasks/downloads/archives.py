@@ -62,6 +62,6 @@ def target_of(workspace: Workspace, version_id: str) -> tuple[Iterable[Labelled]
 
 
 def _fetched(workspace: Workspace, members: Members) -> Members:
-    """A stored file is named by its hash."""
+    """Fetch each stored file among `members` as it is reached. The name of such a file is its hash."""
     for name, each in members:
         yield name, workspace.storage.fetch(each.name, f"'{name}'") if isinstance(each, Path) else each

@@ -26,7 +26,7 @@ class ConversionView(BaseModel):
 
 
 def start(workspace: Workspace, version_id: str, precision: Precision) -> ConversionView:
-    """Asking twice converts once. One that failed or was cancelled runs again."""
+    """Queue a job that converts the version, unless one exists. One that failed or was cancelled runs again."""
     parts = files.stored(workspace, version_id, files.MODEL).values()
     inputs = {f"{jobs.MODEL_PARTS}/{number}": sha256 for number, sha256 in enumerate(parts)}
     with workspace.transaction() as session:
@@ -48,7 +48,7 @@ def start(workspace: Workspace, version_id: str, precision: Precision) -> Conver
 
 
 def browse(workspace: Workspace, version_id: str) -> list[ConversionView]:
-    """One whose facts are damaged is listed without them."""
+    """List the version's conversions. One whose stored result is damaged is listed without it."""
     views = []
     for precision, job in _jobs(workspace, version_id).items():
         name = converted_name(precision)

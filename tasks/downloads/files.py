@@ -28,7 +28,7 @@ MODEL = "model.onnx"
 
 
 class ModelFile(BaseModel):
-    """A version's `model.onnx`, so that a model server can check its download."""
+    """The hash and size of a version's `model.onnx`, with which a model server checks its download."""
 
     version_id: str
     number: int
@@ -73,7 +73,7 @@ def _weighed(workspace: Workspace, parts: tuple[str, ...]) -> tuple[int, str]:
 
 
 def stored(workspace: Workspace, version_id: str, name: str) -> dict[str, str]:
-    """Return the hash of the file, or those of its parts in their order, by the names that the version has for them."""
+    """Return the hashes of a version's file, or of its parts in order, by name. The file is made on first use."""
 
     def among(files: dict[str, str]) -> dict[str, str]:
         return {key: files[key] for key in sorted(files) if key.partition("/")[0] == name}

@@ -31,7 +31,7 @@ class Trial(BaseModel):
 
 
 def try_image(workspace: Workspace, version_id: str, image: Path | IO[bytes]) -> Trial:
-    """Label a new image with the very file that users download."""
+    """Label a new image with the same `model.onnx` that users download."""
     model = _open_model(result_file(workspace, version_id, MODEL))
     scores = {name: values[0] for name, values in model.classify([decode(image, model.decoding)]).items()}
     ranked = sorted(zip(model.classes, scores["probabilities"].tolist(), strict=True), key=lambda pair: -pair[1])
