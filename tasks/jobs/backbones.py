@@ -53,7 +53,7 @@ def add(
     mean: str | None = None,
     std: str | None = None,
 ) -> BackboneView:
-    """`files` are a checkpoint folder's, by name; or one state dict of the timm model `architecture`."""
+    """Store a backbone. `files` are a checkpoint folder's, by name, or one state dict of timm's `architecture`."""
     others = {name for name in files if not is_weights_name(name)}
     if architecture:
         if len(files) != 1:
@@ -83,7 +83,7 @@ def add(
 
 
 def remove(workspace: Workspace, backbone_id: str) -> None:
-    """Its jobs keep their own hold on the files."""
+    """Delete an uploaded backbone. Jobs that use it keep their own hold on its files."""
     with workspace.transaction() as session:
         session.delete(find(session, BackboneRow, backbone_id, "backbone"))
     holdings.release(workspace, backbone_id)
@@ -116,12 +116,12 @@ def checked_inputs(workspace: Workspace, config: JobConfig) -> dict[str, str]:
 
 
 def weights_among(inputs: Mapping[str, str]) -> dict[str, str]:
-    """Those of a job's stored inputs that belong to an uploaded backbone."""
+    """Return those of a job's stored inputs that belong to an uploaded backbone."""
     return {name: sha256 for name, sha256 in inputs.items() if name.startswith(UPLOADED)}
 
 
 def within(folder: Path, config: JobConfig) -> JobConfig:
-    """`config`, with each uploaded backbone named by its place in `folder`."""
+    """Return a copy of `config` in which each uploaded backbone is named by its path in `folder`."""
     named = config.named_encoders.items()
     return config.model_copy(update={key: f"{folder}/{name}" for key, name in named if _UPLOADED.fullmatch(name)})
 
@@ -135,7 +135,7 @@ def _check_spelling(model: str) -> None:
 
 @cache
 def _timm_models() -> list[str]:
-    """From a process of its own, since timm imports torch."""
+    """Return the names of timm's models. A separate process lists them, since timm imports torch."""
     code = "import timm; print(*timm.list_models(), *timm.list_pretrained(), *timm.models.get_deprecated_models())"
     return subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, text=True).stdout.split()
 

@@ -39,7 +39,7 @@ _KINDS = get_args(DatasetKind)
 
 
 def delete_job(workspace: Workspace, job_id: str) -> None:
-    """Delete a job and its version. The model goes with its last one, unless someone is labelling for it."""
+    """Delete a job and its version. If the model has no others, delete it too, unless someone is labelling it."""
     with workspace.transaction() as session:
         lock(session)
         lock_row(session, JobRow, job_id)
@@ -60,7 +60,7 @@ def delete_job(workspace: Workspace, job_id: str) -> None:
 
 
 def delete_model(workspace: Workspace, model_id: str) -> None:
-    """Its jobs and versions go with it. The target keeps its answers."""
+    """Delete a model with its jobs and versions. The target keeps its answers."""
     with workspace.transaction() as session:
         lock(session)
         model = find(session, ModelRow, model_id, "model")
@@ -74,7 +74,7 @@ def delete_model(workspace: Workspace, model_id: str) -> None:
 
 
 def delete_dataset(workspace: Workspace, dataset_id: str) -> None:
-    """A model of it that has no job or version left goes with it, and so do the tables that were last read for it."""
+    """Delete a data set, with the tables last read for it and any model of it that has no job or version left."""
 
     def uses(table: type[JobRow | EvidenceRow | ModelRow]) -> ColumnElement[bool]:
         return (table.source_id == dataset_id) | (table.target_id == dataset_id)
@@ -105,7 +105,7 @@ def delete_dataset(workspace: Workspace, dataset_id: str) -> None:
 
 @viewers.unrestricted()
 def collect(workspace: Workspace) -> None:
-    """Remove what no record needs any more. Whatever a crash leaves of that, the next call finds."""
+    """Delete the evidence, snapshots and files that no record needs. After a crash, the next call finishes this."""
     owners = union(select(ShardRow.id), *(select(table.id) for table in Owned.__subclasses__()))
     references = [DatasetRow.scanned_id, DatasetRow.snapshot_id]
     references += [getattr(table, f"{kind}_snapshot_id") for table in (JobRow, EvidenceRow) for kind in _KINDS]
@@ -128,7 +128,7 @@ def collect(workspace: Workspace) -> None:
 
 
 def _is_being_labelled(session: Session, model: ModelRow) -> bool:
-    """Whether someone has lately been dealt an image that still waits for its answer."""
+    """Return whether someone was recently dealt an image that still has no answer."""
     recent = select(BatchRow.images).filter_by(model_id=model.id).where(BatchRow.used_at > now() - KEPT_FOR)
     dealt = {sha256 for images in session.scalars(recent) for sha256, draw in images.items() if draw != "skipped"}
     answered = select(AnswerRow.sha256).filter_by(target_id=model.target_id).where(AnswerRow.sha256.in_(dealt))
@@ -146,7 +146,7 @@ def _delete_unused_evidence(session: Session) -> None:
 
 
 def _delete_snapshot(workspace: Workspace, snapshot_id: str, images: int) -> None:
-    """In parts, since a million rows at once would lock SQLite for longer than others wait."""
+    """Delete a snapshot in batches, since a million rows at once would lock SQLite for longer than others wait."""
     for first in reversed(range(_ROWS_AT_ONCE, images, _ROWS_AT_ONCE)):
         with workspace.transaction() as session:
             session.execute(delete(ImageRow).filter_by(snapshot_id=snapshot_id).where(ImageRow.position >= first))

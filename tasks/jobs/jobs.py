@@ -33,7 +33,7 @@ _ENOUGH_TO_EXTRAPOLATE = 0.03
 
 
 class JobView(View):
-    """A job, its result, or a version that was saved with no job."""
+    """A job, with its version once it has succeeded, or a version that was saved without a job."""
 
     id: str
     name: str | None
@@ -85,7 +85,7 @@ class JobView(View):
 def submit(
     workspace: Workspace, source_id: str, target_id: str, config: JobConfig | None = None, *, name: str | None = None
 ) -> JobView:
-    """Queue the first job of a new model, or say why it could not work."""
+    """Queue the first job of a new model, or raise an error that says why it could not work."""
     job = checked(workspace, source_id, target_id, config, name)
     with workspace.transaction() as session:
         add(workspace, session, job)
@@ -93,7 +93,7 @@ def submit(
 
 
 def checked(workspace: Workspace, source_id: str, target_id: str, config: JobConfig | None, name: str | None) -> JobRow:
-    """Return a job that can work, for `add`."""
+    """Check the data sets and the config, and return an unsaved job for `add`."""
     config = config or JobConfig()
     source = datasets.ready_snapshot_id(workspace, source_id, "source")
     target = datasets.ready_snapshot_id(workspace, target_id, "target")
@@ -114,7 +114,7 @@ def checked(workspace: Workspace, source_id: str, target_id: str, config: JobCon
 
 
 def add(workspace: Workspace, session: Session, job: JobRow) -> None:
-    """Record a job, and a new model for it unless it has one. `announce` it afterwards."""
+    """Record a job, and a new model for it unless it has one. Call `announce` afterwards."""
     lock(session)
     domains = [find(session, DatasetRow, key, "data set") for key in (job.source_id, job.target_id)]
     if job.model_id:
@@ -134,7 +134,7 @@ def add(workspace: Workspace, session: Session, job: JobRow) -> None:
 def add_model(
     session: Session, source: DatasetRow, target: DatasetRow, classes: Classes, name: str | None = None
 ) -> ModelRow:
-    """A name that another of the project's models has gets a number."""
+    """Record a new model. If the project already has a model of that name, a number is appended."""
     lock(session)
     usual = f"{source.name} → {target.name}" if source.snapshot and source.snapshot.images else target.name
     project_id, name = viewers.project_for(source, target), name or usual
@@ -153,7 +153,7 @@ def announce(workspace: Workspace, job_id: str) -> JobView:
 
 
 def get(workspace: Workspace, job_id: str) -> JobView:
-    """Like everything here that takes a job's id, it also takes any version's."""
+    """Return a job. Like every function here that takes a job's id, it also takes the id of any version."""
     with workspace.transaction() as session:
         return _view(session, job_id)
 
@@ -183,7 +183,7 @@ def joining(session: Session, model_id: str) -> JobView | None:
 
 
 def epochs(workspace: Workspace, job_id: str) -> list[Epoch]:
-    """So far, in the order in which they ended."""
+    """Return the epochs that the job has trained so far, in the order in which they ended."""
     with workspace.transaction() as session:
         records(session, job_id)
         return list(
@@ -192,7 +192,7 @@ def epochs(workspace: Workspace, job_id: str) -> list[Epoch]:
 
 
 def rename(workspace: Workspace, job_id: str, name: str) -> JobView:
-    """A blank name takes it away."""
+    """Rename a job and its version. A blank name removes the name."""
     with workspace.transaction() as session:
         for row in records(session, job_id):
             row.name = datasets.checked_name(name) if name.strip() else None

@@ -73,7 +73,7 @@ class Attempt:
             yield session
 
     def renew(self, session: Session, **values: Any) -> None:
-        """Renew the heartbeat, set `values` and lock the job's row; or raise `Superseded`. All writes pass here."""
+        """Renew the heartbeat, set `values` and lock the job's row, or raise `Superseded`. Every write calls it."""
         mine = update(JobRow).where(JobRow.id == self.job_id, JobRow.status == "running", JobRow.attempt == self.number)
         if self.clock_offset is not None:
             seconds = time.monotonic() + self.clock_offset
@@ -90,12 +90,12 @@ class Attempt:
             move(session, self.job_id, "failed", error=problem)
 
     def release(self) -> None:
-        """Give the job back through no fault of its own."""
+        """Put the job back in the queue, without counting a crash."""
         with self.transaction() as session:
             move(session, self.job_id, "queued")
 
     def crash(self, cause: str) -> None:
-        """Queue the job again, unless it has crashed too often."""
+        """Count a crash, and queue the job again. If it has crashed too often, fail it instead."""
         with self.transaction(crashes=JobRow.crashes + 1) as session:
             if session.get_one(JobRow, self.job_id).crashes < MOST_CRASHES:
                 move(session, self.job_id, "queued")
@@ -105,7 +105,7 @@ class Attempt:
 
 
 def claim(workspace: Workspace, job_id: str, worker_id: str | None = None) -> Attempt | None:
-    """Start an attempt, unless the job is no longer queued, as when another worker was quicker."""
+    """Start an attempt. Return None if the job is no longer queued, as when another worker was quicker."""
     values = {"attempt": JobRow.attempt + 1, "worker_id": worker_id, "heartbeat_at": now()}
     with workspace.transaction() as session:
         if not move(session, job_id, "running", **values):

@@ -22,7 +22,10 @@ def turns_in(seconds_run: float, turn_seconds: float) -> int:
 
 
 def needs_gpu(session: Session, job: JobRow) -> bool:
-    """The device `auto` takes a GPU worker if one runs. A job that trains the backbone also waits for a silent one."""
+    """Return whether only a GPU worker may take the job.
+
+    With the device `auto`, that is so if one is running. A job that trains the backbone also waits for a silent one.
+    """
     if job.precision or job.joins:
         return False
     if job.config.device != "auto":
@@ -31,7 +34,7 @@ def needs_gpu(session: Session, job: JobRow) -> bool:
 
 
 def reroute(workspace: Workspace) -> None:
-    """Let the waiting jobs follow the GPU workers that have come or gone."""
+    """Decide again which queued jobs need a GPU, since GPU workers may have come or gone."""
     with workspace.transaction() as session:
         for job in session.scalars(select(JobRow).filter_by(status="queued")).all():
             if job.config.depth == "frozen" or not job.needs_gpu:
@@ -39,20 +42,20 @@ def reroute(workspace: Workspace) -> None:
 
 
 def place(session: Session, job: JobRow) -> int:
-    """From 1. A job that needs a GPU is in no other's way while no worker has one."""
+    """Return the job's place in the queue, from 1. While no worker has a GPU, jobs that need one delay no others."""
     before = _waiting(has_gpu=job.needs_gpu or not roster.obstacle(session, needs_gpu=True))
     before = before.where(tuple_(*_ORDER) < (job.turns, job.queued_at, job.id))
     return session.scalars(select(func.count()).select_from(before.subquery())).one() + 1
 
 
 def first(workspace: Workspace, *, has_gpu: bool) -> JobRow | None:
-    """Of those that such a worker can take."""
+    """Return the first queued job that such a worker can take, or None."""
     with workspace.transaction() as session:
         return session.scalar(_waiting(has_gpu=has_gpu).order_by(*_ORDER).limit(1))
 
 
 def should_give_way(workspace: Workspace, job_id: str, worker: WorkerRow) -> bool:
-    """Whether a job that has had fewer turns needs the worker of this running one, since no other is free."""
+    """Return whether a running job should give its worker to one that has had fewer turns and finds none free."""
     waiting = first(workspace, has_gpu=worker.has_gpu)
     with workspace.transaction() as session:
         return (

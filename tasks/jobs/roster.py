@@ -46,7 +46,7 @@ def unregister(workspace: Workspace, worker: WorkerRow) -> None:
 
 
 def browse(workspace: Workspace) -> list[WorkerView]:
-    """A worker that is busy for another project shows no job."""
+    """List the workers. One that works for another project shows as busy, but without its job."""
     own = select(JobRow.worker_id, JobRow.id).filter_by(status="running")
     helped = select(WorkerRow.id, JobRow.id).join(JobRow, JobRow.id == WorkerRow.helps).filter_by(status="running")
     with workspace.transaction() as session:
@@ -70,12 +70,12 @@ def _state(worker: WorkerRow, *, is_busy: bool) -> Literal["idle", "busy", "sile
 
 
 def has_gpu(session: Session) -> bool:
-    """A silent worker counts, so that a restart does not send a long job to a CPU."""
+    """Return whether any worker has a GPU. A silent one counts, so a restart does not send a long job to a CPU."""
     return session.scalar(select(WorkerRow.id).filter_by(has_gpu=True).limit(1)) is not None
 
 
 def slowest_speed(workspace: Workspace, *, on_gpu: bool = False) -> float | None:
-    """Of the running workers, any of which may get a job. With `on_gpu`, of those with a GPU if there are any."""
+    """Return the lowest speed of a running worker, as any may get a job. `on_gpu` counts only GPU workers, if any."""
     with workspace.transaction() as session:
         able = WorkerRow.has_gpu.in_({True, on_gpu and has_gpu(session)})
         return session.scalar(select(func.min(WorkerRow.speed)).where(WorkerRow.seen_at >= now() - SILENT_AFTER, able))
@@ -87,13 +87,13 @@ def _able(*, needs_gpu: bool) -> Select[str]:
 
 
 def count_free(session: Session, *, needs_gpu: bool) -> int:
-    """The workers that could take such a job, and have none of their own."""
+    """Count the running workers that could take such a job and have none of their own."""
     busy = session.scalars(select(JobRow.worker_id).filter_by(status="running")).all()
     return len(set(session.scalars(_able(needs_gpu=needs_gpu))).difference(busy))
 
 
 def obstacle(session: Session, *, needs_gpu: bool) -> str | None:
-    """Why no worker can take such a job, if none can."""
+    """Return the reason why no worker can take such a job, or None if one can."""
     if session.scalar(_able(needs_gpu=needs_gpu).limit(1)):
         return None
     if needs_gpu:

@@ -18,7 +18,7 @@ from acclimate.tasks.store.workspace import Workspace
 
 
 class Shard(BaseModel, frozen=True):
-    """The features that are wanted of some of a data set's images, which are named by their hashes."""
+    """A request for the features of some of a data set's images, which are named by their hashes."""
 
     dataset_id: str
     order: Order
@@ -26,17 +26,17 @@ class Shard(BaseModel, frozen=True):
 
     @property
     def id(self) -> str:
-        """The same features have the same id, whoever computes them."""
+        """Return an id that is the same for the same features, whichever worker computes them."""
         return hashlib.sha256(" ".join([self.dataset_id, *self.order.folders, *self.images]).encode()).hexdigest()[:32]
 
     @property
     def seconds_allowed(self) -> float:
-        """A generous time for another worker to embed it."""
+        """Return a generous time limit for another worker to embed the shard."""
         return 10 + 2 * len(self.images) * self.order.seconds_per_image
 
 
 def store(workspace: Workspace, shard: Shard, files: Sequence[Path]) -> None:
-    """Of two workers that store the same shard, the first counts."""
+    """Store a shard's files, and record it. If two workers store the same shard, the first one counts."""
     hashes = holdings.store_named(workspace, shard.id, dict(zip(shard.order.folders, files, strict=True)))
     row = ShardRow(id=shard.id, dataset_id=shard.dataset_id, key=shard.order.key, images=shard.images, files=hashes)
     with workspace.transaction() as session:
