@@ -50,7 +50,7 @@ class AnswerTableView(View):
 
 
 class Table(NamedTuple):
-    """An uploaded table, as it was read."""
+    """An uploaded table, with its purpose and the labels that were read from it."""
 
     id: str
     purpose: Purpose
@@ -58,7 +58,7 @@ class Table(NamedTuple):
 
 
 def as_csv(workspace: Workspace, target_id: str, purpose: Purpose | None = None) -> bytes:
-    """A row for each answered image, with the latest vote for its label."""
+    """Return a CSV file with a row for each answered image, which describes the latest vote for its label."""
     snapshot_id = datasets.ready_snapshot_id(workspace, target_id, "target")
     given, rows = answering.of_target(workspace, target_id), []
     with workspace.transaction() as session:
@@ -107,7 +107,10 @@ def add(
     person: Person,
     choice: TableChoice = UNCHOSEN,
 ) -> AnswerTableView:
-    """Its labels must be classes of the target's models, if it has any. The newest tells how its rows were drawn."""
+    """Add a table's rows to the target's answers. Its labels must be classes of the target's models, if it has any.
+
+    The draft of the newest adapted model decides how the rows count as drawn.
+    """
     adapted = select(ModelRow).filter_by(target_id=target_id).where(ModelRow.evidence_id.is_not(None))
     with workspace.transaction() as session:
         classes = answers.classes_of_target(session, target_id, [])
@@ -127,7 +130,7 @@ def add_to_model(
     new_classes: list[str],
     choice: TableChoice = UNCHOSEN,
 ) -> AnswerTableView:
-    """The model gets `new_classes` only if the table is taken."""
+    """Add a table's rows to the model's answers. `new_classes` are added only if the table is not refused."""
     with workspace.transaction() as session:
         model = find(session, ModelRow, model_id, "model")
     classes, draft = with_classes(model.classes, new_classes, now()), _draft(workspace, model)
@@ -192,9 +195,10 @@ def keep(
     draft: Draft | None = None,
     earlier_id: str | None = None,
 ) -> list[AnswerTableRow]:
-    """Record or hold each table, at a later time than the one before it. One that is there already is returned.
+    """Record each table, or hold one that contradicts the answers, and return their rows. A duplicate is not added.
 
-    A job's tables have no `draft`. The answers of the target `earlier_id` are about to come along, so they count too.
+    Each table gets a later time than the one before it. A job's tables have no `draft`. The answers of the target
+    `earlier_id` are about to be copied over, so they count too.
     """
     lock_row(session, DatasetRow, target_id)
     targets = {target_id, earlier_id or target_id}
@@ -222,7 +226,7 @@ def _draft(workspace: Workspace, model: ModelRow | None) -> Draft | None:
 
 
 def _checked(table: Table) -> Table:
-    """A model's guesses are no answers."""
+    """Return the table, or raise if it holds a model's own predictions, which do not count as answers."""
     if warning := table.labels.warning:
         raise AcclimateError(warning.code, warning.message)
     return table

@@ -53,7 +53,7 @@ class ImageAnswer(BaseModel):
 
 
 class Search(BaseModel):
-    """Which answers. A filter that is left out lets all pass."""
+    """The filters for a search of answers. A filter that is left out matches every answer."""
 
     own: bool = Field(False, description="Only the images that you have answered.")
     disputed: bool = False
@@ -77,7 +77,7 @@ class Search(BaseModel):
 
 
 def described(given: Sequence[Answer], classes: Classes, person: Person | None = None) -> dict[str, ImageAnswer]:
-    """Return what stands for each image, by its hash, in the order in which the images were first answered."""
+    """Return the answer that stands for each image, by hash, in the order in which they were first answered."""
     names, histories = {key: each.name for each in classes for key in each.ids}, defaultdict(list)
     for answer in given:
         histories[answer.sha256].append(answer)
@@ -115,7 +115,7 @@ def of_target(workspace: Workspace, target_id: str, person: Person | None = None
 def browse(
     workspace: Workspace, model_id: str, person: Person, search: Search, *, offset: int = 0, limit: int = PAGE_SIZE
 ) -> Page[ImageAnswer]:
-    """List a model's answered images, the one that was answered last first."""
+    """List a model's answered images that match `search`, the most recently answered first."""
     _, draft, given = drafts.of_model(workspace, model_id)
     found = described(given, draft.classes, person)
     found = {
@@ -168,7 +168,7 @@ def give(
 def choose(
     workspace: Workspace, model_id: str, position: int, label: str | None, person: Person, expected: str = ""
 ) -> ImageAnswer:
-    """Answer for an image that the person chose to open, or change their answer."""
+    """Record or change the person's answer for an image that they chose to open."""
     model, draft, _ = drafts.of_model(workspace, model_id)
     _image_at(draft, position, expected)
     return _chosen(workspace, model, model.target_id, draft, position, label, person)
@@ -188,7 +188,7 @@ def take_back(workspace: Workspace, model_id: str, position: int, person: Person
 
 
 def withdraw(workspace: Workspace, target_id: str, draw: Draw, person: Person) -> None:
-    """Take back the person's own answers of one kind. `table` and `scoring` are whole tables, whatever their draws."""
+    """Take back the person's answers of one `draw`. `table` and `scoring` take whole tables, whatever their draws."""
     if draw in _OF_TABLES:
         which = AnswerRow.table_id.in_(select(AnswerTableRow.id).filter_by(purpose=_OF_TABLES[draw]))
         _delete(workspace, target_id, person, which | (AnswerRow.draw == draw))
@@ -212,7 +212,7 @@ def undoable(workspace: Workspace, target_id: str, person: Person) -> list[str]:
 
 
 def release(workspace: Workspace, target_id: str) -> None:
-    """Let all answers that measure teach instead. They never measure again."""
+    """Release all of the target's answers that measure, so that they teach instead. They never measure again."""
     with workspace.transaction() as session:
         find(session, DatasetRow, target_id, "data set")
         measuring = update(AnswerRow).filter_by(target_id=target_id).where(AnswerRow.draw.in_(MEASURING))
@@ -240,7 +240,7 @@ def _chosen(
 
 
 def _class_id(classes: Classes, shown: Classes, name: str) -> str:
-    """A version still shows a class under the name that it was saved with."""
+    """Return the id of the class `name`. A version may still show a class under the name that it was saved with."""
     try:
         return find_class(shown if name in {*names_of(shown)} - {*names_of(classes)} else classes, name).id
     except AcclimateError as error:
@@ -248,7 +248,7 @@ def _class_id(classes: Classes, shown: Classes, name: str) -> str:
 
 
 def _locked(session: Session, target_id: str, model_id: str | None) -> str:
-    """If it is wanted as the target of a model, and that has just moved on, the new one is returned."""
+    """Lock a target, and return its id. With `model_id`, lock the model's present target, which may be a newer one."""
     if model_id:
         return answers.locked_target(session, model_id)
     lock_row(session, DatasetRow, target_id)

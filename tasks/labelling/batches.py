@@ -72,9 +72,9 @@ class Question(BaseModel):
 def ask(
     workspace: Workspace, model_id: str, person: Person, skipping: str | None = None, *, reviews: bool | None = None
 ) -> Question:
-    """Pick the image whose answer would teach the newest draft most. `skipping` is never asked of the person again.
+    """Pick the image whose answer would teach the newest draft most. The person is never asked `skipping` again.
 
-    If the person `reviews`, it is one that a model server sent. By default they go on as they did.
+    With `reviews`, the image is one that a model server sent. By default, that is as for the person's last question.
     """
     model, draft, given = living = drafts.of_model(workspace, model_id)
     with workspace.transaction() as session:
@@ -125,10 +125,10 @@ def deal(
     anew: bool = False,
     arrival: int | None = None,
 ) -> BatchView:
-    """Go on with the person's unfinished batch, unless another `purpose` is asked for, or a batch `anew`.
+    """Deal the person a batch, or return their unfinished one unless another `purpose` or `anew` is asked for.
 
     `compare` is between the versions `job_id` and `other_id`. `check` is of `job_id`, or else of the checked version.
-    Images that measure are of one `arrival`, if that is given.
+    If `arrival` is given, the test images come from that arrival only.
     """
     if (purpose == "compare") != bool(other_id):
         raise AcclimateError(
@@ -160,7 +160,7 @@ def current(workspace: Workspace, model_id: str, person: Person) -> BatchView | 
 
 
 def answer(workspace: Workspace, batch_id: str, labels: Labels, person: Person) -> BatchView:
-    """An image that is not in the batch counts as a look-alike."""
+    """Record the person's answers for a batch. An image that is not in the batch counts as a look-alike."""
     with workspace.transaction() as session:
         batch = _open(session, batch_id, person)
     model, draft, _ = drafts.of_model(workspace, batch.model_id)
@@ -186,7 +186,7 @@ def undo(workspace: Workspace, batch_id: str, person: Person) -> BatchView:
 
 
 def look_alikes(workspace: Workspace, model_id: str, position: int) -> list[Prediction]:
-    """Return an image's neighbours and theirs, the nearest first, that nobody has answered or been dealt."""
+    """Return an image's neighbours and their neighbours, nearest first, except those already answered or dealt."""
     model, draft, _ = drafts.of_model(workspace, model_id)
     with workspace.transaction() as session:
         taken = _rows(draft, _taken(session, model))
@@ -238,7 +238,7 @@ def _testing(
 
 
 def _leased(workspace: Workspace, living: Living, new: BatchRow, pick: _Picker) -> BatchRow:
-    """Fill `new`, and put it in place of the person's last. Picking holds no lock, so it repeats after a clash."""
+    """Fill `new` and replace the person's last batch with it. Picking holds no lock, so it repeats after a clash."""
     model, person, is_question = living.model, Person(new.author, new.seat), new.purpose in _SINGLE
     with workspace.transaction() as session:
         taken = _taken(session, model, _own(session, model.id, person, is_question=is_question))
@@ -299,7 +299,7 @@ def _shown(draft: Draft, hashes: Collection[str]) -> dict[str, Prediction]:
 
 
 def _view(workspace: Workspace, batch: BatchRow) -> BatchView:
-    """A check shows the labels of the version that it is about, for as long as that exists."""
+    """Describe a batch. One for a check shows the labels of the version being checked, while that version exists."""
     model, draft, _ = drafts.of_model(workspace, batch.model_id)
     with workspace.transaction() as session:
         frozen = session.get(VersionRow, batch.job_id) if batch.purpose == "check" else None

@@ -50,8 +50,8 @@ def submit(
 ) -> Submitted:
     """Queue a job with its tables, whose rows become the target's answers unless they are a model's guesses.
 
-    After an earlier job, it adapts that job's model again, with its answers and by default with its settings.
-    A model with no source has the names of its `classes` instead.
+    With `after_id`, it adapts that job's model again, with its answers and by default with its settings. A model with
+    no source takes the names of its `classes` instead.
     """
     if bool(source_id) == bool(classes):
         raise AcclimateError("invalid_request", "Give either a source, or the names of the classes.")
@@ -110,7 +110,7 @@ def adapt_again(workspace: Workspace, model_id: str, person: Person) -> jobs.Job
 
 
 def _of_source(labels: Labels, names: list[str]) -> Labels:
-    """A job knows only the source's classes."""
+    """Drop the labels of classes that the source lacks, since a job knows only the source's classes."""
     known = {None, *names}
     return {path: label for path, label in labels.items() if label in known}
 
@@ -118,7 +118,7 @@ def _of_source(labels: Labels, names: list[str]) -> Labels:
 def _add_baseline(
     workspace: Workspace, job: JobRow, table_id: str, classes: list[str], choice: TableChoice
 ) -> TableReading | None:
-    """Give the job the present model as a stored input. An ONNX file has no reading."""
+    """Add the user's present model to the job's inputs. Return how its table was read, or None for an ONNX file."""
     with label_tables.opened(workspace, table_id) as file:
         if is_model(file):
             job.inputs |= {BASELINE_MODEL: digest(file)}
@@ -130,7 +130,7 @@ def _add_baseline(
 
 
 def _follow(workspace: Workspace, session: Session, job: JobRow, model: ModelRow) -> None:
-    """Make it a job of `model`. If answers teach that, its target becomes a copy which has their images too."""
+    """Assign the job to `model`. If answers teach the model, the job gets a copy of its target with their images."""
     job.model_id, is_same = model.id, model.target_id == job.target_id
     viewers.project_for(model, find(session, DatasetRow, job.target_id, "data set"))
     if is_same:
