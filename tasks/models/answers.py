@@ -25,7 +25,7 @@ class Person:
 
     @property
     def key(self) -> str:
-        """Answers are an account's, from whatever seat. Without an account they are the seat's."""
+        """Return the key that says whose an answer is: the account's at any seat, or with no account the seat's."""
         return f"account {self.author}" if self.author else f"seat {self.seat}"
 
     @classmethod
@@ -35,7 +35,7 @@ class Person:
 
     @property
     def own(self) -> dict[str, str | None]:
-        """The filter for this person's rows."""
+        """Return the `filter_by` arguments that select this person's rows."""
         return {"author": self.author} if self.author else {"author": None, "seat": self.seat}
 
 
@@ -46,14 +46,14 @@ class Given(NamedTuple):
 
 
 def state_of(session: Session, target_id: str) -> tuple[Any, ...]:
-    """SQLite gives a deleted row's id again, so ids alone would not tell an answer from the one that it replaced."""
+    """Return a value that changes whenever the target's answers do. It includes a time, since SQLite reuses ids."""
     summary = func.count(), func.count().filter(AnswerRow.released), func.sum(AnswerRow.id)
     query = select(*summary, func.max(AnswerRow.created_at)).where(AnswerRow.target_id == target_id)
     return target_id, *session.execute(query).one()
 
 
 def given(workspace: Workspace, session: Session, target_id: str) -> Given:
-    """They are read again only if any process has changed them."""
+    """Return the target's answers. They are cached, and read again only if some process has changed them."""
     last = _last_read(workspace, target_id)
     if (found := last.get(target_id)) and found.state == state_of(session, target_id):
         return found
@@ -84,7 +84,7 @@ def record(session: Session, target_id: str, answers: Sequence[Answer], table_id
 
 
 def classes_of_target(session: Session, target_id: str, answers: Sequence[Answer]) -> list[Class]:
-    """Return the classes of all of its models, the newest one's first, and any other that an answer names."""
+    """Return the classes of all the target's models, the newest model's first, and any other that an answer names."""
     found: list[Class] = []
     query = select(ModelRow.classes).filter_by(target_id=target_id).order_by(ModelRow.created_at.desc())
     for classes in (*session.scalars(query), source_classes({each.label: 0 for each in answers if each.label})):
@@ -94,7 +94,7 @@ def classes_of_target(session: Session, target_id: str, answers: Sequence[Answer
 
 
 def locked_target(session: Session, model_id: str) -> str:
-    """Return the id of the model's target. Until this transaction ends, it gets no other answers, and stays that."""
+    """Lock the model's target, and return its id. No other transaction can then add answers or replace the target."""
     query, locked = select(ModelRow.target_id).filter_by(id=model_id), None
     while (target_id := session.scalar(query)) != locked:
         lock_row(session, DatasetRow, str(locked := target_id))

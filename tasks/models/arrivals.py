@@ -52,7 +52,7 @@ class Sent(BaseModel):
 
 
 class Arrival(ArrivalFigures):
-    """Its own figures are the draft's."""
+    """The figures of one arrival of images. They are the draft's, and `live` has those of the live version."""
 
     live: ArrivalFigures | None
     """The live version's. It is None if that has not labelled these images."""
@@ -86,7 +86,7 @@ def browse(workspace: Workspace, model_id: str) -> Arrivals:
 
 
 def add(workspace: Workspace, model_id: str, dataset_id: str) -> Arrivals:
-    """Let a target's images join the model at once. That data set can then be deleted."""
+    """Queue a job at once that joins an uploaded target's images to the model. That data set can then be deleted."""
     draft = drafts.finished(workspace, model_id).draft
     later = snapshots.load(workspace, datasets.ready_snapshot_id(workspace, dataset_id, "target"))
     decoding_for(draft.evidence.facts.report.config.decoding, later.traits)
@@ -136,7 +136,7 @@ def receive(workspace: Workspace, model_id: str, files: Sequence[IO[bytes]], sen
 
 
 def discard(workspace: Workspace, model_id: str) -> None:
-    """Give up the images that wait, as when one of them keeps the others from joining."""
+    """Discard the images that wait to join the model, as when one of them keeps the others from joining."""
     with workspace.transaction() as session:
         lock(session)
         viewers.require_own(versions.locked(session, model_id).owner)
@@ -147,7 +147,7 @@ def discard(workspace: Workspace, model_id: str) -> None:
 
 
 def keep(session: Session, model_id: str, newcomers: Sequence[Newcomer]) -> None:
-    """Record images whose files are stored."""
+    """Record that these images wait to join the model. Their files must be stored already."""
     rows = [
         {"model_id": model_id, "path": image.path, "sha256": image.sha256, "reason": reason, "name": name, "at": at}
         for image, reason, name, at in newcomers
@@ -158,9 +158,9 @@ def keep(session: Session, model_id: str, newcomers: Sequence[Newcomer]) -> None
 
 
 def waiting_for(workspace: Workspace, session: Session, model_id: str) -> dict[int, Newcomer]:
-    """Return the images that wait, by the ids of their rows, in the order in which they came.
+    """Return the images that wait to join the model, by the ids of their rows, in the order in which they came.
 
-    They end before a second upload, which may have other images under the same paths.
+    It stops before a second upload, which may have other images under the same paths.
     """
     found, uploads = {}, set()
     for row in session.scalars(select(LaterImageRow).filter_by(model_id=model_id).order_by(LaterImageRow.id)).all():
@@ -173,7 +173,7 @@ def waiting_for(workspace: Workspace, session: Session, model_id: str) -> dict[i
 
 
 def start(session: Session, model: ModelRow) -> str:
-    """Queue the one job that joins the model's waiting images, and return its id. `model` is `locked`."""
+    """Queue the one job that joins the model's waiting images, and return its id. `model` must be locked."""
     if job_id := session.scalar(select(JobRow.id).filter_by(model_id=model.id, joins=True)):
         if session.get_one(JobRow, job_id).status in ("failed", "cancelled"):
             lifecycle.move(session, job_id, "queued", crashes=0, queued_at=now())
@@ -191,7 +191,10 @@ def _known(session: Session, model: ModelRow, hashes: Collection[str]) -> set[st
 
 
 def _corrections(session: Session, model: ModelRow, received: Sequence[_Received], time: datetime) -> list[Answer]:
-    """A server may know a class by an earlier name. An image whose class is not found is left for a person."""
+    """Return the new answers among a server's corrections, which may call a class by an earlier name.
+
+    An image whose class is not found gets no answer, and is left for a person.
+    """
     ids: dict[str | None, str | None] = {key: each.id for each in model.classes for key in each.ids}
     ids.update([(None, None), *((each.name, each.id) for each in model.classes)])
     given = {each.image.sha256: each.sent.answer.label for each in received if each.sent.answer}

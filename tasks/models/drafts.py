@@ -26,7 +26,7 @@ KEPT_DRAFTS = 8  # of each: the draft, and three forms of each of two versions t
 
 
 class Living(NamedTuple):
-    """A model as it is now."""
+    """A model as it is now: its row, its draft and its answers."""
 
     model: ModelRow
     draft: Draft
@@ -45,7 +45,7 @@ class Frozen(NamedTuple):
 
     @property
     def answered_labels(self) -> Labels:
-        """Its own labels and reliabilities, but today's answer for each image that has one."""
+        """Return the version's labels and reliabilities, with today's answer for each image that has one."""
         return with_answers(replace(self.today, saved=self.saved.saved).labels, self.today.answered)
 
 
@@ -68,7 +68,7 @@ def of_model(workspace: Workspace, model_id: str) -> Living:
 
 
 def finished(workspace: Workspace, model_id: str) -> Living:
-    """Like `of_model`, for all that a first look is too little for."""
+    """Return what `of_model` does, but raise while the draft is only a first look, which can only be taught."""
     if (living := of_model(workspace, model_id)).draft.evidence.facts.is_first_look:
         raise Conflict(
             "no_result", f"'{living.model.name}' can only be taught so far. Wait until its job has succeeded."
@@ -77,14 +77,14 @@ def finished(workspace: Workspace, model_id: str) -> Living:
 
 
 def evidence_of(workspace: Workspace, model_id: str) -> Evidence:
-    """Open the draft's evidence alone. An earlier release's may lack its features."""
+    """Open only the evidence of the model's draft. Evidence of an earlier release may lack its features."""
     with workspace.transaction() as session:
         row = session.get_one(EvidenceRow, evidence_id(find(session, ModelRow, model_id, "model")))
     return _open(workspace, upgrading.evidence_files(workspace, row, with_features=False)).evidence
 
 
 def of_version(workspace: Workspace, version_id: str, *, to_check: bool = False) -> Frozen:
-    """`to_check` makes sure that even an earlier release's result can be checked and saved again."""
+    """Open a version. With `to_check`, even an earlier release's result can be checked and saved again."""
     with workspace.transaction() as session:
         row = jobs.version(session, version_id)
         given, _ = answers.given(workspace, session, row.evidence.target_id), row.model
@@ -107,7 +107,7 @@ def of_version(workspace: Workspace, version_id: str, *, to_check: bool = False)
 
 
 class _Opened:
-    """An evidence with its latest drafts, so that they leave memory together."""
+    """An open evidence with a cache of its latest drafts, so that they are freed together."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self._drafts, self._lock = evidence, dict[Hashable, Draft](), threading.Lock()
@@ -121,7 +121,7 @@ class _Opened:
 
 
 def _open(workspace: Workspace, files: Mapping[str, str]) -> _Opened:
-    """Reading a mapped file that has been cut would end the process, so each use first looks at those."""
+    """Open an evidence, or reuse it. Its mapped files are checked each time, as a truncated one kills the process."""
     mapped = (workspace.storage.fetch(files[name], name) for name in files if name.endswith((".npy", ".arrow")))
     return _opened(workspace, tuple(files.items()), tuple(file.stat().st_ino for file in mapped))
 

@@ -29,7 +29,7 @@ from acclimate.tasks.store.records import (
 from acclimate.tasks.store.workspace import Workspace
 
 IMAGES_A_SECOND = 100
-"""Joining writes a model's features anew. So what servers send waits a second for so many images that the model has."""
+"""Joining rewrites a model's features, so images from servers wait one second for every so many that the model has."""
 _IDS_AT_ONCE = 10_000
 
 
@@ -63,9 +63,9 @@ def inputs(workspace: Workspace, model_id: str) -> Joining:
 
 
 def publish(attempt: Attempt, joining: Joining, folder: Path) -> bool:
-    """The larger evidence becomes the model's, and the job's record goes.
+    """Make the enlarged evidence the model's, and delete the job's record.
 
-    It returns False if the job is queued again instead, since the model was adapted meanwhile.
+    Return False if the job is queued again instead, because the model was adapted meanwhile.
     """
     workspace, earlier, ids = attempt.workspace, joining.evidence, list(joining.newcomers)
     images = [each.image for each in joining.newcomers.values()]

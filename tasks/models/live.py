@@ -12,14 +12,14 @@ from acclimate.tasks.store.workspace import Workspace
 
 
 def against_live(workspace: Workspace, version_id: str) -> AgainstLive | None:
-    """It is None if no other version is live."""
+    """Compare a version with its model's live one. Return None if no other version is live."""
     with workspace.transaction() as session:
         live_id = jobs.version(session, version_id).model.live_version
     return _compared(workspace, version_id, live_id)
 
 
 def go_live(workspace: Workspace, model_id: str, version_id: str | None, *, override: bool = False) -> None:
-    """A version that the test images show to be worse than the live one takes an `override`. None leaves none live."""
+    """Make a version live, or none if it is None. One that the test images show to be worse needs `override`."""
     with workspace.transaction() as session:
         live_id = find(session, ModelRow, model_id, "model").live_version
     if version_id and jobs.model_of(workspace, version_id) != model_id:
@@ -39,7 +39,7 @@ def go_live(workspace: Workspace, model_id: str, version_id: str | None, *, over
 
 
 def go_back(workspace: Workspace, model_id: str) -> None:
-    """Make the version live again that was so before the present one. It needs no comparison."""
+    """Make the previous live version live again, without comparing the two."""
     with workspace.transaction() as session:
         lock(session)
         if not (earlier := (model := versions.locked(session, model_id)).earlier_live):

@@ -18,7 +18,7 @@ from acclimate.tasks.store.workspace import Workspace
 
 
 class Contrast(BaseModel):
-    """Two versions, on the test images that they label differently."""
+    """A comparison of two versions on the test images that they label differently."""
 
     better_id: str | None
     """It is None while the answers cannot tell."""
@@ -33,7 +33,7 @@ class Contrast(BaseModel):
 
 
 def with_measurement(workspace: Workspace, job: JobView) -> JobView:
-    """Attach what the answers say of it now. A version whose files cannot be read is still listed, without that."""
+    """Attach what today's answers say of the job's version. If its files are unreadable, return the job as it is."""
     if job.version:
         with workspace.transaction() as session:
             evidence_id = select(ModelRow.evidence_id).filter_by(id=job.model_id)

@@ -35,7 +35,7 @@ class GoalView(BaseModel):
 
 
 class VersionView(View):
-    """Its figures are as it was saved. Every route of a job takes its id."""
+    """A version, with its figures as they were when it was saved. Every route of a job also takes its id."""
 
     id: str
     number: int
@@ -89,7 +89,7 @@ class NextStep(BaseModel):
 
 
 class ModelDetail(ModelView):
-    """The added fields describe the draft, and have their defaults until there is one."""
+    """A model with further fields that describe its draft. They have their defaults until there is a draft."""
 
     next_step: NextStep
     verdict: Verdict | None = None
@@ -115,7 +115,7 @@ class ModelDetail(ModelView):
 
 
 def browse(workspace: Workspace, *, offset: int = 0, limit: int | None = PAGE_SIZE) -> Page[ModelView]:
-    """Newest first. It reads only records."""
+    """List the models, newest first. It reads only SQL records, and opens no files."""
     query = select(ModelRow).order_by(ModelRow.created_at.desc())
     with workspace.transaction() as session:
         return page_of(session, query, partial(_view, session), offset, limit)
@@ -152,7 +152,7 @@ def get(workspace: Workspace, model_id: str) -> ModelDetail:
 
 
 def remembered(workspace: Workspace, view: ModelView) -> ModelDetail:
-    """Return what `get` does, but open the model's files only if something has changed. A list needs that."""
+    """Return what `get` does, from a cache. A list needs this, to open a model's files only after a change."""
     with workspace.transaction() as session:
         model = find(session, ModelRow, view.id, "model")
         state = answers.state_of(session, model.target_id), model.evidence_id, *model.classes, *model.tries
@@ -174,14 +174,14 @@ def rename(workspace: Workspace, model_id: str, name: str) -> None:
 
 
 def set_goal(workspace: Workspace, model_id: str, wanted: Wanted | None) -> None:
-    """It spends no try, so the model accepts nothing more until it is checked. None takes the goal away."""
+    """Set the goal, or remove it with None. It spends no try, so the model accepts nothing more until a check."""
     with workspace.transaction() as session:
         model = versions.locked(session, model_id)
         model.goal = wanted and goal_of(model.classes, *wanted)
 
 
 def set_time(workspace: Workspace, model_id: str, milliseconds: float) -> None:
-    """The draft then has the best network that is so fast. 0 takes the wish away."""
+    """Set the time that an image may take, or no limit with 0. The draft then uses the best network within it."""
     with workspace.transaction() as session:
         versions.locked(session, model_id).milliseconds = wished_time(milliseconds)
 
@@ -191,7 +191,7 @@ def add_class(workspace: Workspace, model_id: str, name: str) -> None:
 
 
 def ensure_classes(workspace: Workspace, model_id: str, names: list[str]) -> None:
-    """Add those that the model lacks: all of them, or none."""
+    """Add those of the classes that the model lacks. If one is refused, none is added."""
     _change_classes(workspace, model_id, partial(classes.with_classes, names=names, now=now()))
 
 
@@ -204,7 +204,7 @@ def merge_classes(workspace: Workspace, model_id: str, name: str, into: str) -> 
 
 
 def with_way_to_add(error: AcclimateError) -> AcclimateError:
-    """An unknown label is likely a typo, but may be a new class."""
+    """Add advice on how to add a class to an error about an unknown label, which may be a new class or a typo."""
     if error.code != "unknown_class":
         return error
     way = "If it is a new class, add it to the model first: on its Teach step, or with POST /models/{id}/classes."

@@ -34,7 +34,7 @@ from acclimate.tasks.store.workspace import Workspace
 
 
 def taught(workspace: Workspace, session: Session, model: ModelRow) -> set[str]:
-    """Return the hashes of the images whose answers teach it."""
+    """Return the hashes of the images whose answers teach the model."""
     stood = standing(answers.given(workspace, session, model.target_id).answers, model.classes)
     return {sha256 for sha256, each in stood.items() if each.teaches}
 
@@ -72,7 +72,7 @@ def extend(workspace: Workspace, session: Session, job: JobRow, model: ModelRow,
 
 
 def labels_for(workspace: Workspace, session: Session, job: JobRow, model: ModelRow | None) -> Labels:
-    """Return, by path, what the job may train on of its target's answers and of those that will come along."""
+    """Return the labels that the job may train on, by path: its target's answers, and those to be copied to it."""
     targets = dict.fromkeys([model.target_id if model else job.target_id, job.target_id])
     given = merge(*(answers.given(workspace, session, key).answers for key in targets), key=lambda e: e.created_at)
     labels = job_labels(given, list(session.get_one(SnapshotRow, job.source_snapshot_id).classes))
@@ -80,7 +80,7 @@ def labels_for(workspace: Workspace, session: Session, job: JobRow, model: Model
 
 
 def carry(workspace: Workspace, session: Session, job: JobRow, model: ModelRow) -> None:
-    """Give the job's target the model's answers as they are now: those for its images, and all that teach."""
+    """Copy the model's present answers to the job's target: those for that target's images, and all that teach."""
     if model.target_id != job.target_id:
         rows = session.execute(select(ImageRow.path, ImageRow.sha256).filter_by(snapshot_id=job.target_snapshot_id))
         hashes = dict(rows.all())
@@ -89,7 +89,7 @@ def carry(workspace: Workspace, session: Session, job: JobRow, model: ModelRow) 
 
 
 def _copy(session: Session, from_id: str, to_id: str, hashes: Collection[str] | None, earlier: Collection[str]) -> None:
-    """Give another target the answers for `hashes`, or all, that it lacks, with their tables and the held ones."""
+    """Copy the answers that a target lacks, for `hashes` or for all images, with their tables and any held tables."""
 
     def rows(target_id: str) -> list[dict[str, Any]]:
         query = select(AnswerRow.__table__).filter_by(target_id=target_id).order_by(AnswerRow.id)

@@ -47,7 +47,7 @@ def browse(
 
 
 def adjacent(shown: Shown, selection: Selection, position: int) -> tuple[int, int]:
-    """The positions before and after one, in a ring. One that is not selected lies between the last and the first."""
+    """Return the previous and the next selected position, wrapping round. An unselected one lies between the ends."""
     ring = predictions.chosen(shown.draft, selection)
     ring = ring if position in ring else np.r_[position, ring]
     at = np.argmax(ring == position)
@@ -67,7 +67,7 @@ def explain(workspace: Workspace, shown: Shown, position: int) -> Explanation:
 
 
 def disagreements(ours: Shown, theirs: Shown, *, offset: int = 0, limit: int = PAGE_SIZE) -> Disagreements:
-    """List the images that two models label differently, with both predictions. The same bytes are the same image."""
+    """List the images that two models label differently, with both predictions. Images are matched by their bytes."""
     here, there, shared = predictions.disagreements(ours.draft, theirs.draft)
     sides = (ours.draft, here), (theirs.draft, there)
     first, second = (predictions.predictions_at(draft, rows[offset : offset + limit]) for draft, rows in sides)

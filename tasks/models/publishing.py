@@ -23,7 +23,7 @@ from acclimate.tasks.store.records import DatasetRow, EvidenceRow, HoldingRow, J
 from acclimate.tasks.store.workspace import Workspace
 
 MOST_ROUNDS = 3
-"""A job runs again only so often for answers that came meanwhile, or a model that is always taught would never move."""
+"""The most reruns of a job for answers that came meanwhile. With no limit, constant teaching would keep it running."""
 
 
 class _JoinedMeanwhile(Exception):
@@ -32,9 +32,9 @@ class _JoinedMeanwhile(Exception):
 
 @retry(retry=retry_if_exception_type(_JoinedMeanwhile))
 def publish(attempt: Attempt, folder: Path) -> bool:
-    """An adapting job's evidence becomes its model's, and its result is a version with the job's id.
+    """Record a job's result. An adapting job gives its model the evidence, and a version with the job's id.
 
-    It returns False if the job is queued again instead, since its target lacks images that now teach the model.
+    Return False if the job is queued again instead, because its target lacks images that now teach the model.
     """
     workspace, job_id = attempt.workspace, attempt.job_id
     with attempt.transaction() as session:  # a worker that wakes too late stores nothing
@@ -100,7 +100,7 @@ def publish_first_look(attempt: Attempt, folder: Path) -> None:
 
 
 def _left_behind(workspace: Workspace, job: JobRow, evidence: Evidence) -> tuple[str | None, list[Newcomer]]:
-    """Return the id of the model's evidence, and the later images that joined it while the job ran. They join again."""
+    """Return the id of the model's evidence, and the images that joined it during the job, which must join again."""
     with workspace.transaction() as session:
         model = session.get_one(ModelRow, job.model_id)
     if model.evidence_id and model.target_id == job.target_id:

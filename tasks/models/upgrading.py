@@ -23,7 +23,7 @@ _upgrading = threading.Lock()
 
 
 def evidence_files(workspace: Workspace, row: EvidenceRow, *, with_features: bool) -> dict[str, str]:
-    """Return the hashes by name. An old result's are made now, and its features only if they are asked for."""
+    """Return the evidence's hashes by name. An old result is upgraded now, with features only if they are wanted."""
 
     def is_ready(row: EvidenceRow) -> bool:
         return not row.old_files or network_file(0, "backbone.pb" if with_features else "prior.npz") in row.files
@@ -68,7 +68,7 @@ def _upgraded(workspace: Workspace, row: EvidenceRow, folder: Path, with_feature
 
 @viewers.unrestricted()
 def read_rules(workspace: Workspace) -> None:
-    """Give each version that a rule's job made its rule, and each model its newest rule's error as its goal."""
+    """Copy each old job's `rule.json` to its version. A model with no goal gets its newest rule's error as one."""
     with workspace.transaction() as session:
         inputs = session.execute(select(JobRow.id, JobRow.inputs).order_by(JobRow.created_at.desc())).all()
     for job_id, sha256 in ((job_id, files[_RULE_FILE]) for job_id, files in inputs if _RULE_FILE in files):

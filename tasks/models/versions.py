@@ -30,7 +30,7 @@ Wanted = tuple[float | None, float | None, str | None]
 
 
 def save(workspace: Workspace, model_id: str) -> str:
-    """Return the id of the version that is the draft. That is the newest one, if nothing has changed since."""
+    """Save the draft as a version, and return its id. If nothing has changed, return the newest version's id."""
     model, draft, _ = drafts.finished(workspace, model_id)
     return _saved(workspace, draft, model_id, str(model.evidence_id), "settle")
 
@@ -42,7 +42,7 @@ def saved_as(workspace: Workspace, model_id: str, draft: Draft) -> str | None:
 
 
 def forecast(draft: Draft, wanted: Wanted) -> Rule | None:
-    """Say how a check would begin. It looks at no test image's answer, so it spends no try."""
+    """Return the rule that a check would begin with. It reads no test image's answer, so it spends no try."""
     if draft.evidence.has_drifted:
         return None
     tests = set(map(draft.evidence.sha256, draft.queue.rows[draft.queue.truths != UNANSWERED]))
@@ -51,7 +51,7 @@ def forecast(draft: Draft, wanted: Wanted) -> Rule | None:
 
 
 def find_rule(workspace: Workspace, version_id: str, wanted: Wanted) -> Rule | None:
-    """Looking at what the test images prove is a try like any other, so it is recorded if any has an answer."""
+    """Return the rule that the test images prove. If any has an answer, this is recorded as a try like any other."""
     row, today = _to_check(workspace, version_id)
     goal = goal_of(today.classes, *wanted)
     if (today.queue.truths == UNANSWERED).all():
@@ -60,7 +60,7 @@ def find_rule(workspace: Workspace, version_id: str, wanted: Wanted) -> Rule | N
 
 
 def with_goal(workspace: Workspace, version_id: str, wanted: Wanted) -> str:
-    """Set the model's goal, and save the version's head with what today's answers prove of that."""
+    """Set the model's goal, save the version's head with what today's answers prove of it, and return the new id."""
     row, today = _to_check(workspace, version_id)
     goal = goal_of(today.classes, *wanted)
     draft = _tried(workspace, row.model_id, today, goal, is_new_goal=True)
@@ -68,7 +68,7 @@ def with_goal(workspace: Workspace, version_id: str, wanted: Wanted) -> str:
 
 
 def start_check(workspace: Workspace, model_id: str, wanted: Wanted | None = None) -> str:
-    """Freeze the draft as a version, and spend a try on it. Without `wanted`, the goal stays."""
+    """Save the draft as a version, spend a try on it, and return its id. Without `wanted`, the goal stays."""
     model, draft, _ = drafts.finished(workspace, model_id)
     if not (goal := goal_of(draft.classes, *wanted) if wanted else model.goal):
         raise Conflict("no_goal", "The model has no goal. Give the error that is allowed, or the recall of a class.")
@@ -90,7 +90,7 @@ def under_check(workspace: Workspace, model: ModelRow) -> Draft | None:
 
 
 def locked(session: Session, model_id: str) -> ModelRow:
-    """Return a model that no other transaction changes until this one ends."""
+    """Lock a model's row until this transaction ends, and return it."""
     lock_row(session, ModelRow, model_id)
     return find(session, ModelRow, model_id, "model")
 
@@ -101,7 +101,7 @@ def newest(session: Session, model_id: str) -> VersionRow | None:
 
 @contextmanager
 def written(workspace: Workspace, draft: Draft) -> Iterator[dict[str, Path]]:
-    """Yield what is stored of a new version, by name. An earlier release's result has only its downloads."""
+    """Yield the files to store for a new version, by name. An earlier release's result has only its downloads."""
     with workspace.scratch_folder() as folder:
         if not draft.is_old:
             save_version(draft, folder / VERSION_FILE)
@@ -116,7 +116,7 @@ def row_of(draft: Draft, files: Mapping[str, str], **values: Any) -> VersionRow:
 
 
 def add(session: Session, model: ModelRow, version: VersionRow) -> None:
-    """`model` is `locked`."""
+    """Record a version under the model's next number, and hold its files. `model` must come from `locked`."""
     model.last_number += 1
     version.model_id, version.project_id, version.number = model.id, model.project_id, model.last_number
     session.add(version)
@@ -133,7 +133,7 @@ def _to_check(workspace: Workspace, version_id: str) -> tuple[VersionRow, Draft]
 
 
 def _tried(workspace: Workspace, model_id: str, draft: Draft, goal: Goal, *, is_new_goal: bool = False) -> Draft:
-    """The try is recorded before its outcome is known to anyone."""
+    """Check the draft against the goal, and return it. The try is recorded before anyone learns its outcome."""
     with workspace.transaction() as session:
         model = locked(session, model_id)
         draft = replace(draft, tries=model.tries).checked(goal)
