@@ -42,7 +42,7 @@ class _Stopping(Exception):
 
 
 class _Work(NamedTuple):
-    """What a job's process calls, and what records the folder that it leaves."""
+    """The function that a job's process runs, and the one that records the folder which it leaves."""
 
     function: Callable[..., None]
     arguments: tuple[object, ...]
@@ -52,7 +52,7 @@ class _Work(NamedTuple):
 
 class Runner:
     def __init__(self, attempt: Attempt, me: WorkerRow, stopping: threading.Event) -> None:
-        """Setting `stopping` puts the job back in the queue."""
+        """Prepare to run an attempt. Setting `stopping` puts the job back in the queue."""
         self._attempt, self._me, self._stopping = attempt, me, stopping
         self._over = threading.Event()
         self._process: BaseProcess | None = None
@@ -64,7 +64,7 @@ class Runner:
         self._epochs = 0
 
     def execute(self) -> None:
-        """Return once the job has left this attempt's hands."""
+        """Run the attempt. Return once the job has ended, is queued again, or has gone to another worker."""
         workspace, job_id = self._attempt.workspace, self._attempt.job_id
         log.info("job=%s attempt %d starts", job_id, self._attempt.number)
         for leftover in workspace.scratch.glob(f"{job_id}-*"):  # of a worker that was killed
@@ -117,12 +117,15 @@ class Runner:
         return _Work(training_process.train, arguments, partial(publish, attempt), sharing)
 
     def _retrying(self, action: Callable[..., Any], *arguments: object) -> Any:
-        """Sit out an outage of the database or the storage. The process trains on meanwhile."""
+        """Call `action`, and retry it while the database or the storage is down. The process trains on meanwhile."""
         outage, stop = retry_if_exception_type(Unreachable), stop_when_event_set(self._stopping)
         return Retrying(retry=outage, wait=wait_fixed(1), stop=stop, reraise=True)(action, *arguments)
 
     def _send_heartbeats(self) -> None:
-        """From a thread, since fetching images or storing a file may take minutes, and a cancel must not."""
+        """Send heartbeats, and kill the job's process once the attempt is superseded.
+
+        It has its own thread, since fetching images or storing a file may take minutes, and a cancel must not.
+        """
         while not self._over.wait(HEARTBEAT_SECONDS):
             try:
                 with suppress(AcclimateError):  # the next beat may get through
@@ -133,7 +136,7 @@ class Runner:
                     self._process.kill()
 
     def _raise_if_stopped(self, has_saved: bool) -> None:
-        """It gives way only just after its work was saved, so that even a job that does so often comes to an end."""
+        """Raise if the attempt must stop. A job gives way only just after a save, so that it always gets further."""
         if self._over.is_set():
             raise Superseded
         if self._stopping.is_set():
@@ -189,7 +192,7 @@ class Runner:
         return f"its process ended without a result ({how}). {advice}" if code else None
 
     def _calls_and_pauses(self) -> Iterator[Call | None]:
-        """The process's calls as they come, and None at every poll, until it ends."""
+        """Yield the process's calls as they come, and None at every poll, until the process ends."""
         poll_at = time.monotonic() + POLL_SECONDS
         while True:
             with suppress(Empty):
@@ -211,7 +214,7 @@ class Runner:
             self._calls.put(None)
 
     def _record(self) -> None:
-        """Write the events so far; repeating it after a lost answer does no harm. A `Problem` is raised."""
+        """Write the events so far to SQL, or raise a reported `Problem`. It is safe to repeat after a lost reply."""
         events = list(self._events.copy())
         if not events:
             return

@@ -32,7 +32,7 @@ class Helper:
         """The job and the attempt whose encoders the process has."""
 
     def embed(self, job_id: str, attempt: int, shard: Shard) -> None:
-        """Do nothing if the shard is stored or the attempt is over. A failure here never fails the job."""
+        """Embed and store a shard, unless it is stored or the attempt is over. A failure never fails the job."""
         with self._workspace.transaction() as session:
             job = session.get(JobRow, job_id)
         if not job or (job.status, job.attempt) != ("running", attempt) or shards.stored(self._workspace, [shard.id]):
@@ -48,7 +48,7 @@ class Helper:
             self._pause(shard.seconds_allowed)
 
     def unload(self, after_seconds: float = 0) -> None:
-        """End the process that has the encoders, if it has been idle for so long."""
+        """End the process that holds the encoders, if it has been idle for `after_seconds`."""
         with self._lock:
             if time.monotonic() - self._used_at >= after_seconds:
                 self._loaded_for = self._me.helps = None
@@ -87,7 +87,7 @@ class Helper:
         self._loaded_for = job.id, job.attempt
 
     def _pause(self, seconds: float) -> None:
-        """Wait, unless a job needs this worker. One that failed at once would use up the tasks that others can do."""
+        """Wait, unless a job needs this worker. Otherwise a failing worker would use up tasks that others can do."""
         end = time.monotonic() + seconds
         while not self._stopping.is_set() and time.monotonic() < end:
             if queue.first(self._workspace, has_gpu=self._me.has_gpu):

@@ -40,7 +40,10 @@ def lay_out(folder: Path) -> None:
 
 
 def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) -> tuple[Job, JobRow]:
-    """`on_image` hears whether each had to be downloaded, and may raise to stop the rest."""
+    """Fetch the job's images, copy its inputs and checkpoints into `folder`, and return the job with its row.
+
+    `on_image` is told whether each image had to be downloaded, and may raise to stop the rest.
+    """
     workspace = attempt.workspace
     with workspace.transaction() as session:
         row = session.get_one(JobRow, attempt.job_id)
@@ -66,7 +69,7 @@ def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) ->
 
 
 def prepare_joining(workspace: Workspace, model_id: str, folder: Path, on_image: Callable[[bool], None]) -> Joining:
-    """The folder gets links to the files of the model's evidence."""
+    """Fetch the images that wait to join the model, and link the files of its evidence into `folder`."""
     inputs = joining.inputs(workspace, model_id)
     fetch_images(workspace, [each.image for each in inputs.newcomers.values()], "the later images", on_image)
     for name, sha256 in inputs.files.items():

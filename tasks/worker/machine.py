@@ -13,7 +13,7 @@ _CPU_EFFICIENCY = 0.7  # of an encoder's layers in float32, against one large pr
 
 
 def find_device() -> tuple[str, float]:
-    """Its name, and its billions of operations a second. torch is asked only where NVIDIA's driver is installed."""
+    """Return the device's name and its speed in GFLOPS. torch is asked only where NVIDIA's driver is installed."""
     if shutil.which("nvidia-smi"):
         told = subprocess.check_output([sys.executable, "-P", "-m", "acclimate.core.encoders.devices"], text=True)
         name, speed = json.loads(told.splitlines()[-1])

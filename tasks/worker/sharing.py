@@ -21,7 +21,7 @@ TASKS_PER_WORKER = 4
 
 
 class Sharing(Peers):
-    """Each call may be repeated after an outage."""
+    """Shares a job's embedding with other workers. Each call may be repeated after an outage."""
 
     def __init__(self, attempt: Attempt, job: Job, row: JobRow, on_shard: Callable[[], None] = lambda: None) -> None:
         """`on_shard` is called before each of the many shards of earlier jobs, and may raise to stop the rest."""
@@ -57,7 +57,7 @@ class Sharing(Peers):
             del self._left[number]
 
     def look(self) -> None:
-        """Take in what the tasks have stored, and send the next ones."""
+        """Copy the shards that other workers have stored into the cache, and send the next tasks."""
         if not self._left:
             return
         sent = {self._left[number].id: number for number in self._lost_at.keys() & self._left.keys()}
@@ -68,7 +68,7 @@ class Sharing(Peers):
         self._send()
 
     def _send(self) -> None:
-        """While a GPU worker is free, CPU workers get nothing, since their shards would only hold up the end."""
+        """Send the next tasks. While a GPU worker is free, CPU workers get none, as they would only delay the end."""
         with self._workspace.transaction() as session:
             gpus, workers = (roster.count_free(session, needs_gpu=needs_gpu) for needs_gpu in (True, False))
         count = min(TASKS_PER_WORKER * (gpus or workers), len(self._left) - 1)  # the job itself is at the last

@@ -36,7 +36,7 @@ gc.set_threshold(10_000)  # before the fork server imports torch, whose objects 
 
 
 class Call(NamedTuple):
-    """Of a method of `Peers`. The process waits for the worker to send what it returns."""
+    """A call of a `Peers` method from the job's process, which waits for the worker to send the result."""
 
     method: str
     arguments: tuple[Any, ...]
@@ -46,7 +46,10 @@ class Call(NamedTuple):
 def running(
     work: Callable[..., None], job_id: str, folder: Path, *arguments: object
 ) -> Iterator[tuple[BaseProcess, Connection]]:
-    """On Linux it is forked from a server that has imported torch, but not started CUDA. That saves seconds a job."""
+    """Start `work` in a new process, and yield that and its pipe. The process is killed when the block ends.
+
+    On Linux it is forked from a server that has imported torch but not started CUDA, which saves seconds a job.
+    """
     os.environ["PYTHONSAFEPATH"] = "1"  # keeps a user's own celery.py or torch.py off the import path
     context = (
         multiprocessing.get_context("forkserver") if sys.platform == "linux" else multiprocessing.get_context("spawn")
@@ -65,7 +68,10 @@ def running(
 
 
 def train(pipe: Connection, cache: Path, job: Job, has_no_draft: bool) -> None:
-    """It imports here, so that the worker needs no torch, and a broken one is reported like any other failure."""
+    """Run an adapting job, after a first look if the model has no draft and that is worth it.
+
+    The imports are inside, so that the worker needs no torch, and a broken one is reported like any other failure.
+    """
     from acclimate.core.pipeline import first_look
     from acclimate.core.pipeline.job import run_job
     from acclimate.core.training.checkpoints import Checkpoints
@@ -82,7 +88,7 @@ def train(pipe: Connection, cache: Path, job: Job, has_no_draft: bool) -> None:
 
 
 def convert(pipe: Connection, precision: Precision, target: ImageSet) -> None:
-    """The folder holds the version's files and its evidence. An earlier release's result has only its model."""
+    """Convert the version whose files and evidence are in the folder. An old release's result has only its model."""
     from acclimate.core.export import conversion
 
     model, saved = Path("model.onnx"), Path(VERSION_FILE)
@@ -94,7 +100,7 @@ def convert(pipe: Connection, precision: Precision, target: ImageSet) -> None:
 
 
 def join(pipe: Connection, newcomers: Sequence[Newcomer]) -> None:
-    """The folder holds the files of the model's evidence."""
+    """Join later images to the model's evidence, whose files are in the current folder."""
     from acclimate.core.pipeline import joining
 
     def tell(share: float) -> None:
@@ -104,7 +110,7 @@ def join(pipe: Connection, newcomers: Sequence[Newcomer]) -> None:
 
 
 def embed(pipe: Connection, cache: Path, has_gpu: bool) -> None:
-    """Answers each order and its images with their shards."""
+    """Embed each order's images as they come through the pipe, and send back the paths of the shard's files."""
     from acclimate.core.features.shard_orders import Orders
 
     orders = Orders(cache, has_gpu)

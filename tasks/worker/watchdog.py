@@ -14,7 +14,10 @@ log = logging.getLogger(__name__)
 
 
 class Watchdog:
-    """Times each silence itself, so neither another machine's clock nor an outage of the database misleads it."""
+    """Treats a job whose heartbeat has stopped as crashed.
+
+    It times each silence itself, so neither another machine's clock nor an outage of the database misleads it.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace

@@ -48,7 +48,7 @@ def work(workspace: Workspace, *, needs_gpu: bool = False) -> None:
 
     @workspace.broker.celery.task(name=broker.RUN_JOB, shared=False)
     def run_jobs(_: str) -> None:
-        """A message only wakes the worker. Which job is next is the queue's to say."""
+        """Run queued jobs until none is left. The message only wakes the worker; `queue.first` picks each job."""
         with working():
             while not stopping.is_set() and (job := queue.first(workspace, has_gpu=me.has_gpu)):
                 if attempt := lifecycle.claim(workspace, job.id, me.id):
@@ -57,7 +57,7 @@ def work(workspace: Workspace, *, needs_gpu: bool = False) -> None:
 
     @workspace.broker.celery.task(name=broker.EMBED, shared=False)
     def embed(job_id: str, attempt: int, shard: object) -> None:
-        """Waiting jobs go first, wherever their own messages are in the queue."""
+        """Embed a shard of another worker's job. Queued jobs run first, wherever their own messages are."""
         run_jobs(job_id)
         with working():
             if not stopping.is_set():
