@@ -16,11 +16,11 @@ class NotFound(AcclimateError):
 
 
 class Forbidden(AcclimateError):
-    """The caller may see it, but not do that."""
+    """The caller may see the record, but may not do this to it."""
 
 
 class Conflict(AcclimateError):
-    """The request is sound, but not in the record's present state."""
+    """The request is valid, but the record's present state does not allow it."""
 
 
 class Unreachable(AcclimateError):
@@ -28,7 +28,7 @@ class Unreachable(AcclimateError):
 
 
 class Damaged(AcclimateError):
-    """A stored file is cut, changed or missing. `name` is what users know it as."""
+    """A stored file is truncated, changed or missing. `name` is what users know it as."""
 
     def __init__(self, sha256: str, name: str | None = None) -> None:
         super().__init__(
@@ -57,7 +57,7 @@ def is_past_limit(error: Exception) -> bool:
 
 
 def explain(error: Exception, *, with_path: bool = False) -> Problem:
-    """Only someone at this machine's command line is told a path."""
+    """Turn any exception into a code and a message. `with_path` adds a file's path, for the local command line only."""
     if isinstance(error, AcclimateError):
         return Problem(code=error.code, message=error.message)
     # torch reports a lack of memory as a RuntimeError, in different words on each device.

@@ -30,7 +30,7 @@ def add_result(
     evidence_files: Mapping[str, Path],
     result_files: Mapping[str, Path],
 ) -> tuple[str, str]:
-    """Return the ids of the new model and of its version. They appear in one transaction, and there is no job."""
+    """Add a result as a new model and version, in one transaction and with no job. Return the ids of both."""
     source_id = datasets.add_images(workspace, source, names[0], "source").id
     target_id = datasets.add_images(workspace, target, names[1], "target").id
     with versions.written(workspace, version) as saved:  # the target holds all files until the model does
@@ -56,7 +56,7 @@ def add_result(
 
 
 def _record(session: Session, target_id: str, answers: Sequence[Answer]) -> None:
-    """Every answer came in a table. Its rows share a time, and stay a table that can be taken back."""
+    """Record imported answers, which all came from tables. Those of one time form a table that can be taken back."""
     for time, group in groupby(answers, lambda each: each.created_at):
         rows = [replace(each, person=Person().key) for each in group]
         purpose = "measure" if rows[0].draw in MEASURING else "train"
