@@ -29,7 +29,7 @@ _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-
 
 
 def cookie_name(workspace: Workspace) -> str:
-    """Browsers share a host's cookies among its ports, so each installation has its own."""
+    """Return this installation's own name for the session cookie, since all ports of a host share their cookies."""
     return f"acclimate-{workspace.id[:8]}"
 
 
@@ -38,7 +38,7 @@ def redirect(request: HTTPConnection, route: str) -> Response:
 
 
 class Guard:
-    """Names the viewer of each request that it lets in."""
+    """Middleware that admits or refuses each request, and sets the viewer of those that it admits."""
 
     def __init__(self, app: ASGIApp, workspace: Workspace) -> None:
         self.app, self._workspace = app, workspace
@@ -102,7 +102,7 @@ def _unauthorised(message: str) -> Response:
 
 
 def _route(scope: Scope) -> str:
-    """The path, without the sub-path under which a proxy serves Acclimate."""
+    """Return the request's path, without the sub-path under which a proxy serves Acclimate."""
     return str(scope["path"]).removeprefix(scope.get("root_path", ""))
 
 

@@ -14,7 +14,7 @@ def is_loopback(host: str) -> bool:
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:
-    """Return the socket and its URL."""
+    """Open a listening socket, and return it with its URL."""
     is_ipv6 = ":" in host
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)

@@ -9,7 +9,7 @@ _PREFIX = re.compile(r"(/[\w~-][\w.~-]*)+", re.ASCII)
 
 
 class Prefixed:
-    """Makes it the request's `root_path`, from which redirects, cookies, Gradio and OpenAPI take it."""
+    """Middleware that makes the sub-path the request's `root_path`, for redirects, cookies, Gradio and OpenAPI."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app

@@ -62,7 +62,7 @@ def new_router(tag: str, *, takes_uploads: bool = False) -> APIRouter:
 
 
 class _TooLarge(HTTPException):
-    """FastAPI lets only an HTTPException out of its body parser."""
+    """Carries a refusal out of FastAPI's body parser, which lets only an HTTPException through."""
 
     def __init__(self, refusal: AcclimateError) -> None:
         super().__init__(413)
@@ -70,7 +70,7 @@ class _TooLarge(HTTPException):
 
 
 class BoundedRoute(APIRoute):
-    """Stops at a limit, since FastAPI would read a body of any size before the route sees it."""
+    """A route that limits a request's size, since FastAPI would read a body of any size before the route sees it."""
 
     most_bytes = _ENVELOPE_BYTES
 
@@ -79,7 +79,7 @@ class BoundedRoute(APIRoute):
             raise AcclimateError("upload_too_large", f"This route takes at most {self.most_bytes:,} bytes.")
 
     def tidy(self, workspace: Workspace, request: Request) -> None:
-        """Runs after a refusal."""
+        """Clean up after a request was refused as too large. By default there is nothing to do."""
 
     def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
         handle = super().get_route_handler()
