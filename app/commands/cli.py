@@ -57,7 +57,7 @@ def _common(
 
 
 def _refuse_windows() -> None:
-    """There, the thread with which a worker watches its standard input can deadlock the training process."""
+    """Raise on Windows, where the thread that watches a worker's stdin can deadlock the training process."""
     if sys.platform == "win32":
         raise AcclimateError("unsupported_platform", "On Windows, run Acclimate inside WSL 2. See docs/install.md.")
 
@@ -183,7 +183,7 @@ def adapt(
     min_recall: MinRecall = None,
     as_json: Json = False,
 ) -> None:
-    """Run one job, with no server."""
+    """Adapt a model to the target's images, with no server."""
     from acclimate.app.commands.ending import announce
     from acclimate.app.local import results
 

@@ -34,7 +34,7 @@ def gate(
     min_accuracy: float | None,
     min_recall: float | None,
 ) -> None:
-    """Each share must be measured, and the low end of its interval must reach its gate."""
+    """Exit with `GATE_FAILED` unless each gated figure is measured, and its interval's low end reaches the gate."""
     of_classes = {f"the recall of '{name}'": recalls.get(name) for name in ([goal_class] if goal_class else recalls)}
     gates = (min_accuracy, {"the accuracy": accuracy}), (min_recall, of_classes or {"the recall": None})
     failed = [

@@ -53,7 +53,7 @@ def explain(
     out: Annotated[Path, typer.Option(dir_okay=False, help="The PNG file to write.")],
     class_name: Annotated[str | None, typer.Option("--class", help="Default: the image's label.")] = None,
 ) -> None:
-    """Show where in an image its label comes from."""
+    """Draw a heat map of the parts of an image that led to its label."""
     from acclimate.app.commands import predict
 
     predict.explain(model, image, out, class_name)

@@ -9,7 +9,7 @@ from acclimate.tasks.models import live, models
 
 
 def run(model: str, number: int | None, *, back: bool, override: bool) -> None:
-    """`model` is a name or an id."""
+    """Show or change the live version of `model`, which is a name or an id."""
     workspace = load_settings().workspace()
     found = [each for each in models.browse(workspace, limit=None).items if model in (each.id, each.name)]
     if len(found) != 1:

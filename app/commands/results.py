@@ -112,7 +112,7 @@ def accept(
     min_recall: MinRecall = None,
     as_json: Json = False,
 ) -> None:
-    """Check the model against a goal, or the one that it has. It then accepts the labels that are proved."""
+    """Check the model against a new goal or its present one. It then accepts the labels that are proved."""
     from acclimate.app.commands.ending import announce
 
     reading = {"path_column": path_column, "label_column": label_column, "encoding": encoding}

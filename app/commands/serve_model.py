@@ -26,7 +26,7 @@ from acclimate.core.errors import AcclimateError
 
 @dataclass(frozen=True)
 class Upkeep:
-    """The flags that keep a served model good."""
+    """The flags for following the app's live version, and for queueing images to send to the app."""
 
     app: str | None
     app_token: str | None

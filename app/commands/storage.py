@@ -29,7 +29,7 @@ def backup(out: Path) -> None:
 
 
 def _count_or_raise(files: Iterable[tuple[str, list[Finding]]]) -> str:
-    """Print a line for each place where a file is missed. Return the number of files in words, if none is."""
+    """Return the number of files in words. If any is damaged, print each place where it is missed, and raise."""
     total = damaged = 0
     for sha256, findings in files:
         total, damaged = total + 1, damaged + bool(findings)
