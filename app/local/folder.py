@@ -32,7 +32,7 @@ Image = tuple[str, str, str | None]
 
 
 class Record(BaseModel):
-    """What a model has beside its evidence and its version. The images stay where they were."""
+    """What a result keeps beside its evidence and its version. The images are not copied, but stay where they were."""
 
     format_version: int = 1
     places: list[Path]
@@ -45,11 +45,11 @@ class Record(BaseModel):
 
 class Folder:
     def __init__(self, path: Path, moved: Sequence[Path] = ()) -> None:
-        """`moved` are folders or archives that its images have moved to."""
+        """Open the result at `path`. `moved` are folders or archives that its images have moved to."""
         self.path, self._moved, self._checked = path, moved, set[str]()
 
     def file(self, name: str) -> Path:
-        """Return one of its files, once that is known to be whole."""
+        """Return one of the result's files, after checking that it is not damaged."""
         file = self._place(name)
         if name not in self._checked:
             with self.reading(name):
@@ -84,7 +84,7 @@ class Folder:
 
     @property
     def teachable(self) -> Draft:
-        """The version, with evidence from which others can be made."""
+        """Return the version with its full evidence, from which new versions can be made."""
         return self.version
 
     @property
@@ -101,7 +101,7 @@ class Folder:
         return [(path, evidence.sha256(row), None) for row, path in enumerate(evidence.paths.to_pylist())]
 
     def share_evidence(self, state: Path) -> dict[str, str]:
-        """Give a new result the same evidence. Return the hashes that are known, so that damage stays evident."""
+        """Link the evidence into a new result. Return its recorded hashes, so that any damage still shows there."""
         for name in self.evidence_names:
             with self.reading(name):
                 link(self._place(name), state / name)
@@ -140,7 +140,7 @@ class Folder:
         return files
 
     def named(self, source: ImageSet) -> ImageSet:
-        """Give a source with no images the names of its classes."""
+        """Return the source or, if it has no images, a stand-in that has the names of the classes."""
         return (
             source if source.images else named_source(each.name for each in self.version.evidence.facts.report.classes)
         )
@@ -161,12 +161,12 @@ class Folder:
 
 
 def image_set(images: Sequence[Image], files: Mapping[str, Path] | None = None) -> ImageSet:
-    """Without `files`, it only serves to match a table's paths."""
+    """Build an image set. Without `files`, it is only good for matching a table's paths."""
     return ImageSet(tuple(ImageRecord(p, key, files[key] if files else Path(), label) for p, key, label in images))
 
 
 def link(file: Path, to: Path) -> None:
-    """Share the bytes of a file that never changes, or copy them where the disk cannot."""
+    """Hard-link a file that never changes, or copy it where the disk cannot link."""
     try:
         os.link(file, to)
     except OSError:
@@ -174,7 +174,7 @@ def link(file: Path, to: Path) -> None:
 
 
 def write_result(staging: Path, version: Draft, record: Record, known: Mapping[str, str]) -> None:
-    """Complete a folder that has its evidence. `known` has the hashes of the files that came from another."""
+    """Write a result into a folder that has its evidence. `known` has the hashes of files shared with another."""
     from acclimate.core.export.portable import write_portable
     from acclimate.core.report.writing import WRITERS  # matplotlib takes a while to import
 

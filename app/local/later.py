@@ -22,9 +22,10 @@ from acclimate.core.pipeline.joining import join
 
 
 def write_evidence(files: Folder, later: ImageSet, name: str, scratch: Path, out: Path, *, adapt: bool | None) -> None:
-    """Fill the folder `out`. If `adapt` is None, it adapts again for images that have drifted, or if none is new.
+    """Write the model's evidence with the `later` images into `out`, by joining them or by adapting again.
 
-    The first of the images are enough to show drift, so the others are not embedded twice.
+    If `adapt` is None, it adapts again when the images have drifted, or when none is new. The first images are enough
+    to show drift, so the others are not embedded twice.
     """
     evidence, time = files.teachable.evidence, datetime.now(UTC)
     decoding_for(evidence.facts.report.config.decoding, later.traits)
@@ -50,7 +51,7 @@ def write_evidence(files: Folder, later: ImageSet, name: str, scratch: Path, out
 
 
 def _job(files: Folder, evidence: Evidence, later: ImageSet, new: Sequence[ImageRecord], scratch: Path) -> Job:
-    """An earlier image that is no longer at hand is left out, unless its answer teaches the model."""
+    """Build the job that adapts again. An earlier image that is lost is left out, unless its answer teaches."""
     record, answers, report = files.record, files.version.answers, evidence.facts.report
     taught = [each for each in files.target if each[1] in answers and answers[each[1]].teaches]
     places = files.located(scratch, [*record.source, *taught], files.target, at_hand=later.images)

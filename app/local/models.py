@@ -27,7 +27,7 @@ def predict(model: str | Path, images: str | Path, *, encoding: str | None = Non
 
 
 def monitor(model: str | Path, images: str | Path, *, encoding: str | None = None) -> Drift:
-    """Test new images, as one window, against the target that the model was made for."""
+    """Test new images for drift, as one window, against the target that the model was made for."""
     with Engine(Path(model)) as engine, progress_bar("Looking at the images") as on_progress:
         check_summary(engine.model)
         predicting = Predicting(engine, Path(images), encoding, on_progress)

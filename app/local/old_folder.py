@@ -90,7 +90,7 @@ class OldFolder(Folder):
         return old_version(Evidence(out.joinpath), self.record.answers)
 
     def _is_whole(self, file: Path) -> bool:
-        """It has no hashes, so each kind of file is read to its end."""
+        """Return whether a file seems complete. Old results have no hashes, so it is parsed according to its kind."""
         if file.suffix == ".onnx":
             from acclimate.core.inference.model import Model
 

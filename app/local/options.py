@@ -24,7 +24,10 @@ _PARSERS: dict[str, Callable[[str], Any]] = {".toml": tomllib.loads, ".yaml": ya
 
 
 def job_config(settings: dict[str, Any]) -> JobConfig:
-    """Beside a job's own settings, `config` may name a file of more, and `architecture` that of a state dict."""
+    """Build a checked `JobConfig` from a job's settings.
+
+    Among them, `config` may name a file of further settings, and `architecture` the timm model of a state dict.
+    """
     given = {name: value for name, value in settings.items() if value is not None}
     file, architecture = given.pop("config", None), given.pop("architecture", None)
     scaling = [_as_text(given.pop(name, None)) for name in ("mean", "std")]
@@ -56,7 +59,7 @@ def layout(
     in_names: bool,
     of_table: dict[str, Any],
 ) -> Layout:
-    """`of_table` has the other fields of a `Layout`."""
+    """Build a `Layout` from the flags, and refuse those that conflict. `of_table` has its remaining fields."""
     given = {
         "--source-labels": source_labels,
         "--table": of_table["table"],
@@ -77,7 +80,7 @@ def _as_text(numbers: object) -> str | None:
 
 
 def _as_checkpoint(weights: Path, architecture: str, *scaling: str | None) -> Path:
-    """Return a folder in the home, where a later job of the same model finds it too."""
+    """Copy a state dict into a checkpoint folder in the home, where later jobs find it too. Return the folder."""
     name, config = state_dict_files(weights.name, architecture, *scaling)
     with weights.open("rb") as content:
         key = hashlib.file_digest(content, lambda: hashlib.sha256(config)).hexdigest()[:32]

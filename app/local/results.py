@@ -145,10 +145,10 @@ class Result:
         milliseconds: float | None = None,
         **reading: str | None,
     ) -> "Result":
-        """Learn from `target_labels`, and be measured by `eval_labels`, beside all earlier answers.
+        """Learn from `target_labels`, and measure with `eval_labels`, in addition to all earlier answers.
 
-        Answers are taken back first. Then the classes change, and the tables use their new names.
-        From now on, the model has the best network that takes at most `milliseconds` for an image. 0 is no limit.
+        Answers are taken back first. Then the classes change, and the tables use their new names. From now on, the
+        model has the best network that takes at most `milliseconds` for an image. 0 is no limit.
         """
         changes = new_classes or rename_classes or merge_classes or milliseconds is not None
         if target_labels is None and eval_labels is None and take_back is None and not changes:
@@ -176,7 +176,7 @@ class Result:
         eval_labels: Table | None = None,
         **reading: str | None,
     ) -> Rule:
-        """Return what `accept` would find. If test images have answers, it is a try of the results that follow."""
+        """Return the rule that `accept` would find. If test images have answers, later results count it as a try."""
         version = self._checked(error, recall, class_name, Given(eval_labels, TableChoice.model_validate(reading)))[0]
         assert version.rule
         if version.rule.answers:
@@ -215,7 +215,7 @@ class Result:
         return timeline(self.files.version)
 
     def compare(self, other: "Result", *, eval_labels: Table | None = None, **reading: str | None) -> AgainstBaseline:
-        """Judge this model against `other`, by the answered test images that either has."""
+        """Compare this model with `other`, on the test images that either result has answers for."""
         table = Given(eval_labels, TableChoice.model_validate(reading))
         both = dict.fromkeys([*other.files.record.answers, *self._with_scoring(self.files.version, table)])
         version = self.files.version.revisited(sorted(both, key=lambda each: each.created_at))
@@ -225,7 +225,7 @@ class Result:
         return found.against
 
     def networks(self) -> list[assessing.NetworkFigures]:
-        """List the networks that it can export, by speed and accuracy."""
+        """List the networks that the model can export, with their speed and accuracy."""
         return assessing.networks(self.files.teachable)
 
     def export(

@@ -37,7 +37,7 @@ def scratch_folder(near: Path | None = None) -> Iterator[Path]:
 
 
 def _sweep(parent: Path) -> None:
-    """The system frees a lock when its process ends, however that happens."""
+    """Delete the scratch folders that no process has locked. A lock is freed however its process ends."""
     for entry in parent.glob(f"{_PREFIX}*"):
         with suppress(Timeout, OSError):
             if (folder := entry.resolve()).name == entry.name and folder.is_dir():

@@ -27,7 +27,7 @@ _ADDING = "If it is a new class, give that row to `acclimate learn --new-class N
 
 @dataclass(frozen=True)
 class Given:
-    """A table, or none, with its user's choices."""
+    """A table that the user may have given, with their choices of how to read it."""
 
     table: Table | None
     choice: TableChoice = UNCHOSEN
@@ -35,7 +35,7 @@ class Given:
     """The one that chooses its columns, unless the usual two do."""
 
     def labels(self, target: ImageSet, classes: Classes, *, scores: bool = False) -> Labels:
-        """Return the id of each path's class, and say how a file was read."""
+        """Return the id of each path's class, and print how a file was read."""
         if self.table is None:
             return {}
         with self._opened(self.table) as (file, choice):
@@ -47,7 +47,7 @@ class Given:
         return read.by_path
 
     def classes(self, target: ImageSet) -> list[str]:
-        """Return the classes that it names. An ONNX file has them only if Acclimate exported it."""
+        """Return the classes that the table names. An ONNX file has them only if Acclimate exported it."""
         if self.table is None:
             return []
         with self._opened(self.table) as (file, choice):
@@ -69,7 +69,7 @@ class Given:
 
     @contextmanager
     def _opened(self, table: Table) -> Iterator[tuple[Path, TableChoice]]:
-        """A mapping becomes a file, so that its labels are matched and checked as a table's are."""
+        """Yield the table as a file. A mapping is written to one, so that it is matched and checked the same way."""
         try:
             if isinstance(table, Mapping):
                 with scratch_folder() as scratch:
@@ -95,7 +95,7 @@ def after(answers: Sequence[Answer], classes: Classes = ()) -> datetime:
 
 
 def with_table(answers: Sequence[Answer], rows: Sequence[Answer]) -> list[Answer]:
-    """Add a table's rows, unless it says nothing new. So giving one twice takes only one undo."""
+    """Return the answers with a table's rows added, unless it says nothing new. So a repeat needs no second undo."""
     latest = {each.sha256: each.label for each in answers}
     given = {(each.sha256, each.draw in MEASURING) for each in answers}
     if changed := sum(latest.get(row.sha256, row.label) != row.label for row in rows):
@@ -108,7 +108,10 @@ def with_table(answers: Sequence[Answer], rows: Sequence[Answer]) -> list[Answer
 def taken_back(
     answers: Sequence[Answer], table: Table | Collection[str], target: ImageSet, classes: Classes, choice: TableChoice
 ) -> list[Answer]:
-    """Drop each image's latest answer that a table gave, or for a list of paths its latest. The one before stands."""
+    """Return the answers without each image's latest one that has the table's label. The one before then stands.
+
+    For a list of paths, each image's latest answer is dropped, whatever its label.
+    """
     if has_labels := isinstance(table, str | Path | Mapping):
         labels = Given(table, choice).labels(target, classes)
     else:

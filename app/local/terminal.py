@@ -33,13 +33,13 @@ _FLAGS = {
 
 
 def with_flags(message: str) -> str:
-    """The reader's messages also show on pages, so they name a setting only in words."""
+    """Append the flags of the settings that a message mentions. Messages name no flags, as pages show them too."""
     flags = [flag for words, flag in _FLAGS.items() if words in message]
     return f"{message} See {' and '.join(flags)}." if flags and "See --" not in message else message
 
 
 def printable(text: str) -> str:
-    """A file's name must not send the terminal commands."""
+    """Replace control characters, so that a file's name cannot send commands to the terminal."""
     return _CONTROL.sub("\ufffd", text)
 
 
@@ -52,7 +52,7 @@ def with_range(accuracy: Accuracy) -> str:
 
 
 def summary(report: Report) -> Iterator[str]:
-    """It gives no percentage that is not known."""
+    """Yield the lines that sum up a report. They give no percentage that is not known."""
     if against := report.baseline:
         theirs = "" if against.accuracy is None else f" Yours scores {against.accuracy:.1%}."
         yield f"Verdict against your present model: {against.verdict}. {against.verdict_reason}{theirs}"
