@@ -21,7 +21,7 @@ _TITLE_AND_COLOURS = """table => {
 
 
 def curves(workspace: Workspace, view: View, number: int = 0) -> None:
-    """Follow that one of the view's `data-curves`, which holds a job's id and then whatever changes as it trains."""
+    """Add the plots for the view's `data-curves` at index `number`: a job's id, then what changes as it trains."""
     wanted = gr.Textbox(visible="hidden")
     view.copy_to(wanted, f"document.querySelectorAll('[data-curves]')[{number}]?.dataset.curves ?? ''")
     with gr.Column(visible=False, elem_classes="curves") as card:
@@ -62,7 +62,7 @@ def curves(workspace: Workspace, view: View, number: int = 0) -> None:
 
 
 def _leading(workspace: Workspace, job_id: str, names: list[str]) -> str:
-    """The last to train, but for a finished job not one that has no weight in the model."""
+    """Return the candidate to show first: the last to train, skipping any that a finished job gave no weight."""
     if jobs.get(workspace, job_id).status == "succeeded":
         report = drafts.of_version(workspace, job_id).saved.evidence.facts.report
         unused = {each.name for each in report.candidates if not each.weight}

@@ -27,7 +27,7 @@ def own_account(workspace: Workspace, account: str | None, reply: credentials.Ne
 
 
 def team(workspace: Workspace, account: str | None, changed: str | None = None) -> str:
-    """`changed` is the account that was just given a password."""
+    """Render the team page. `changed` is the account that was just given a password."""
     if not account:
         return own_account(workspace, account)
     viewers.require_admin()

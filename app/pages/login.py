@@ -56,12 +56,12 @@ def log_out(workspace: Here, request: Request) -> Response:
 
 
 def _cookie_path(request: Request) -> str:
-    """The host's other applications are not sent the session."""
+    """Return the session cookie's path, which keeps the cookie from the host's other applications."""
     return f"{request.scope.get('root_path', '')}/"
 
 
 def _own_page(path: str) -> str:
-    """A link from elsewhere must not send a user on to another site."""
+    """Return `path` if it is on this site, or else `/`, so that a link cannot send a user on to another site."""
     return path if path.startswith("/") and not path.startswith("//") and "\\" not in path else "/"
 
 

@@ -21,7 +21,7 @@ router = APIRouter(include_in_schema=False)
 
 
 def model_list(workspace: Workspace, page: PageNumber = 1, chosen: str = "") -> str:
-    """`chosen` has the ids of the models that are ticked for comparing, with spaces between."""
+    """Render the list of models. `chosen` has the ids of those ticked for comparing, with spaces between."""
     listed, rows = models.browse(workspace, offset=(page - 1) * SHOWN_MODELS, limit=SHOWN_MODELS), []
     for model in listed.items:
         detail = None

@@ -160,7 +160,7 @@ def build(workspace: Workspace) -> None:
 
 
 def _keep_in_address(view: View, controls: Mapping[str, Any]) -> None:
-    """Keep each control's value under its name, so that it outlasts a reload. It comes back once `view` is drawn."""
+    """Keep each control's value in the page's address, so that it outlasts a reload. Drawing `view` restores it."""
     first, inputs = json.dumps({name: each.value for name, each in controls.items()}), list(controls.values())
     call = f"(...values) => {imported('settings')}.then(settings => settings.%s({first}, values))"
     view.html.change(None, None, inputs, js=call.replace("%s", "restore"), **EVENT)
@@ -187,7 +187,7 @@ def welcome(workspace: Workspace) -> str:
 
 
 def _costs(workspace: Workspace, *dataset_ids: str) -> dict[Quality, str]:
-    """Each quality's time and download, in words."""
+    """Describe each quality's running time and download size in words."""
     is_chosen = all(dataset_ids)
     source, target = (datasets.get(workspace, each).images if is_chosen else _USUAL_IMAGES for each in dataset_ids)
     costs = {}
@@ -204,7 +204,7 @@ def _costs(workspace: Workspace, *dataset_ids: str) -> dict[Quality, str]:
 def _with_backbone(
     workspace: Workspace, config: JobConfig, uploads: list[str] | None, details: Sequence[str]
 ) -> Iterator[JobConfig]:
-    """Weights from the form are for one job, which holds their files itself."""
+    """Yield `config` with the form's uploaded backbone, if any. That is then deleted; the job holds its files."""
     with ExitStack() as stack:
         if uploads:
             files = {file.name: stack.enter_context(file.open("rb")) for file in map(Path, uploads)}

@@ -20,9 +20,9 @@ def picker(
     label: str | None = None,
     refused: str | None = None,
 ) -> str:
-    """One side's card, in whatever state its data set is.
+    """Render the card of the source or the target, in whatever state its data set is.
 
-    With `label`, the samples are of that class. `refused` is the id of a table that did not label it.
+    With `label`, the samples are of that class. `refused` is the id of a table that failed to label the data set.
     """
     if not viewers.current().visible:  # the top of the page says so
         return ""
@@ -49,7 +49,7 @@ def picker(
 
 
 def _samples(workspace: Workspace, dataset_id: str, label: str | None) -> list[ImageView]:
-    """Evenly spaced, since the first few would all come from one folder."""
+    """Return a few evenly spaced images, since the first few would all come from one folder."""
     total = datasets.images(workspace, dataset_id, label=label, limit=0).total
     offsets = sorted({total * number // SAMPLES for number in range(SAMPLES)})
     pages = (datasets.images(workspace, dataset_id, label=label, offset=offset, limit=1) for offset in offsets)

@@ -23,7 +23,10 @@ _COLUMNS = 3
 
 
 class SettingsForm:
-    """Every control but the quality starts blank, and a blank one is not sent: its default may depend on the recipe."""
+    """The controls for a job's settings.
+
+    All but the quality start blank, and a blank one is not sent, since its default may depend on the recipe.
+    """
 
     def __init__(self) -> None:
         self.quality = gr.Radio(
@@ -42,7 +45,7 @@ class SettingsForm:
         gr.on([each.change for each in leading], self._show_defaults, leading, list(self.controls.values()), **LATEST)
 
     def config(self, values: Sequence[Any]) -> JobConfig:
-        """From the values of `controls`, in their order."""
+        """Build a `JobConfig` from the values of `controls`, which are given in the same order."""
         given: dict[str, Any] = {}
         for (*groups, name), value in zip(self.controls, values, strict=True):
             value = value.strip() if isinstance(value, str) else value
@@ -56,7 +59,7 @@ class SettingsForm:
 
 
 def flattened(options: BaseModel, prefix: str = "") -> dict[str, Any]:
-    """Each setting by its dotted name."""
+    """Return each setting's value under its dotted name."""
     settings: dict[str, Any] = {}
     for name, value in options:
         settings |= flattened(value, f"{prefix}{name}.") if isinstance(value, BaseModel) else {prefix + name: value}
@@ -84,7 +87,7 @@ def _controls(options: type[BaseModel], above: Key) -> Iterator[tuple[Key, gr.Dr
 
 
 def _offer(key: Key, defaults: JobConfig) -> dict[str, Any]:
-    """A control's choices or its placeholder, either of which names the default."""
+    """Return a control's choices or its placeholder, either of which names the default."""
     options = reduce(getattr, key[:-1], defaults)
     default = getattr(options, key[-1])
     blank = "Default" if default in (None, "default") else f"Default: {plain(default)}"
@@ -96,7 +99,7 @@ def _offer(key: Key, defaults: JobConfig) -> dict[str, Any]:
 
 
 def _values(annotation: Any) -> list[Any]:
-    """All that a setting of this type can be, if they are few."""
+    """Return all values that a setting of this type can take, or an empty list if they are not a fixed set."""
     if annotation is bool:
         return [True, False]
     if get_origin(annotation) is Literal:

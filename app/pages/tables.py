@@ -26,7 +26,7 @@ class Attached:
 
 
 def choice_of(columns: str) -> TableChoice:
-    """`columns` is JSON, or empty."""
+    """Parse `columns`, which is JSON or empty, into the user's choices for a table."""
     return TableChoice.model_validate_json(columns or "{}")
 
 
@@ -40,7 +40,7 @@ def attached(
     source_id: str | None = None,
     model_id: str | None = None,
 ) -> Attached | None:
-    """It is read only once there is a target. A present model's ONNX file is never read here."""
+    """Describe an attached table. It is read only once there is a target, and never if it is an ONNX file."""
     if not table_id:
         return None
     table = Attached(table_id, choice_of(columns))

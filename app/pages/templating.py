@@ -21,7 +21,7 @@ def render(template: str, **values: object) -> str:
 
 
 def chance(probability: float) -> str:
-    """Rounding must not turn a likelihood into a certainty."""
+    """Format a probability as a percentage, without ever rounding it to 0% or 100%."""
     return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 

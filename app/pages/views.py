@@ -32,20 +32,20 @@ log = logging.getLogger(__name__)
 
 
 def imported(script: str) -> str:
-    """JavaScript for the promise of a module in `static/`."""
+    """Return a JavaScript expression that imports a module of `static/`, as a promise."""
     return f"import(new URL('{STATIC_URL}/{script}.js', document.baseURI))"
 
 
 def panel(html: str = "", name: str | None = None) -> gr.HTML:
-    """HTML that a Gradio event may replace. Give it only what `render` made."""
+    """Return an HTML component that a Gradio event may replace. Give it only what `render` made."""
     return gr.HTML(html, js_on_load=None, apply_default_css=False, elem_classes="view", elem_id=name)
 
 
 class View:
-    """The HTML of a fragment, whose controls `static/<script>.js` works.
+    """Shows the HTML of a fragment, whose controls are handled by `static/<script>.js`.
 
     A fragment takes the workspace, then what it needs by name: the values in the page's address, the caller's
-    `account`, and whatever its script adds. A `project` in the address keeps it to that one. It is drawn again
+    `account`, and whatever its script adds. A `project` in the address limits it to that project. It is drawn again
     every second for as long as it has an element marked `data-live`.
     """
 
@@ -69,13 +69,13 @@ class View:
         )
 
     def copy_to(self, output: Component, expression: str) -> None:
-        """Keep `output` at a JavaScript `expression` of the fragment's `document`, with no request."""
+        """Set `output` to a JavaScript `expression` of the fragment's `document` at each change, with no request."""
         js = f"html => (document => ({expression}))(new DOMParser().parseFromString(html, 'text/html'))"
         self.html.change(None, self.html, output, js=js, **EVENT)
 
 
 def refusal(error: Exception) -> str:
-    """Any failure, in words for the user."""
+    """Render any failure as a notice for the user."""
     if isinstance(error, ValidationError):
         return render("notice", message=describe(error.errors()), is_failure=True)
     if not isinstance(error, AcclimateError):

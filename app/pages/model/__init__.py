@@ -17,7 +17,7 @@ from acclimate.tasks.store.workspace import Workspace
 
 
 class Tab(NamedTuple):
-    """Its template has the name of its function."""
+    """One tab of a step. Its template has the name of its `values` function."""
 
     values: Callable[[Visit], Values]
     title: str | None = None

@@ -56,7 +56,7 @@ def forecast(visit: Visit) -> Values:
 
 
 def testing(visit: Visit) -> Values:
-    """Draw the batch that the person has been dealt. The classes keep their order, which so hints at no answer."""
+    """Show the batch that the person was dealt. The classes keep their order, so that it hints at no answer."""
     workspace, draft, purpose = visit.workspace, visit.draft, visit.address.purpose
     batch = batches.current(workspace, visit.model.id, visit.person)
     waiting = [each.image for each in batch.waiting] if batch and batch.purpose == purpose else []

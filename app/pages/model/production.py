@@ -11,7 +11,7 @@ SHOWN_ARRIVALS = 24
 
 
 def later_images(visit: Visit) -> Values:
-    """The address may name the upload that has just been added."""
+    """Show the model's arrivals, and the skipped files of a new upload if the address names one."""
     found, upload = arrivals.browse(visit.workspace, visit.model.id), visit.address.upload
     return {
         "arrivals": found,

@@ -18,7 +18,7 @@ EXAMPLES = 3
 
 
 def question(visit: Visit) -> Values:
-    """A few classes keep their keys. Of many, the likely ones come first."""
+    """Show the next question. A few classes keep their order and keys; if there are many, likely ones come first."""
     draft, names, asked = visit.draft, visit.draft.names, None
     if visit.address.asked is not None:
         why = explain(draft, predictions.existing(draft, visit.address.asked))
@@ -31,7 +31,7 @@ def question(visit: Visit) -> Values:
 
 
 def choices(visit: Visit, names: list[str]) -> Values:
-    """Return what it takes to offer the classes `names`, and to undo."""
+    """Return the template's values for offering the classes `names`, and for undoing the last answer."""
     draft, undoable = visit.draft, answering.undoable(visit.workspace, visit.model.target_id, visit.person)
     rows = draft.evidence.rows(undoable[:1])
     last = visit.images(int(each[0]) for each in rows.values())
@@ -45,7 +45,7 @@ def choices(visit: Visit, names: list[str]) -> Values:
 
 
 def shortcuts(names: list[str]) -> dict[str | None, str]:
-    """Return the classes' keys, with "none of these" under None. A digit never means a class of another number."""
+    """Return each class's shortcut key, with "none of these" under None. No digit means a class of another number."""
     if not any(name[0].isdigit() for name in names):
         return {None: "0", **dict(zip(names, DIGITS, strict=False))}
     initials = [name[0] for name in names]
@@ -89,7 +89,7 @@ def tables(visit: Visit) -> Values:
 
 
 def look_alikes(visit: Visit) -> Values:
-    """With no image to be like, they are those of no class that may be a new one."""
+    """Show the images that look like one image or, if none is named, those of no class that may form a new one."""
     if (position := visit.address.like) is None:
         return {"example": None, "similar": visit.images(visit.model.unnamed_class)}
     similar = batches.look_alikes(visit.workspace, visit.model.id, position)

@@ -21,7 +21,7 @@ SHOWN_VERSIONS = 12
 
 
 class Offered(NamedTuple):
-    """What the files are made from."""
+    """The version or the draft that the offered files are made from."""
 
     version: VersionView | None
     route: str
@@ -46,7 +46,11 @@ def sorting(visit: Visit) -> Values:
 
 
 def kept(visit: Visit) -> Values:
-    """`percent` is the lowest reliability or, while those are no chances, the share of the least sure to leave out."""
+    """Count the images that the sorted download keeps at the address's `percent`.
+
+    That is the lowest reliability to keep or, if reliabilities are not calibrated, the share of images to leave out,
+    the least sure first.
+    """
     offered, address = _offered(visit), visit.address
     least, labels = address.share if address.percent else 0, offered.labels
     if least and not offered.draft.is_calibrated:
@@ -65,7 +69,7 @@ def smaller_files(visit: Visit) -> Values:
 
 
 def history(visit: Visit) -> Values:
-    """The address may name a version whose contradicted labels are then shown."""
+    """Show the model's versions. If the address names one, also show its labels that answers have contradicted."""
     workspace, model, opened = visit.workspace, visit.model, named_version(visit, visit.address.version)
     found = predictions.contradictions(predictions.of_version(workspace, opened.id)).items if opened else []
     answered = visit.draft.evidence.rows([each.sha256 for each in found])
@@ -89,7 +93,7 @@ def has_drifted(visit: Visit, version: Draft) -> bool:
 
 
 def _offered(visit: Visit) -> Offered:
-    """Return the draft, unless the address names a version, or teaching has left a proved one behind."""
+    """Offer the version that the address names, or else the draft. If only a saved version is proved, offer that."""
     model, version = visit.model, named_version(visit, visit.address.version)
     if not visit.address.version and not (model.rule and model.rule.is_guaranteed):
         version = check.proved_version(model)

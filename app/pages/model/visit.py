@@ -107,7 +107,7 @@ class Visit:
 
     @property
     def common(self) -> Values:
-        """`report` is the job's own, which no answer changes."""
+        """Return the values that every template gets. `report` is the job's own, which no answer changes."""
         report = self.draft.evidence.facts.report
         shown = {"model": self.model, "address": self.address, "report": report, "decoding": report.config.decoding}
         return shown | {"link": self.link, "route": f"/models/{self.model.id}", "size": PAGE_SIZE}
@@ -123,5 +123,5 @@ class Visit:
         return predictions_at(self.draft, positions)
 
     def ranks(self) -> Sequence[int] | None:
-        """Return each image's place from the least sure, for as long as the reliabilities are no chances."""
+        """Return each image's rank, where 1 is the least sure, or None once the reliabilities are calibrated."""
         return None if self.model.is_calibrated else (np.argsort(chosen(self.draft, Selection())) + 1).tolist()
