@@ -76,7 +76,7 @@ def list_skipped(workspace: Here, dataset_id: str) -> list[Skipped]:
 
 @router.put("/datasets/{dataset_id}/layout")
 def correct_layout(workspace: Here, dataset_id: str, body: Correction) -> DatasetView:
-    """Give a source's images their classes anew. Jobs that exist keep the old ones."""
+    """Label a source's images again, by another layout or table. Existing jobs keep the old labels."""
     return datasets.correct(workspace, dataset_id, body.layout, body.table_id)
 
 
@@ -106,7 +106,7 @@ def get_thumbnail(
     colour_profiles: bool = True,
     scale: Annotated[list[str] | None, Query(max_length=4)] = None,
 ) -> FileResponse:
-    """The last four are as in a job's `decoding`."""
+    """Get a JPEG thumbnail. `bands`, `pages`, `colour_profiles` and `scale` are as in a job's `decoding`."""
     given = {"bands": bands or None, "pages": pages, "colour_profiles": colour_profiles}
     try:
         decoding = Decoding.model_validate(given | {"scale": ",".join(scale or ["set"])})

@@ -95,9 +95,9 @@ class PagedSearch(Paged, answering.Search):
 
 @router.post("/models/{model_id}/question")
 def ask(workspace: Here, person: Who, model_id: str, review: bool = False) -> Question:
-    """The image whose answer would teach the draft most. Nobody else is asked about it meanwhile.
+    """Get the image whose answer would teach the draft most. Nobody else is asked about it meanwhile.
 
-    With `review`, this question and those that follow it are of the images that model servers sent.
+    With `review`, this question and those that follow it are about the images that model servers sent.
     """
     return batches.ask(workspace, model_id, person, reviews=review)
 
@@ -174,7 +174,7 @@ def undo_in_batch(workspace: Here, person: Who, batch_id: str) -> BatchView:
 
 @router.post("/tables/{table_id}/preview")
 def preview_table(workspace: Here, table_id: str, body: Preview) -> TableReading:
-    """How an uploaded table would be read. It changes nothing."""
+    """Show how an uploaded table would be read. This changes nothing."""
     classes = body.model_dump(include={"source_id", "model_id", "new_classes"})
     return answer_tables.preview(workspace, table_id, body.target_id, body.purpose, body, **classes)
 
@@ -191,7 +191,7 @@ def add_answer_table(workspace: Here, person: Who, model_id: str, body: ModelTab
 
 @router.post("/models/{model_id}/tables/{answer_table_id}/decision")
 def decide_on_table(workspace: Here, model_id: str, answer_table_id: str, body: Decision) -> AnswerTableView:
-    """Let a held table count."""
+    """Apply a table that was held because it contradicts earlier answers. `keep` says which labels win."""
     return answer_tables.decide(workspace, model_id, answer_table_id, body.keep)
 
 
@@ -204,7 +204,7 @@ def take_back_table(workspace: Here, model_id: str, answer_table_id: str) -> Non
 def list_answers(
     workspace: Here, person: Who, dataset_id: str, disputed: bool = False, offset: Offset = 0, limit: Limit = PAGE_SIZE
 ) -> Page[ImageAnswer]:
-    """In the order in which the images were first answered."""
+    """List the target's answers, in the order in which the images were first answered."""
     given = answering.of_target(workspace, dataset_id, person).values()
     listed = list(filter(answering.Search(disputed=disputed).passes, given))
     return Page(items=listed[offset : offset + limit], total=len(listed))
@@ -224,7 +224,7 @@ def add_answers(workspace: Here, person: Who, dataset_id: str, body: AnswerTable
 
 @router.post("/datasets/{dataset_id}/answers/release", status_code=204)
 def release_answers(workspace: Here, dataset_id: str) -> None:
-    """Let the answers that measure teach instead. They never measure again."""
+    """Let the answers that measure the model teach it instead. They can never measure it again."""
     answering.release(workspace, dataset_id)
 
 

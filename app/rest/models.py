@@ -72,7 +72,7 @@ def change_model(workspace: Here, model_id: str, body: ModelChange) -> ModelDeta
 
 @router.delete("/models/{model_id}", status_code=204)
 def delete_model(workspace: Here, model_id: str) -> None:
-    """Delete it with its jobs and versions. The target keeps its answers."""
+    """Delete a model with its jobs and versions. The target keeps its answers."""
     cleanup.delete_model(workspace, model_id)
 
 
@@ -107,14 +107,14 @@ def remove_goal(workspace: Here, model_id: str) -> None:
 
 @router.post("/models/{model_id}/check")
 def start_check(workspace: Here, model_id: str, body: NewGoal | None = None) -> JobView:
-    """Freeze the draft as a version, and spend a try on it. Without a body, the goal stays."""
+    """Save the draft as a version, and check it against the goal, spending a try. With no body, the goal stays."""
     wanted = body.wanted if body and any(body.wanted) else None
     return _version(workspace, versions.start_check(workspace, model_id, wanted))
 
 
 @router.post("/models/{model_id}/versions")
 def save_version(workspace: Here, model_id: str) -> JobView:
-    """Save the draft. If nothing has changed, this is the newest version."""
+    """Save the draft as a version. If nothing has changed, you get the newest version instead."""
     return _version(workspace, versions.save(workspace, model_id))
 
 
@@ -129,7 +129,7 @@ def learn(workspace: Here, job_id: str, body: Learning | None = None) -> JobView
 
 @router.get("/jobs/{job_id}/rule")
 def find_rule(workspace: Here, job_id: str, goal: Annotated[NewGoal, Query()]) -> Rule | None:
-    """What today's answers prove of this version. If any test image has an answer, looking spends a try."""
+    """Get the rule that today's answers prove for this version. If any test image has an answer, this spends a try."""
     return versions.find_rule(workspace, job_id, goal.wanted)
 
 

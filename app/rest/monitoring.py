@@ -18,13 +18,13 @@ router = APIRouter(tags=["monitoring"])
 
 @router.get(HEALTH)
 async def health() -> dict[str, str]:
-    """The web process is alive."""
+    """Report that the web process is alive."""
     return {"status": "ok"}
 
 
 @router.get(READY)
 def ready(workspace: Here) -> JSONResponse:
-    """200 if the database, the broker and the storage all answer, else 503. It is open, so it gives no details."""
+    """Answer 200 if the database, broker and storage all respond, or else 503. It is public, so it gives no details."""
     probes = {
         "database": lambda: counts.of_jobs(workspace),
         "broker": workspace.broker.check,
@@ -44,7 +44,7 @@ def _answers(probe: Callable[[], object]) -> bool:
 
 @router.get("/metrics", response_class=Response)
 def metrics(workspace: Here) -> Response:
-    """Read from SQL, so one scrape covers all machines."""
+    """Get the metrics for Prometheus. They are read from the database, so one scrape covers all machines."""
     registry, counted = CollectorRegistry(), counts.of_jobs(workspace)
     jobs = Gauge("acclimate_jobs", "Jobs by status.", ["status"], registry=registry)
     for status, count in counted.jobs.items():

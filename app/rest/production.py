@@ -27,7 +27,7 @@ def list_arrivals(workspace: Here, model_id: str) -> arrivals.Arrivals:
 
 @router.post("/models/{model_id}/arrivals")
 def add_later_images(workspace: Here, model_id: str, body: LaterImages) -> arrivals.Arrivals:
-    """They have their labels once none is `waiting`."""
+    """Add an uploaded target's images to the model. They have their labels once `waiting` is 0."""
     return arrivals.add(workspace, model_id, body.dataset_id)
 
 
@@ -38,19 +38,19 @@ def discard_waiting_images(workspace: Here, model_id: str) -> None:
 
 @router.post("/models/{model_id}/adapt")
 def adapt_again(workspace: Here, person: Who, model_id: str) -> JobView:
-    """Queue a job on all of the model's images. It keeps its classes, answers and goal."""
+    """Queue a job that adapts the model again on all of its images. It keeps its classes, answers and goal."""
     return submitting.adapt_again(workspace, model_id, person)
 
 
 @router.get("/jobs/{job_id}/against-live")
 def compare_with_live(workspace: Here, job_id: str) -> AgainstLive | None:
-    """It is null if no other version is live."""
+    """Compare this version with the live one. The result is null if no other version is live."""
     return live.against_live(workspace, job_id)
 
 
 @router.post("/models/{model_id}/live/back")
 def go_back(workspace: Here, model_id: str) -> ModelDetail:
-    """Make the version live again that was so before the present one."""
+    """Make the previous live version live again."""
     live.go_back(workspace, model_id)
     return models.get(workspace, model_id)
 

@@ -63,12 +63,12 @@ def _add_labels(prefix: str, opened: Callable[..., Shown]) -> None:
 
     @router.get(f"{prefix}/scores")
     def score_classes(shown: Annotated[Shown, Depends(opened)]) -> Scores:
-        """Each class's recall and precision, and the test images behind them."""
+        """Get each class's recall and precision, and the test images behind them."""
         return assessing.scores(shown.today)
 
     @router.get(f"{prefix}/networks")
     def list_networks(shown: Annotated[Shown, Depends(opened)]) -> list[assessing.NetworkFigures]:
-        """The networks that it can export, by speed and accuracy."""
+        """List the networks that the model can export, with their speed and accuracy."""
         return assessing.networks(shown.today)
 
     @router.get(f"{prefix}/disagreements")
@@ -79,12 +79,12 @@ def _add_labels(prefix: str, opened: Callable[..., Shown]) -> None:
         offset: Offset = 0,
         limit: Limit = PAGE_SIZE,
     ) -> predictions.Disagreements:
-        """The images that another version labels differently."""
+        """List the images that another version labels differently."""
         return predictions.disagreements(shown, predictions.of_version(workspace, other_id), offset=offset, limit=limit)
 
 
 def _add_downloads(prefix: str, named: Callable[..., Callable[[], str]]) -> None:
-    """`named` gives a function for the version's id, so that a draft is saved only once the request has been read."""
+    """Add the download routes. `named` gives the version's id lazily, to save a draft only once a request is read."""
 
     @router.get(f"{prefix}/files/{{name}}", response_class=FileResponse)
     def download_file(workspace: Here, version: Annotated[Callable[[], str], Depends(named)], name: str) -> Response:
@@ -97,14 +97,14 @@ def _add_downloads(prefix: str, named: Callable[..., Callable[[], str]]) -> None
 
     @router.get(f"{prefix}/bundle.zip", response_class=StreamingResponse)
     def download_bundle(workspace: Here, version: Annotated[Callable[[], str], Depends(named)]) -> Response:
-        """The model, its card, a script and a Triton repository."""
+        """Download the model with its card, a script and a Triton repository."""
         return _streamed("bundle.zip", archives.bundle_zip(workspace, version()))
 
     @router.get(f"{prefix}/annotations/{{tool}}.zip", response_class=StreamingResponse)
     def download_annotations(
         workspace: Here, version: Annotated[Callable[[], str], Depends(named)], tool: Tool
     ) -> Response:
-        """The target's images with their labels, as that tool imports them."""
+        """Download the target's images with their labels, in the form that `tool` imports."""
         return _streamed(f"{tool}.zip", archives.annotations_zip(workspace, version(), tool))
 
     @router.get(f"{prefix}/sorted.zip", response_class=StreamingResponse)
@@ -114,14 +114,14 @@ def _add_downloads(prefix: str, named: Callable[..., Callable[[], str]]) -> None
         min_reliability: Annotated[float, Query(ge=0, le=1)] = 0,
         unknown: bool = False,
     ) -> Response:
-        """The target in class folders. Images marked unknown are left out or, with `unknown`, get their own folder."""
+        """Download the target in class folders. Images marked unknown get a folder with `unknown`, or are left out."""
         return _streamed("sorted.zip", archives.sorted_zip(workspace, version(), min_reliability, with_unknown=unknown))
 
     @router.post(f"{prefix}/source")
     def keep_as_source(
         workspace: Here, version: Annotated[Callable[[], str], Depends(named)], body: NewSource
     ) -> DatasetView:
-        """Keep the same images, with their labels, as a new source."""
+        """Keep the target's images, with their labels, as a new source."""
         return archives.as_source(workspace, version(), body.name, body.min_reliability)
 
     @router.post(f"{prefix}/try")
@@ -135,14 +135,14 @@ def _add_downloads(prefix: str, named: Callable[..., Callable[[], str]]) -> None
     def draw_heat_map(
         workspace: Here, version: Annotated[Callable[[], str], Depends(named)], file: UploadFile, label: str = ""
     ) -> Response:
-        """A PNG of where in a new image the class `label` comes from, or by default the model's own label."""
+        """Draw a PNG heat map of where a new image shows the class `label`, by default the model's own label."""
         return Response(trying.heat_map(workspace, version(), file.file, label), media_type="image/png")
 
     @router.post(f"{prefix}/predictions/{{position}}/heat", response_class=Response)
     def draw_heat_map_of_target_image(
         workspace: Here, version: Annotated[Callable[[], str], Depends(named)], position: Position, label: str = ""
     ) -> Response:
-        """The same for one of the target's images."""
+        """Draw a PNG heat map of where a target image shows the class `label`, by default the model's own label."""
         image = trying.stored_image(
             workspace, predictions.of_version(workspace, version_id := version()).draft, position
         )
@@ -152,7 +152,7 @@ def _add_downloads(prefix: str, named: Callable[..., Callable[[], str]]) -> None
     def start_conversion(
         workspace: Here, version: Annotated[Callable[[], str], Depends(named)], body: NewConversion
     ) -> conversions.ConversionView:
-        """Queue an int8 or fp16 file of the model."""
+        """Queue a job that makes a faster or smaller file of the model: `fast`, `int8` or `fp16`."""
         return conversions.start(workspace, version(), body.precision)
 
 
@@ -185,7 +185,7 @@ def list_conversions(workspace: Here, job_id: str) -> list[conversions.Conversio
 
 @router.get("/jobs/{job_id}/contradictions")
 def list_contradictions(workspace: Here, job_id: str, offset: Offset = 0, limit: Limit = PAGE_SIZE) -> Page[Prediction]:
-    """The labels that this version accepts, and that an answer has since changed."""
+    """List the labels that this version accepts, and that an answer has since changed."""
     return predictions.contradictions(predictions.of_version(workspace, job_id), offset=offset, limit=limit)
 
 

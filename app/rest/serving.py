@@ -45,6 +45,6 @@ def download_live_version(workspace: Here, model_id: Served, version_id: str) ->
 def receive_images(
     workspace: Here, model_id: Served, files: list[UploadFile], images: Annotated[Json[list[arrivals.Sent]], Form()]
 ) -> dict[str, int]:
-    """`images` is a JSON list that describes each of the `files`."""
+    """Send images from a model server to its model. `images` is a JSON list that describes each of the `files`."""
     arrivals.receive(workspace, model_id, [each.file for each in files], images)
     return {"received": len(files)}

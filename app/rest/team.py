@@ -45,7 +45,7 @@ def change_own_password(workspace: Here, caller: LoggedIn, request: Request, bod
 
 @router.get("/projects")
 def list_projects(workspace: Here) -> list[ProjectView]:
-    """The caller's own or, for an administrator, all."""
+    """List your own projects, or all projects if you are an administrator."""
     return projects.browse(workspace)
 
 

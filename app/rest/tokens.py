@@ -12,7 +12,7 @@ class TokenRequest(Body):
 
 @router.get("/account")
 def get_account(caller: Caller) -> dict[str, str | None]:
-    """The caller's `name`; null where there is no login."""
+    """Get your account's `name`, which is null if there is no login."""
     return {"name": caller}
 
 

@@ -44,7 +44,7 @@ def create_dataset(
     encoding: Annotated[str | None, Form()] = None,
     table_id: Annotated[str | None, Form()] = None,
 ) -> DatasetView:
-    """Make a data set from one archive. Answers once it has been read."""
+    """Make a data set from one archive. The response comes once the archive has been read."""
     return ingest.add_archive(workspace, file.file, file.filename or name, name, kind, encoding, table_id)
 
 
@@ -56,7 +56,7 @@ def begin_upload(workspace: Here, body: NewUpload) -> DatasetView:
 
 @router.post("/uploads/{dataset_id}/announce", status_code=204)
 def announce_files(workspace: Here, dataset_id: str, body: Announcement) -> None:
-    """Optional. Name the files that come next. They replace what is left of a broken or unreadable upload."""
+    """Optionally name the files that come next. They replace what is left of a broken or unreadable upload."""
     announcing.announce(workspace, dataset_id, body.sizes, body.name)
 
 
