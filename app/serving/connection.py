@@ -37,7 +37,7 @@ class Connection(H11Protocol):
         self._timer = self.loop.call_later(self.patience, self._check)
 
     def _check(self) -> None:
-        """A client that waits for the model is never dropped."""
+        """Drop the client if it sends or receives too slowly. One that waits for the model is never dropped."""
         is_sending = self.conn.their_state in (h11.IDLE, h11.SEND_BODY) and not self.flow.read_paused
         unsent = self.transport.get_write_buffer_size()
         is_receiving = 0 < unsent <= self._unsent

@@ -13,7 +13,7 @@ PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Make the folder, and keep other servers out of it. One that already has files keeps its permissions."""
+    """Make the folder, and lock other servers out of it. A folder that already has files keeps its permissions."""
     lock = FileLock(folder / "serving.lock", blocking=False)
     try:
         folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)

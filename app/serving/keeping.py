@@ -30,7 +30,7 @@ class Entry:
     """A person's, as a table spells it."""
 
     def merged(self, later: Self) -> Self:
-        """Combine two entries of one image. Once drawn, a sample stays one and keeps its random place."""
+        """Combine two entries for one image. A random sample stays a sample, and keeps its random usefulness."""
         stronger = max(self, later, key=lambda entry: ("review", "correction", "sample").index(entry.reason))
         label = self.label if later.label is None else later.label
         return stronger if label is None else replace(stronger, usefulness=FIRST, label=label)
@@ -63,7 +63,7 @@ class Kept:
 
 
 def choose(name: str, scores: Scores, sample_share: float) -> Entry | None:
-    """Say why a served image is kept, if it is. The draw ignores the scores, so that the sample is unbiased."""
+    """Return a served image's queue entry, or None to drop it. The sample ignores the scores, to stay unbiased."""
     if random.random() < sample_share:
         return Entry(name, "sample", random.random())
     if scores.get("accept", 0) > 0.5:

@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 class Queue:
-    """Any thread may use it, but only one process."""
+    """The images that wait to be sent to the app. Any thread may use the queue, but only one process."""
 
     def __init__(self, folder: Path, most_bytes: int, metrics: Metrics) -> None:
         self._file, self._most_bytes, self._metrics = folder / "queue.db", most_bytes, metrics
@@ -106,7 +106,7 @@ class Queue:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        """Open the file if that has not worked yet, and keep the totals in step with what is committed."""
+        """Yield a transaction, opening the file if needed. The totals are restored if it does not commit."""
         with self._lock:
             database = self._database = self._database or self._open()
             before = self._images, self._bytes

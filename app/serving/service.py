@@ -88,7 +88,10 @@ class Service:
         return JSONResponse({"live": True})
 
     async def ready(self) -> Response:
-        """The model is loaded before the port answers. KServe's spec names the field `live`, and its server `ready`."""
+        """Report that the server is ready, which it always is, since the model is loaded before the port answers.
+
+        Both fields are sent, since KServe's spec names the field `live`, while its server names it `ready`.
+        """
         return JSONResponse({"live": True, "ready": True})
 
     async def model_ready(self) -> Response:
@@ -132,7 +135,7 @@ class Service:
         return response
 
     async def predict(self, request: Request) -> Response:
-        """Image files in a multipart form."""
+        """Label the image files in a multipart form."""
         async with self._form(request) as (_, files):
             self._check_count(len(files))
             names = [file.filename or "" for file in files]
@@ -172,7 +175,7 @@ class Service:
         return {"name": file.filename, "label": label}
 
     async def explain(self, request: Request) -> Response:
-        """Draw one image's heat map. These take turns, so that they leave threads and cores for predictions."""
+        """Draw one image's heat map. Only one is drawn at a time, to leave threads and cores for predictions."""
         async with self._form(request) as (form, files), self._explaining:
             file, class_name = _only(files), str(form.get("class", "")) or None
             with self._slot.borrow() as served:
@@ -226,7 +229,7 @@ class Service:
         return bytes(body)
 
     async def _admit(self) -> AsyncIterator[None]:
-        """Only requests for the model count, so that the health routes and the metrics answer under any load."""
+        """Refuse a request for the model if too many wait. Health and metrics are exempt, so they always answer."""
         if self._requests >= MOST_REQUESTS:
             raise AcclimateError("overloaded", f"{MOST_REQUESTS} requests are waiting already. Try again shortly.")
         self._requests += 1
@@ -250,7 +253,7 @@ class Service:
             raise AcclimateError("unauthorized", "Send the token as Authorization: Bearer TOKEN.")
 
     def _refuse(self, _: Request, error: Exception) -> Response:
-        """`error` is the protocol's field; `code` and `message` are those of Acclimate's own API."""
+        """Build an error response. `error` is the protocol's field; `code` and `message` are Acclimate's own."""
         match error:
             case AcclimateError():
                 status, code, message = _STATUS.get(error.code, 400), error.code, error.message

@@ -15,7 +15,7 @@ class Served:
     """One running model, with all that must be replaced together with it."""
 
     def __init__(self, file: Path, number: int | None = None) -> None:
-        """`number` is that of the app's version, or None for the file on the command line."""
+        """Load the model. `number` is that of the app's version, or None for the file on the command line."""
         self.file, self.number = file, number
         self.engine = Engine(file).__enter__()
         self.model = self.engine.model
@@ -25,7 +25,7 @@ class Served:
 
     @cached_property
     def explainer(self) -> Explainer:
-        """It holds a second copy of the model, so it is opened only when a heat map is first asked for."""
+        """Open the explainer for heat maps. That waits until first use, since it holds a second copy of the model."""
         return Explainer(self.file, threads=1)
 
     def close(self) -> None:

@@ -56,7 +56,7 @@ class Upstream:
             return TypeAdapter[Version | None](Version | None).validate_json(response.read())
 
     def download(self, version: Version, file: IO[bytes]) -> bool:
-        """Write the version's model, and stop once it is longer than announced. Return False if it is not live now."""
+        """Download the model, stopping if it is longer than announced. Return False if it is no longer live."""
         with self._call("GET", f"live/{quote(version.version_id, safe='')}", HTTPStatus.NOT_FOUND) as response:
             if response.is_error:
                 return False
@@ -67,7 +67,7 @@ class Upstream:
         return True
 
     def send(self, images: Sequence[Kept]) -> bool:
-        """Return True if the app has acknowledged the images, and False if it will never take them as they are."""
+        """Send images to the app. Return True if it acknowledged them, or False if it refuses them for good."""
         files = [("files", (image.key, image.file())) for image in images]
         data = {"images": json.dumps([_described(image.entry) for image in images])}
         refusals = HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY
@@ -78,7 +78,7 @@ class Upstream:
 
     @contextmanager
     def _call(self, method: str, route: str, *expected: int, **request: Any) -> Iterator[httpx.Response]:
-        """Turn any status but 200 and the `expected` ones, and any broken answer, into an `AppFailure`."""
+        """Yield the app's response. Raise `AppFailure` for a broken one, or a status other than 200 or `expected`."""
         try:
             with self._client.stream(method, route, **request) as response:
                 if response.status_code not in (HTTPStatus.OK, *expected):
