@@ -54,7 +54,7 @@ def build(workspace: Workspace, lifespan: Lifespan[FastAPI] | None = None) -> Fa
 
 
 def serve(workspace: Workspace, listener: socket.socket, on_ready: Callable[[], None], *, with_worker: bool) -> None:
-    """Answer on `listener`, until SIGTERM or Ctrl-C."""
+    """Run the web server on `listener`, until SIGTERM or Ctrl-C."""
     start_logging()
     threadpool_limits(1, "blas")  # numpy's and SciPy's threads wait for each other, which doubles an answer's time
     ingest.recover(workspace)

@@ -14,7 +14,7 @@ _GRACE_SECONDS = 20
 
 
 class Supervisor:
-    """Within the block, one worker runs, and is started again if it dies."""
+    """A context manager that keeps one worker running, and starts it again if it dies."""
 
     def __enter__(self) -> None:
         self._stopping = threading.Event()

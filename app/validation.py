@@ -5,7 +5,7 @@ from typing import Any
 
 
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:
-    """One sentence for each wrong value, led by its name."""
+    """Describe validation errors, with one sentence for each wrong value that starts with its name."""
     sentences = []
     for error in errors:
         name = ".".join(str(part) for part in error["loc"] if part not in ("body", "query"))
