@@ -1,6 +1,7 @@
-"""Writing a file so that readers see all of it or none, and telling when the disk is at fault."""
+"""Writing a file so that readers see all of it or none, hashing it, and telling when the disk is at fault."""
 
 import errno
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -18,6 +19,11 @@ def written_aside(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def file_sha256(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def unwritable(error: BaseException) -> int | None:

@@ -1,6 +1,5 @@
 """A result's folder is one version: the files that users take, and all that it needs to go on."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from acclimate.core.contract.result import PORTABLE_FILE, RESULT_FILES, Report
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.data.names import counted, quoted
 from acclimate.core.errors import AcclimateError
+from acclimate.core.files import file_sha256
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.evidence import Evidence
 from acclimate.core.learning.versions import VERSION_FILE, load_version, save_version
@@ -157,7 +157,7 @@ class Folder:
         return self.path / name if name in _TAKEN else self.path / STATE / name
 
     def _is_whole(self, file: Path) -> bool:
-        return self._hashes.get(file.name) == _digest(file)
+        return self._hashes.get(file.name) == file_sha256(file)
 
 
 def image_set(images: Sequence[Image], files: Mapping[str, Path] | None = None) -> ImageSet:
@@ -183,7 +183,7 @@ def write_result(staging: Path, version: Draft, record: Record, known: Mapping[s
     for name, write in WRITERS.items():
         write(version, staging / name)
     write_portable(staging / "model.onnx", staging / PORTABLE_FILE)
-    hashes = {file.name: known.get(file.name) or _digest(file) for file in staging.rglob("*") if file.is_file()}
+    hashes = {file.name: known.get(file.name) or file_sha256(file) for file in staging.rglob("*") if file.is_file()}
     (staging / STATE / HASHES_FILE).write_bytes(_HASHES.dump_json(hashes, indent=1))
 
 
@@ -209,8 +209,3 @@ def _refuse_result(out: Path) -> None:
         raise AcclimateError("out_taken", f"{file} is a file. Give --out a folder.")
     if found := [name for name in (*_TAKEN, STATE) if (out / name).exists()]:
         raise AcclimateError("out_taken", f"{out} already holds a result ({found[0]}). Choose another --out.")
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

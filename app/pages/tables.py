@@ -46,7 +46,6 @@ def attached(
     table = Attached(table_id, choice_of(columns))
     try:
         with label_tables.opened(workspace, table_id) as file:
-            assert file
             table.name, is_table = file.name, not is_model(file)
             table.warning = own_guesses(file.name).message if purpose == "train" and is_predictions(file) else None
         if target_id and is_table:

@@ -1,6 +1,5 @@
 """The live version's file in the server's folder: fetching it, proving that it works, and finding it again."""
 
-import hashlib
 import logging
 import os
 import uuid
@@ -13,7 +12,7 @@ from pydantic import BaseModel
 from acclimate.app.serving.folder import PRIVATE_FILE
 from acclimate.app.serving.slot import Served
 from acclimate.app.serving.upstream import Upstream, Version
-from acclimate.core.files import written_aside
+from acclimate.core.files import file_sha256, written_aside
 from acclimate.core.inference.drift import Monitor
 from acclimate.core.inference.predicting import described
 
@@ -76,9 +75,7 @@ class LiveFiles:
 
 
 def _open(file: Path, version: Version) -> Served:
-    with file.open("rb") as content:
-        found = hashlib.file_digest(content, "sha256").hexdigest(), file.stat().st_size
-    if found != (version.sha256.lower(), version.size):
+    if (file_sha256(file), file.stat().st_size) != (version.sha256.lower(), version.size):
         raise ValueError("Its size or SHA-256 is not the one that the app announced.")
     served = Served(file, version.number)
     try:

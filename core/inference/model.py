@@ -1,6 +1,5 @@
 """An exported `model.onnx`, opened with onnxruntime."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from PIL import Image
 from acclimate.core.data.images.decode import resize
 from acclimate.core.data.images.decoding import Decoding
 from acclimate.core.errors import AcclimateError
+from acclimate.core.files import file_sha256
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 OUTPUTS = ("probabilities", "novelty", "reliability", "unknown", "accept", "departure")
@@ -67,8 +67,7 @@ class Model:
     @cached_property
     def version(self) -> str:
         """Return the first 12 characters of the file's SHA-256."""
-        with self._file.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()[:12]
+        return file_sha256(self._file)[:12]
 
     def run(self, pixels: NDArray[np.uint8]) -> Scores:
         """Run the model on RGB images `[N, H, W, 3]`, and return its outputs by name."""

@@ -21,11 +21,11 @@ from acclimate.core.data.names import clean_path, member_name, quoted
 from acclimate.core.data.scan import scan_files
 from acclimate.core.data.tables.choice import TableChoice
 from acclimate.core.errors import AcclimateError
+from acclimate.core.files import file_sha256
 from acclimate.tasks.datasets import datasets, snapshots, uploads
 from acclimate.tasks.datasets.datasets import DatasetView
 from acclimate.tasks.errors import Conflict, Problem, Unreachable, explain, is_past_limit
 from acclimate.tasks.store import holdings
-from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.queries import find
 from acclimate.tasks.store.records import DatasetKind, DatasetRow, TableRow
 from acclimate.tasks.store.workspace import Workspace
@@ -177,7 +177,7 @@ def _read(
             if isinstance(error, Unclear):
                 reading = Reading(layout=layout, description=error.message, notes=[], alternatives=error.alternatives)
         stored = {image.sha256: image.file for image in scanned.images}
-        stored |= {digest(table.file): table.file for table in scanned.tables}
+        stored |= {file_sha256(table.file): table.file for table in scanned.tables}
         holdings.store(
             workspace, dataset_id, stored, lambda done: show(_SCAN_SHARE + (1 - _SCAN_SHARE) * done), attempt
         )

@@ -10,8 +10,8 @@ from sqlalchemy import select, update
 
 from acclimate.core.data.names import clean_path, member_name
 from acclimate.core.errors import AcclimateError
+from acclimate.core.files import file_sha256
 from acclimate.tasks.store import holdings, viewers
-from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.queries import View, find
 from acclimate.tasks.store.records import DatasetRow, TableRow
 from acclimate.tasks.store.workspace import Workspace
@@ -27,7 +27,7 @@ def add(workspace: Workspace, content: IO[bytes], name: str) -> TableView:
     with workspace.scratch_folder() as folder:
         with (folder / "table").open("wb") as file:
             shutil.copyfileobj(content, file)
-        table = TableRow(name=clean_path(name).rpartition("/")[2], sha256=digest(folder / "table"))
+        table = TableRow(name=clean_path(name).rpartition("/")[2], sha256=file_sha256(folder / "table"))
         with workspace.transaction() as session:
             session.add(table)
         try:

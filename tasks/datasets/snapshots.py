@@ -9,7 +9,7 @@ from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from acclimate.core.data.imageset import ImageRecord, ImageSet, NamedFile, Traits
-from acclimate.tasks.store.hashes import digest
+from acclimate.core.files import file_sha256
 from acclimate.tasks.store.queries import View
 from acclimate.tasks.store.records import ImageRow, SnapshotRow
 from acclimate.tasks.store.workspace import Workspace
@@ -26,7 +26,7 @@ class ImageView(View):
 
 def save(session: Session, images: ImageSet) -> str:
     """Record a set whose files are already in storage, and return its id."""
-    tables = {table.path: digest(table.file) for table in images.tables}
+    tables = {table.path: file_sha256(table.file) for table in images.tables}
     classes = Counter(image.label for image in images.images if image.label is not None)
     snapshot = SnapshotRow(
         images=len(images.images),

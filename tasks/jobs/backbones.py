@@ -29,8 +29,8 @@ from acclimate.core.contract.encoders import (
 )
 from acclimate.core.data.names import quoted
 from acclimate.core.errors import AcclimateError
+from acclimate.core.files import file_sha256
 from acclimate.tasks.store import holdings
-from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.queries import find
 from acclimate.tasks.store.records import BackboneRow
 from acclimate.tasks.store.workspace import Workspace
@@ -75,7 +75,7 @@ def add(
             with (folder / name).open("wb") as file:
                 shutil.copyfileobj(content, file)
         _check(folder)
-        row = BackboneRow(files={name: digest(folder / name) for name in files})
+        row = BackboneRow(files={name: file_sha256(folder / name) for name in files})
         with workspace.transaction() as session:
             session.add(row)
         holdings.store(workspace, row.id, {sha256: folder / name for name, sha256 in row.files.items()})

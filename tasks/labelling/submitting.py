@@ -10,6 +10,7 @@ from acclimate.core.contract.job import Labels, check_start, check_tables
 from acclimate.core.contract.result import BASELINE_FILE, BASELINE_MODEL
 from acclimate.core.data.tables.choice import UNCHOSEN, TableChoice, TableReading
 from acclimate.core.errors import AcclimateError
+from acclimate.core.files import file_sha256
 from acclimate.core.inference.baseline import is_model, read_baseline
 from acclimate.tasks.datasets import datasets, label_tables, snapshots
 from acclimate.tasks.jobs import jobs
@@ -18,7 +19,6 @@ from acclimate.tasks.labelling import answer_tables
 from acclimate.tasks.models import drafts, models, moving, versions
 from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store import holdings, viewers
-from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.queries import find
 from acclimate.tasks.store.records import DatasetRow, EvidenceRow, JobRow, ModelRow, Purpose, TableRow
@@ -121,7 +121,7 @@ def _add_baseline(
     """Add the user's present model to the job's inputs. Return how its table was read, or None for an ONNX file."""
     with label_tables.opened(workspace, table_id) as file:
         if is_model(file):
-            job.inputs |= {BASELINE_MODEL: digest(file)}
+            job.inputs |= {BASELINE_MODEL: file_sha256(file)}
             return None
         baseline, reading = read_baseline(file, snapshots.load(workspace, job.target_snapshot_id), classes, choice)
         file.write_text(baseline.model_dump_json(), "utf-8")

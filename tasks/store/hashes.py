@@ -1,21 +1,15 @@
 """Checking a file against its SHA-256."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from acclimate.core.features.cache_limit import mark_used
-from acclimate.core.files import written_aside
+from acclimate.core.files import file_sha256, written_aside
 
 _LARGE = 2**20
 """A smaller file is hashed within milliseconds."""
 _checked: dict[Path, tuple[object, ...]] = {}
-
-
-def digest(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def is_whole(file: Path, sha256: str, *, is_cached: bool = False) -> bool:
@@ -30,7 +24,7 @@ def is_whole(file: Path, sha256: str, *, is_cached: bool = False) -> bool:
 
     try:
         seen = state()
-        if _checked.get(file) != seen and digest(file) != sha256:
+        if _checked.get(file) != seen and file_sha256(file) != sha256:
             return False
         if is_cached and mark_used(file):
             seen = state()
@@ -49,5 +43,5 @@ def cached(file: Path, write: Callable[[Path], object]) -> Path:
             return file
     with written_aside(file) as aside:
         write(aside)
-        note.write_text(digest(aside))
+        note.write_text(file_sha256(aside))
     return file

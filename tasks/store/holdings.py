@@ -14,8 +14,8 @@ from sqlalchemy import bindparam, delete, func, insert, select, union, update
 from sqlalchemy.orm import Session
 
 from acclimate.core.errors import AcclimateError
+from acclimate.core.files import file_sha256
 from acclimate.tasks.store import viewers
-from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.records import BackboneRow, DatasetRow, HoldingRow, Owned, ShardRow, TableRow
 from acclimate.tasks.store.storage import THREADS
@@ -107,7 +107,7 @@ def store(
 
 def store_named(workspace: Workspace, owner_id: str, files: Mapping[str, Path]) -> dict[str, str]:
     """Store files that are keyed by name, as `store` does, and return each name's hash."""
-    hashes = {name: digest(file) for name, file in files.items()}
+    hashes = {name: file_sha256(file) for name, file in files.items()}
     store(workspace, owner_id, {hashes[name]: file for name, file in files.items()})
     return hashes
 

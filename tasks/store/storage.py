@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 from fsspec.implementations.local import LocalFileSystem
 
 from acclimate.core.errors import AcclimateError
-from acclimate.core.files import unwritable, written_aside
+from acclimate.core.files import file_sha256, unwritable, written_aside
 from acclimate.tasks.errors import Damaged, Unreachable
 from acclimate.tasks.store import remote
-from acclimate.tasks.store.hashes import digest, is_whole
+from acclimate.tasks.store.hashes import is_whole
 from acclimate.tasks.store.outage import Outage
 
 THREADS = 8
@@ -68,7 +68,7 @@ class Storage:
         """Return whether the stored file matches its hash. It ignores earlier checks and any cached copy."""
         try:
             if self._is_local:
-                return digest(self.place(sha256)) == sha256
+                return file_sha256(self.place(sha256)) == sha256
             return self._download(sha256, scratch / sha256)
         except FileNotFoundError:
             return False

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from acclimate.core.errors import AcclimateError
+from acclimate.core.files import file_sha256
 from acclimate.tasks.datasets import datasets, ingest, label_tables
 from acclimate.tasks.datasets.thumbnails import thumbnail
 from acclimate.tasks.errors import Damaged, Unreachable
 from acclimate.tasks.store import checking, hashes, holdings, outage, remote
-from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.records import JobRow, ShardRow, TableRow, VersionRow
 from acclimate.tasks.store.storage import Storage
 from acclimate.tasks.store.workspace import Workspace
@@ -52,8 +52,8 @@ def test_a_damaged_file_is_named_and_storing_it_again_mends_it(storage, tmp_path
 
 
 def test_a_large_file_is_hashed_once(storage, monkeypatch):
-    hashed, digest = [], hashes.digest
-    monkeypatch.setattr(hashes, "digest", lambda file: hashed.append(file) or digest(file))
+    hashed = []
+    monkeypatch.setattr(hashes, "file_sha256", lambda file: hashed.append(file) or file_sha256(file))
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(storage.fetch, [SHA256] * 20))[:1] == hashed
 
@@ -95,7 +95,7 @@ def test_the_check_names_each_damaged_file_as_users_know_it(workspace, job, done
     table = label_tables.add(workspace, io.BytesIO(b"path,label"), "labels.csv")
     (tmp_path / "features").write_bytes(b"features")
     with workspace.transaction() as session:
-        files = {"clean": digest(tmp_path / "features")}
+        files = {"clean": file_sha256(tmp_path / "features")}
         session.add(shard := ShardRow(dataset_id=job.target_id, key="k", images=[], files=files))
         row = session.get_one(JobRow, done)
         row.checkpoints = {"state": (report := session.get_one(VersionRow, done).files["version.npz"])}

@@ -11,10 +11,10 @@ from alembic.migration import MigrationContext
 from sqlalchemy import delete
 
 from acclimate.core.errors import AcclimateError
+from acclimate.core.files import file_sha256
 from acclimate.tasks.downloads.files import result_file
 from acclimate.tasks.jobs import jobs
 from acclimate.tasks.models import predictions
-from acclimate.tasks.store.hashes import digest
 from acclimate.tasks.store.records import Base, JobRow
 from acclimate.tasks.store.storage import Storage
 from acclimate.tasks.store.workspace import Workspace
@@ -82,12 +82,12 @@ def test_a_backup_restored_elsewhere_shows_every_job_and_model(request, tmp_path
     before = (
         jobs.browse(workspace),
         predictions.browse(predictions.of_version(workspace, done)),
-        digest(result_file(workspace, done, "model.onnx")),
+        file_sha256(result_file(workspace, done, "model.onnx")),
     )
     shutil.rmtree(workspace.home)
 
     restored = Workspace(elsewhere, database_url=restored_url)
-    model = digest(result_file(restored, done, "model.onnx"))
+    model = file_sha256(result_file(restored, done, "model.onnx"))
     assert (jobs.browse(restored), predictions.browse(predictions.of_version(restored, done)), model) == before
 
 
