@@ -51,7 +51,8 @@ def run(model_file: Path, host: str, port: int, terms: Terms, upkeep: Upkeep) ->
         slot = Slot((files.restore() if files else None) or Served(model_file))
         stack.callback(lambda: slot.served.close())
         metrics = Metrics(slot)
-        queue = Queue(upkeep.folder, upkeep.queue_bytes, metrics) if upkeep.queue else None
+        model_id = upstream.model_id if upstream else None
+        queue = Queue(upkeep.folder, upkeep.queue_bytes, metrics, model_id) if upkeep.queue else None
 
         listener, url = listen(host, port)
         say(f"Serving '{terms.name}' at {url} on {slot.served.model.provider}")

@@ -11,6 +11,7 @@ from pathlib import Path
 from acclimate.app.serving.folder import PRIVATE_FILE
 from acclimate.app.serving.keeping import Entry, Kept
 from acclimate.app.serving.metrics import Metrics
+from acclimate.core.errors import AcclimateError
 
 MOST_IMAGES = 100_000  # a week's sending at the default rate
 BATCH_IMAGES, BATCH_BYTES = 32, 64 * 2**20
@@ -25,6 +26,7 @@ _SCHEMA = """
         key TEXT PRIMARY KEY, name TEXT, reason TEXT, usefulness REAL, label TEXT, is_raw INTEGER, content BLOB
     );
     CREATE INDEX IF NOT EXISTS by_usefulness ON images (usefulness);
+    CREATE TABLE IF NOT EXISTS owner (model_id TEXT);
 """
 _ENTRY = "name, reason, usefulness, label"
 _log = logging.getLogger(__name__)
@@ -33,11 +35,11 @@ _log = logging.getLogger(__name__)
 class Queue:
     """The images that wait to be sent to the app. Any thread may use the queue, but only one process."""
 
-    def __init__(self, folder: Path, most_bytes: int, metrics: Metrics) -> None:
+    def __init__(self, folder: Path, most_bytes: int, metrics: Metrics, model_id: str | None = None) -> None:
         self._file, self._most_bytes, self._metrics = folder / "queue.db", most_bytes, metrics
         self.largest = min(most_bytes, BATCH_BYTES)
         """The bytes of the largest image that it keeps."""
-        self._lock = threading.Lock()
+        self._model_id, self._lock = model_id, threading.Lock()
         self._database: sqlite3.Connection | None = None
         self._images = self._bytes = 0
         self._is_failing = False
@@ -127,7 +129,22 @@ class Queue:
             database.executescript(_SCHEMA)
             totals = "SELECT count(*), coalesce(sum(length(content)), 0) FROM images"
             self._images, self._bytes = database.execute(totals).fetchone()
-        except sqlite3.Error:
+            self._claim(database)
+        except (sqlite3.Error, AcclimateError):
             database.close()
             raise
         return database
+
+    def _claim(self, database: sqlite3.Connection) -> None:
+        """Record which model the images are kept for. Raise if those that wait were kept for another one."""
+        [owner] = database.execute("SELECT max(model_id) FROM owner").fetchone()
+        if self._images and owner:
+            if self._model_id not in (owner, None):
+                raise AcclimateError(
+                    "queue_of_another_model",
+                    f"The images that wait in {self._file.parent} are for another model. To send them, start with "
+                    "that model's token. To leave them, give this model its own --folder.",
+                )
+        elif owner != self._model_id:
+            with database:
+                database.execute("REPLACE INTO owner (rowid, model_id) VALUES (1, ?)", [self._model_id])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -42,6 +43,8 @@ class Upstream:
         base = f"{str(url).rstrip('/')}/api/v1/serving/"
         self.identity = hashlib.sha256(f"{base} {token}".encode()).hexdigest()
         """It differs for another app or token, and reveals neither."""
+        self.model_id = found[1] if (found := re.search(r"\.([0-9a-f]{32})$", token)) else None
+        """The model that the token is for. It is None for a text that is no model's token, which the app refuses."""
         self.is_exposed = url.scheme == "http" and not is_loopback(url.host)
         self._client = httpx.Client(
             base_url=base,

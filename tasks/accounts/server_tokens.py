@@ -13,7 +13,8 @@ from acclimate.tasks.store.workspace import Workspace
 
 
 def add(workspace: Workspace, model_id: str, name: str) -> NewToken:
-    secret, account = new_secret(), viewers.current().account
+    """Make a token. It ends in the model's id, so that a server knows whose images it keeps while the app is down."""
+    secret, account = f"{new_secret()}.{model_id}", viewers.current().account
     row = ServerTokenRow(model_id=model_id, name=checked_name(name), secret_sha256=sha256(secret), account=account)
     with workspace.transaction() as session:
         find(session, ModelRow, model_id, "model")

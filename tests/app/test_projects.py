@@ -13,6 +13,7 @@ from sqlalchemy import update
 
 from acclimate.app.pages.model import PARTS, STEPS
 from acclimate.app.server import build
+from acclimate.app.serving.upstream import Upstream
 from acclimate.tasks.accounts import accounts, credentials, projects
 from acclimate.tasks.store import viewers
 from acclimate.tasks.store.columns import now
@@ -248,6 +249,7 @@ def test_no_rest_route_reaches_or_changes_another_project(team):
 def test_a_model_servers_token_opens_its_own_model_and_no_other_route(team):
     ada, model = team.ada, f"/models/{team.adas['model_id']}"
     token = ada.json("POST", f"{model}/tokens", json={"name": "Line 2"})
+    assert Upstream("http://127.0.0.1", token["token"]).model_id == team.adas["model_id"]
     line = Member(team.app, "eve")
     line.headers["Authorization"] = f"Bearer {token['token']}"
     before = team.state()

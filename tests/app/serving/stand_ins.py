@@ -18,7 +18,7 @@ from acclimate.app.access.listening import listen
 from tests.app.running import ACCLIMATE
 from tests.tasks import waiting
 
-TOKEN = "open-sesame"
+TOKEN = "open-sesame." + "a" * 32
 _GRAPH = """
 <ir_version: 9, opset_import: ["" : 17]>
 colours (uint8[N, H, W, 3] image) => (float[N, 3] probabilities, float[N] novelty {outputs})

@@ -5,6 +5,8 @@ import itertools
 import os
 import random
 import resource
+import subprocess
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,7 +22,7 @@ from acclimate.app.serving.queue import Queue
 from acclimate.app.serving.sending import Sender
 from acclimate.app.serving.upstream import AppFailure, Upstream
 from acclimate.core.errors import AcclimateError
-from tests.app.serving.stand_ins import TOKEN, png, serving, until
+from tests.app.serving.stand_ins import ACCLIMATE, TOKEN, png, serving, until
 
 
 def review(name, usefulness=0.5, size=10):
@@ -56,6 +58,8 @@ def test_what_was_kept_survives_a_kill_and_an_outage_and_reaches_the_app(app, tm
         assert [path.stat().st_mode & 0o077 for path in (folder, *folder.glob("queue.db*"))] == [0] * 4
         with pytest.raises(AcclimateError, match="Another server"), claimed(folder):
             pass
+    other = [ACCLIMATE, "serve-model", "model.onnx", *map(str, flags[:-1]), "another." + "b" * 32]
+    assert "for another model" in subprocess.run(other, cwd=tmp_path, capture_output=True, text=True, timeout=60).stderr
     with serving(tmp_path, *flags) as client:
         app.is_down = False
         until(lambda: client.metric("queue_sent_total") == 5)
@@ -122,6 +126,19 @@ def test_the_least_useful_go_past_each_limit(queue, parts, tmp_path, monkeypatch
     monkeypatch.setattr(queue_module, "BATCH_BYTES", 4005)
     assert names(queue) == ["a"]
     assert names(Queue(tmp_path, 4000, parts.metrics)) == ["a"] and parts.metric("queue_waiting") == 1
+
+
+def test_waiting_images_stay_with_the_model_that_they_were_kept_for(parts, tmp_path):
+    reopened = partial(Queue, tmp_path, 10_000, parts.metrics)
+    reopened().add([review("before there was an app")])
+    assert names(reopened("first")) == names(reopened()) == ["before there was an app"]
+    with pytest.raises(AcclimateError, match="another model"):
+        reopened("second")
+    queue = reopened("first")
+    queue.remove(queue.best(1))
+    assert reopened("second").add([review("later")])
+    with pytest.raises(AcclimateError, match="another model"):
+        reopened("first")
 
 
 def test_the_files_stay_near_the_limit(parts, tmp_path):
