@@ -9,7 +9,6 @@ from typing import IO
 from sqlalchemy import select, update
 
 from acclimate.core.data.names import clean_path, member_name
-from acclimate.core.errors import AcclimateError
 from acclimate.core.files import file_sha256
 from acclimate.tasks.store import holdings, viewers
 from acclimate.tasks.store.queries import View, find
@@ -28,14 +27,7 @@ def add(workspace: Workspace, content: IO[bytes], name: str) -> TableView:
         with (folder / "table").open("wb") as file:
             shutil.copyfileobj(content, file)
         table = TableRow(name=clean_path(name).rpartition("/")[2], sha256=file_sha256(folder / "table"))
-        with workspace.transaction() as session:
-            session.add(table)
-        try:
-            holdings.store(workspace, table.id, {table.sha256: folder / "table"})
-        except AcclimateError as error:
-            if error.code == "project_full":
-                remove(workspace, table.id)
-            raise
+        holdings.store_upload(workspace, table, {table.sha256: folder / "table"})
     return TableView.model_validate(table)
 
 

@@ -76,9 +76,7 @@ def add(
                 shutil.copyfileobj(content, file)
         _check(folder)
         row = BackboneRow(files={name: file_sha256(folder / name) for name in files})
-        with workspace.transaction() as session:
-            session.add(row)
-        holdings.store(workspace, row.id, {sha256: folder / name for name, sha256 in row.files.items()})
+        holdings.store_upload(workspace, row, {sha256: folder / name for name, sha256 in row.files.items()})
     return BackboneView(id=row.id, backbone=UPLOADED + row.id)
 
 

@@ -105,6 +105,19 @@ def store(
                 on_progress((done := done + 1) / len(files))
 
 
+def store_upload(workspace: Workspace, row: TableRow | BackboneRow, files: Mapping[str, Path]) -> None:
+    """Add an upload's row and store its files. An upload that the project has no room for leaves nothing."""
+    with workspace.transaction() as session:
+        session.add(row)
+    try:
+        store(workspace, row.id, files)
+    except AcclimateError as error:
+        if error.code == "project_full":
+            with workspace.transaction() as session:
+                session.delete(row)
+        raise
+
+
 def store_named(workspace: Workspace, owner_id: str, files: Mapping[str, Path]) -> dict[str, str]:
     """Store files that are keyed by name, as `store` does, and return each name's hash."""
     hashes = {name: file_sha256(file) for name, file in files.items()}

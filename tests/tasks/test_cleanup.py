@@ -1,4 +1,5 @@
 import io
+from io import BytesIO
 
 import pytest
 
@@ -8,12 +9,12 @@ from acclimate.tasks.datasets import datasets, ingest, label_tables
 from acclimate.tasks.downloads import archives
 from acclimate.tasks.downloads.files import result_file
 from acclimate.tasks.errors import Conflict, Forbidden, NotFound
-from acclimate.tasks.jobs import cleanup, jobs
+from acclimate.tasks.jobs import backbones, cleanup, jobs
 from acclimate.tasks.labelling import answer_tables, answering, batches, submitting
 from acclimate.tasks.models import models, versions
 from acclimate.tasks.models.answers import Person
 from acclimate.tasks.store import holdings, viewers
-from acclimate.tasks.store.records import HoldingRow
+from acclimate.tasks.store.records import BackboneRow, HoldingRow, TableRow
 
 
 def stored(workspace):
@@ -104,3 +105,13 @@ def test_a_projects_limit_counts_its_own_files_whoever_else_has_them(workspace, 
         with pytest.raises(AcclimateError, match="ACCLIMATE_PROJECT_BYTES"):
             ingest.add_folder(workspace, target_folder, "does not", "target")
         assert [each.name for each in datasets.browse(workspace).items] == ["fits"]
+
+
+def test_an_upload_that_a_project_has_no_room_for_leaves_no_record(workspace):
+    workspace.allowances.project_bytes = 1
+    with pytest.raises(AcclimateError, match="ACCLIMATE_PROJECT_BYTES"):
+        label_tables.add(workspace, BytesIO(b"path,label"), "labels.csv")
+    with pytest.raises(AcclimateError, match="ACCLIMATE_PROJECT_BYTES"):
+        backbones.add(workspace, {"weights.pth": BytesIO(b"weights")}, "resnet18")
+    with workspace.transaction() as session:
+        assert session.query(TableRow).count() == session.query(BackboneRow).count() == 0
