@@ -209,5 +209,6 @@ def identity(run: Run, aside: Aside) -> str:
         run.job.config.model_dump_json(),
         rows.given,
         rows.history.arrivals,
+        *([] if run.learnt_labels is None else run.learnt_labels.tolist()),
     )
     return hashlib.sha256(repr(inputs).encode() + aside.is_test.tobytes()).hexdigest()[:32]

@@ -8,6 +8,7 @@ from pathlib import Path
 from acclimate.core.contract.encoders import is_hub_name
 from acclimate.core.contract.job import Job, Listener
 from acclimate.core.features.rows import Rows, digest
+from acclimate.core.files import file_sha256
 from acclimate.core.pipeline.job import run_job
 from acclimate.core.training.checkpoints import Checkpoints
 
@@ -22,6 +23,7 @@ def run_or_resume(job: Job, out: Path, cache: Path, listener: Listener) -> None:
         [(file.name, file.stat().st_mtime_ns) for file in weights],
         (digest(rows.source), digest(rows.target), rows.given, rows.positions(job.eval_labels)),
         rows.sites[1].tolist(),
+        job.baseline and file_sha256(job.baseline),
     )
     folder = cache / "checkpoints" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
     run_job(job, out, cache, listener, Checkpoints(folder, folder))
