@@ -1,6 +1,6 @@
 """How much sooner a default job's images are embedded by two workers of one core each than by one.
 
-python -m benchmarks.sharing SOURCE TARGET [--images 2000]
+python -m benchmarks.sharing SOURCE TARGET [--images 2000] [--quality quick]
 """
 
 import os
@@ -66,13 +66,14 @@ def measure(folder: Path, workers: int, config: JobConfig) -> dict[str, float]:
     return seconds
 
 
-def main(source: Path, target: Path, images: int = 2000) -> None:
+def main(source: Path, target: Path, images: int = 2000, quality: str = "standard") -> None:
     """Three quarters of the images are the target's, if it has so many."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         targets = draw(scan([target], folder / "unpacked target").images, images - images // 4, folder / "target")
         sources = draw(label_source(scan([source], folder / "unpacked"))[0].images, images - targets, folder / "source")
-        runs = [measure(folder, count, JobConfig(device="cpu", whole_source=True)) for count in (1, 2)]
+        config = JobConfig(quality=quality, device="cpu", whole_source=True)
+        runs = [measure(folder, count, config) for count in (1, 2)]
     stages = {stage: stage for stage in runs[0] if stage.startswith(EMBEDDING)}
     print(f"{sources:,} source and {targets:,} target images\n\n| | One worker | Two | Ratio |\n|---|---|---|---|")
     for row, start in {"The first look, which is not shared": FIRST_LOOK, **stages, "All embedding": EMBEDDING}.items():
