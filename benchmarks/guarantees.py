@@ -20,7 +20,7 @@ from acclimate.core.arrays import Flags, Floats
 from acclimate.core.contract.goals import Goal, Try
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import Draft
-from acclimate.core.learning.head import Reading
+from acclimate.core.learning.head import Decisions
 from acclimate.core.learning.questions import ask_to_check, ask_to_compare, ask_to_measure
 from acclimate.core.measuring.checking import SHARES
 from benchmarks.simulation import NAMES, Domain, Person, Target, necked
@@ -49,7 +49,7 @@ class Later(NamedTuple):
     def error(self, draft: Draft, number: int | None = None, *, accepted: bool = False) -> float:
         """Return the share of wrong labels, or that of the class `number` which is missed."""
         scores = self.features @ draft.head.weights
-        labels = Reading.of(scores).labels
+        labels = Decisions.of(scores).labels
         counts = draft.outputs(scores).accept if accepted else np.ones(LATER, bool)
         if number is None:
             return float(1 - self.chances[np.arange(LATER), labels][counts].mean())
@@ -59,7 +59,7 @@ class Later(NamedTuple):
         """Where errors are not ranked, it is just past even the best share of the images, so any proof is false."""
         if number is not None:
             return Goal(error=JUST_PAST * self.error(draft, number), class_id=NAMES[number])
-        labels, leads, _ = Reading.of(self.features @ draft.head.weights)
+        labels, leads, _ = Decisions.of(self.features @ draft.head.weights)
         wrong = 1 - self.chances[np.arange(LATER), labels][np.argsort(-leads)]
         shares = [1] if self.is_ranked else SHARES
         return Goal(error=JUST_PAST * min(wrong[: int(share * LATER)].mean() for share in shares))
@@ -79,7 +79,7 @@ def chase_guarantee(person: Person, later: Later, number: int | None, *, every_a
         draft = replace(person.teach(10), tries=tries)
         goal = later.goal(draft, number)
         draft, last = draft.checked(goal), len(person.answers) + ANSWERS_PER_TRY
-        tries, is_wrong = list(draft.tries), Reading.of(draft.scores(slice(None))).labels != person.truths
+        tries, is_wrong = list(draft.tries), Decisions.of(draft.scores(slice(None))).labels != person.truths
         is_against = is_wrong if number is None else is_wrong & (person.truths == number)
         while not _is_proved(draft) and (rows := ask_to_check(draft, last - len(person.answers))):
             person.answer(rows[: 1 if every_answer else _before_next(is_against[rows])], "check")
@@ -107,7 +107,7 @@ def names_winner(person: Person, seed: int, *, first_is_right: float = 0.5, ever
     ours, misled = person.draft(), replace(person, truths=(person.truths + 1) % len(person.classes), answers=[])
     theirs = misled.teach(10)
     is_ours = np.random.default_rng([seed, 2]).random(len(person.truths)) < first_is_right
-    person.truths = np.where(is_ours, *(Reading.of(each.scores(slice(None))).labels for each in (ours, theirs)))
+    person.truths = np.where(is_ours, *(Decisions.of(each.scores(slice(None))).labels for each in (ours, theirs)))
     rows = ask_to_compare(ours, theirs, COMPARED)
     for at, row in enumerate(rows, 1):
         person.answer([row], "differing")

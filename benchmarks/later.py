@@ -25,7 +25,7 @@ from acclimate.core.export.neck import neck_graph
 from acclimate.core.features.cache import ROUGH
 from acclimate.core.inference.drift import WINDOW, Drift, drift_of
 from acclimate.core.learning.evidence import NetworkFacts
-from acclimate.core.learning.head import Reading
+from acclimate.core.learning.head import Decisions
 from acclimate.core.pipeline.students import Student
 from benchmarks import runs as running
 from benchmarks.cases import FIELD, SUITE, Case
@@ -71,7 +71,7 @@ def _serve(runs: Runs, case: Case, later: list[ImageRecord], student: Student, n
     for name, (images, classes) in sets.items() if not number else ():
         list(backbone.cache.fill(images, [ROUGH]))
         features = backbone.cache.read_with_layers(images, ROUGH)
-        labels = Reading.of(backbone.outputs(features) @ student.network.prior).labels
+        labels = Decisions.of(backbone.outputs(features) @ student.network.prior).labels
         numbers = np.array([job.source.classes.index(each) for each in classes])
         departures = through_neck(neck_graph(backbone.neck, has_opinion=False).SerializeToString(), features)[1]
         np.savez(out / f"served {name}.npz", labels, departures, numbers)

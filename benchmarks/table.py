@@ -29,7 +29,7 @@ from acclimate.core.errors import AcclimateError
 from acclimate.core.features.modes import evaluating
 from acclimate.core.features.rows import Rows
 from acclimate.core.features.views import LiveViews, Views
-from acclimate.core.files import written_aside
+from acclimate.core.files import atomic_write
 from benchmarks.table_data import BENCHMARKS, Setting, benchmark_for, pose, read_domain
 from benchmarks.table_results import CLASS_MEAN, OVERALL, Run, write_tables
 from benchmarks.table_variants import NAMES, variant_config
@@ -83,7 +83,7 @@ def run_table(options: argparse.Namespace) -> None:
         )
         if not file.exists():
             run = _train(task, name, job, kept_views(job), read(target, "test") if benchmark.lists else None)
-            with written_aside(file) as scratch:
+            with atomic_write(file) as scratch:
                 scratch.write_text(run.model_dump_json(), encoding="utf-8")
             runs.append(run)
             write_tables(out, runs, headline)
@@ -99,7 +99,7 @@ def _claim(out: Path, settings: dict[str, Any]) -> None:
     file = out / "settings.json"
     if file.exists() and json.loads(file.read_bytes()) != settings:
         raise AcclimateError("other_settings", f"{out} holds runs with other settings: see {file}. Give a new --out.")
-    with written_aside(file) as scratch:
+    with atomic_write(file) as scratch:
         scratch.write_text(json.dumps(settings), encoding="utf-8")
 
 

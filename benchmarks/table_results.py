@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from acclimate.core.contract.job import Epoch
-from acclimate.core.files import written_aside
+from acclimate.core.files import atomic_write
 from benchmarks.table_variants import NAMES
 
 OVERALL, CLASS_MEAN, MEAN = "overall", "class mean", "mean"
@@ -66,7 +66,7 @@ def write_tables(out: Path, runs: list[Run], headline: str) -> None:
     """Write `table.csv` and `table.md`. `headline` is the score that the benchmark is known by."""
     runs = sorted(runs, key=lambda run: (NAMES.index(run.method), run.task, run.seed))
     cells = summarise(runs)
-    with written_aside(out / "table.csv") as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(out / "table.csv") as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(
             [("method", "task", "score", *Cell._fields), *(key + cell for key, cell in cells.items())]
         )
@@ -79,7 +79,7 @@ def write_tables(out: Path, runs: list[Run], headline: str) -> None:
         classes = sorted({name for run in runs if run.task == task for name in run.by_class})
         rows = [[name, *(cells.get((method, task, f"class {name}"), "") for method in methods)] for name in classes]
         sections.append(_section(f"By class: {task}", ["Class", *methods], rows))
-    with written_aside(out / "table.md") as scratch:
+    with atomic_write(out / "table.md") as scratch:
         scratch.write_text("\n".join(sections), encoding="utf-8")
 
 

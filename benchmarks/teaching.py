@@ -19,15 +19,15 @@ from sklearn.metrics import balanced_accuracy_score
 from acclimate.core.contract.classes import add_class
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.goals import Goal
-from acclimate.core.contract.quality import STOCK
+from acclimate.core.contract.quality import DEFAULT_ENCODERS
 from acclimate.core.features.cache import ROUGH, FeatureCache
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import Draft
-from acclimate.core.learning.head import Reading, margins
+from acclimate.core.learning.head import Decisions, margins
 from acclimate.core.learning.neighbours import directions
 from acclimate.core.learning.questions import ask, ask_to_measure
 from acclimate.core.learning.teaching import doubtful_answers
-from acclimate.core.measuring.checking import FIRST_RISK, Trial, check_error
+from acclimate.core.measuring.checking import FIRST_RISK, ScoredQueue, check_error
 from acclimate.core.measuring.sampling import UNANSWERED, Queue
 from benchmarks.cases import WHOLE_FIELD, Case
 from benchmarks.runs import Outcome, Runs, auroc, calibration_error, loaded_once, mean, print_table
@@ -68,9 +68,9 @@ def proved(outcome: Outcome, draft: Draft) -> Figures:
     random = np.random.default_rng(0)
     for _ in range(DRAWS):
         rows = random.choice(outcome.evidence.tests, 1000)
-        reading, known = Reading.of(scores := draft.scores(rows)), np.full(len(rows), UNANSWERED)
+        reading, known = Decisions.of(scores := draft.scores(rows)), np.full(len(rows), UNANSWERED)
         queue, leads = Queue(np.arange(len(rows)), known, np.zeros(len(rows), bool)), margins(scores, None)
-        trial = Trial(queue, reading.labels, leads, draft.calibration.of(reading.leads), leads)
+        trial = ScoredQueue(queue, reading.labels, leads, draft.calibration.of(reading.leads), leads)
         for _ in range(CHECKED // PAGE):
             asked = check_error(trial, 0.05, FIRST_RISK).waiting[:PAGE]
             known[asked] = outcome.truths()[rows[asked]]
@@ -115,7 +115,10 @@ def misled(careful: Outcome) -> Figures:
 
 def script(runs: Runs, case: Case, outcome: Outcome) -> Figures:
     """A logistic regression on SigLIP's centred output, whose random answers weigh as much as the source."""
-    job, encoder = case.job(runs.data, runs.config)[0], loaded_once(STOCK["standard"][1].name, runs.config.image_size)
+    job, encoder = (
+        case.job(runs.data, runs.config)[0],
+        loaded_once(DEFAULT_ENCODERS["standard"][1].name, runs.config.image_size),
+    )
     cache, seen = FeatureCache(runs.cache, encoder), [each for each in job.target.images if each not in outcome.later]
     source, target, later = (cache.read(each, ROUGH).numpy() for each in (job.source.images, seen, outcome.later))
     drawn = np.random.default_rng(runs.config.seed).permutation(len(seen))[:20]

@@ -184,7 +184,7 @@ def adapt(
     as_json: Json = False,
 ) -> None:
     """Adapt a model to the target's images, with no server."""
-    from acclimate.app.commands.ending import announce
+    from acclimate.app.commands.ending import print_result
     from acclimate.app.local import results
 
     if len(folders) != 2 and not (len(folders) == 1 and (classes or baseline or target_labels)):
@@ -193,7 +193,7 @@ def adapt(
     result = results.adapt(
         source, folders[-1], **{name: value for name, value in context.params.items() if name not in own}
     )
-    announce(result, as_json, min_accuracy, min_recall)
+    print_result(result, as_json, min_accuracy, min_recall)
 
 
 def _skip_the_last_search() -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 GATE_FAILED = 3
 
 
-def announce(result: "Result", as_json: bool, min_accuracy: float | None, min_recall: float | None) -> None:
+def print_result(result: "Result", as_json: bool, min_accuracy: float | None, min_recall: float | None) -> None:
     report, measured = result.report, result.report.evaluation
     if as_json:
         print(report.model_dump_json(indent=2, exclude={"diagnostics"}))

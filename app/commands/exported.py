@@ -114,7 +114,7 @@ def serve_model(
 ) -> None:
     """Serve an exported model over HTTP."""
     from acclimate.app.commands import serve_model
-    from acclimate.app.serving.service import Terms
+    from acclimate.app.serving.service import ServiceOptions
 
-    upkeep = serve_model.Upkeep(app, app_token, follow, queue, folder, queue_bytes, queue_rate)
-    serve_model.run(model, host, port, Terms(name, token, max_bytes, max_images, queue_sample), upkeep)
+    app_options = serve_model.AppOptions(app, app_token, follow, queue, folder, queue_bytes, queue_rate)
+    serve_model.run(model, host, port, ServiceOptions(name, token, max_bytes, max_images, queue_sample), app_options)

@@ -10,7 +10,7 @@ from acclimate.core.data.images.decode import decode
 from acclimate.core.data.names import counted
 from acclimate.core.data.tables.writing import write_table
 from acclimate.core.errors import AcclimateError
-from acclimate.core.files import written_aside
+from acclimate.core.files import atomic_write
 from acclimate.core.inference.engine import Engine
 from acclimate.core.inference.predicting import Predicting
 
@@ -51,7 +51,7 @@ def explain(model_file: Path, image: Path, out: Path, class_name: str | None) ->
     _check_out(out, model_file, image)
     explainer = Explainer(model_file)
     heat_map = explainer.explain(decode(image, explainer.decoding), class_name)
-    with written_aside(out) as scratch:
+    with atomic_write(out) as scratch:
         scratch.write_bytes(heat_map.png())
     say(f"The label is '{heat_map.label}'. Wrote the heat map for '{heat_map.class_name}' to {out}.")
 

@@ -77,7 +77,7 @@ def learn(
     as_json: Json = False,
 ) -> None:
     """Learn from your answers, and measure the new model."""
-    from acclimate.app.commands.ending import announce
+    from acclimate.app.commands.ending import print_result
 
     renamed, merged = _pairs("--rename-class", rename_class), _pairs("--merge-class", merge_class)
     new = _load(result, images).learn(
@@ -93,7 +93,7 @@ def learn(
         label_column=label_column,
         encoding=encoding,
     )
-    announce(new, as_json, min_accuracy, min_recall)
+    print_result(new, as_json, min_accuracy, min_recall)
 
 
 @commands.command()
@@ -113,13 +113,13 @@ def accept(
     as_json: Json = False,
 ) -> None:
     """Check the model against a new goal or its present one. It then accepts the labels that are proved."""
-    from acclimate.app.commands.ending import announce
+    from acclimate.app.commands.ending import print_result
 
     reading = {"path_column": path_column, "label_column": label_column, "encoding": encoding}
     new = _load(result, images).accept(
         out, error, recall=recall, class_name=class_name, eval_labels=eval_labels, **reading
     )
-    announce(new, as_json, min_accuracy, min_recall)
+    print_result(new, as_json, min_accuracy, min_recall)
 
 
 @commands.command()
@@ -134,9 +134,9 @@ def readapt(
     as_json: Json = False,
 ) -> None:
     """Give the model later images. It keeps its source, settings, classes, answers and goal."""
-    from acclimate.app.commands.ending import announce
+    from acclimate.app.commands.ending import print_result
 
-    announce(_load(result, images).adapt_to(target, out, adapt=adapt), as_json, min_accuracy, min_recall)
+    print_result(_load(result, images).adapt_to(target, out, adapt=adapt), as_json, min_accuracy, min_recall)
 
 
 @commands.command()

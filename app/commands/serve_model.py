@@ -18,14 +18,14 @@ from acclimate.app.serving.metrics import Metrics
 from acclimate.app.serving.queue import Queue
 from acclimate.app.serving.repeating import repeating
 from acclimate.app.serving.sending import SEND_SECONDS, Sender
-from acclimate.app.serving.service import Service, Terms
+from acclimate.app.serving.service import Service, ServiceOptions
 from acclimate.app.serving.slot import Served, Slot
 from acclimate.app.serving.upstream import Upstream
 from acclimate.core.errors import AcclimateError
 
 
 @dataclass(frozen=True)
-class Upkeep:
+class AppOptions:
     """The flags for following the app's live version, and for queueing images to send to the app."""
 
     app: str | None
@@ -37,26 +37,26 @@ class Upkeep:
     queue_rate: int
 
 
-def run(model_file: Path, host: str, port: int, terms: Terms, upkeep: Upkeep) -> None:
-    if upkeep.follow and not upkeep.app:
+def run(model_file: Path, host: str, port: int, options: ServiceOptions, app_options: AppOptions) -> None:
+    if app_options.follow and not app_options.app:
         raise AcclimateError("no_app", "--follow needs the app's address, in --app.")
-    upstream = Upstream(upkeep.app, upkeep.app_token) if upkeep.app else None
+    upstream = Upstream(app_options.app, app_options.app_token) if app_options.app else None
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("acclimate").setLevel(logging.INFO)
-    MultiPartParser.spool_max_size = terms.max_bytes  # Uploads stay in memory, so a full disk fails no request.
+    MultiPartParser.spool_max_size = options.max_bytes  # Uploads stay in memory, so a full disk fails no request.
     with ExitStack() as stack:
-        if upkeep.queue or upkeep.follow:
-            stack.enter_context(claimed(upkeep.folder))
-        files = LiveFiles(upkeep.folder, upstream) if upstream and upkeep.follow else None
+        if app_options.queue or app_options.follow:
+            stack.enter_context(claimed(app_options.folder))
+        files = LiveFiles(app_options.folder, upstream) if upstream and app_options.follow else None
         slot = Slot((files.restore() if files else None) or Served(model_file))
         stack.callback(lambda: slot.served.close())
         metrics = Metrics(slot)
         model_id = upstream.model_id if upstream else None
-        queue = Queue(upkeep.folder, upkeep.queue_bytes, metrics, model_id) if upkeep.queue else None
+        queue = Queue(app_options.folder, app_options.queue_bytes, metrics, model_id) if app_options.queue else None
 
         listener, url = listen(host, port)
-        say(f"Serving '{terms.name}' at {url} on {slot.served.model.provider}")
-        if not terms.token and not is_loopback(host):
+        say(f"Serving '{options.name}' at {url} on {slot.served.model.provider}")
+        if not options.token and not is_loopback(host):
             say("Anyone who can reach this machine can use the model. To prevent that, set --token.", "yellow")
         if upstream and not (queue or files):
             say("--app does nothing without --queue or --follow.", "yellow")
@@ -64,10 +64,10 @@ def run(model_file: Path, host: str, port: int, terms: Terms, upkeep: Upkeep) ->
             say("The app's token, images and models travel unencrypted. To prevent that, use https.", "yellow")
 
         if upstream and queue:
-            sender = Sender(queue, upstream, upkeep.queue_rate, metrics)
+            sender = Sender(queue, upstream, app_options.queue_rate, metrics)
             stack.enter_context(repeating("Sending images", sender.step, SEND_SECONDS, metrics))
         if upstream and files:
             follower = Follower(slot, upstream, files, metrics)
             stack.enter_context(repeating("Following the live version", follower.step, POLL_SECONDS, metrics))
-        config = uvicorn.Config(Service(slot, terms, metrics, queue).app(), log_level="warning", http=Connection)
+        config = uvicorn.Config(Service(slot, options, metrics, queue).app(), log_level="warning", http=Connection)
         uvicorn.Server(config).run([listener])

@@ -14,7 +14,7 @@ from acclimate.app.local.folder import STATE, Folder, Record, delivered, image_s
 from acclimate.app.local.old_folder import JOB_FILE, OldFolder
 from acclimate.app.local.running import Inputs, read_job, read_target, train
 from acclimate.app.local.scratch import scratch_folder
-from acclimate.app.local.tables import Given, Table, after, taken_back, with_table
+from acclimate.app.local.tables import GivenTable, Table, after, taken_back, with_table
 from acclimate.app.local.terminal import summary
 from acclimate.core.contract.answers import Answer
 from acclimate.core.contract.classes import Classes, merge_classes, rename_class, source_classes, with_classes
@@ -65,9 +65,9 @@ def adapt(
 ) -> "Result":
     """Run one job, and write its result into the folder `out`. Each argument is a flag of `acclimate adapt`."""
 
-    def given(labels: Table | None, columns: Columns | None, flag: str) -> Given:
+    def given(labels: Table | None, columns: Columns | None, flag: str) -> GivenTable:
         images, classes = columns or (None, None)
-        return Given(
+        return GivenTable(
             labels, TableChoice(path_column=images or None, label_column=classes or None, encoding=encoding), flag
         )
 
@@ -158,8 +158,8 @@ class Result:
         if take_back is not None:
             answers = taken_back(answers, take_back, target, draft.classes, choice)
         classes = _changed(draft.classes, answers, new_classes, rename_classes or {}, merge_classes or {})
-        training = Given(target_labels, choice).labels(target, classes)
-        scoring = Given(eval_labels, choice).labels(target, classes, scores=True)
+        training = GivenTable(target_labels, choice).labels(target, classes)
+        scoring = GivenTable(eval_labels, choice).labels(target, classes, scores=True)
         check_tables(training, scoring)
         for labels, as_answers in ((training, teaching_answers), (scoring, measuring_answers)):
             if labels:
@@ -177,7 +177,9 @@ class Result:
         **reading: str | None,
     ) -> Rule:
         """Return the rule that `accept` would find. If test images have answers, later results count it as a try."""
-        version = self._checked(error, recall, class_name, Given(eval_labels, TableChoice.model_validate(reading)))[0]
+        version = self._checked(
+            error, recall, class_name, GivenTable(eval_labels, TableChoice.model_validate(reading))
+        )[0]
         assert version.rule
         if version.rule.answers:
             self._looked = list(version.tries)
@@ -195,7 +197,7 @@ class Result:
     ) -> "Result":
         """Check the same model against a goal, by default the one that it has. It accepts only what is proved."""
         return self._saved(
-            out, *self._checked(error, recall, class_name, Given(eval_labels, TableChoice.model_validate(reading)))
+            out, *self._checked(error, recall, class_name, GivenTable(eval_labels, TableChoice.model_validate(reading)))
         )
 
     def adapt_to(self, images: str | Path | None, out: str | Path, *, adapt: bool | None = None) -> "Result":
@@ -216,7 +218,7 @@ class Result:
 
     def compare(self, other: "Result", *, eval_labels: Table | None = None, **reading: str | None) -> AgainstBaseline:
         """Compare this model with `other`, on the test images that either result has answers for."""
-        table = Given(eval_labels, TableChoice.model_validate(reading))
+        table = GivenTable(eval_labels, TableChoice.model_validate(reading))
         both = dict.fromkeys([*other.files.record.answers, *self._with_scoring(self.files.version, table)])
         version = self.files.version.revisited(sorted(both, key=lambda each: each.created_at))
         found = assessing.contrast(version, other.files.version)
@@ -264,13 +266,13 @@ class Result:
     def _tries(self) -> list[Try]:
         return self._looked or list(self.files.version.tries)
 
-    def _with_scoring(self, version: Draft, table: Given) -> list[Answer]:
+    def _with_scoring(self, version: Draft, table: GivenTable) -> list[Answer]:
         record, target = self.files.record, image_set(self.files.target)
         labels = by_hash(table.labels(target, version.classes, scores=True), target)
         return with_table(record.answers, measuring_answers(version, labels, after(record.answers, version.classes)))
 
     def _checked(
-        self, error: float | None, recall: float | None, class_name: str | None, table: Given
+        self, error: float | None, recall: float | None, class_name: str | None, table: GivenTable
     ) -> tuple[Draft, list[Answer]]:
         version, is_stated = self.files.teachable, (error, recall, class_name) != (None, None, None)
         goal = version.goal if version.goal and not is_stated else goal_of(version.classes, error, recall, class_name)

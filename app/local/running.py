@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from acclimate.app.local.tables import Given
+from acclimate.app.local.tables import GivenTable
 from acclimate.app.local.terminal import console, list_skipped, progress_bars, read_images, say, with_flags
 from acclimate.app.settings import load_settings
 from acclimate.core.contract.checking import shares_of, slow_on_cpu
@@ -34,9 +34,9 @@ class Inputs:
     layout: Layout
     encoding: str | None
     source_labels: Path | None
-    target_labels: Given
-    eval_labels: Given
-    baseline: Given
+    target_labels: GivenTable
+    eval_labels: GivenTable
+    baseline: GivenTable
 
 
 def read_job(inputs: Inputs, config: JobConfig, scratch: Path) -> Job:

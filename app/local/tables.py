@@ -26,7 +26,7 @@ _ADDING = "If it is a new class, give that row to `acclimate learn --new-class N
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenTable:
     """A table that the user may have given, with their choices of how to read it."""
 
     table: Table | None
@@ -113,7 +113,7 @@ def taken_back(
     For a list of paths, each image's latest answer is dropped, whatever its label.
     """
     if has_labels := isinstance(table, str | Path | Mapping):
-        labels = Given(table, choice).labels(target, classes)
+        labels = GivenTable(table, choice).labels(target, classes)
     else:
         labels = dict.fromkeys(table)
     numbers, wanted, kept = numbers_of(classes), dict(by_hash(labels, target)), []

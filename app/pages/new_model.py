@@ -16,7 +16,7 @@ from acclimate.app.pages.templating import duration, render
 from acclimate.app.pages.views import EVENT, LATEST, View, imported, panel, refusal
 from acclimate.core.contract.checking import slow_on_cpu
 from acclimate.core.contract.config import JobConfig
-from acclimate.core.contract.quality import STOCK, Quality, download_size, seconds_for
+from acclimate.core.contract.quality import DEFAULT_ENCODERS, Quality, download_size, seconds_for
 from acclimate.core.data.names import counted
 from acclimate.core.errors import AcclimateError
 from acclimate.tasks.datasets import datasets
@@ -191,7 +191,7 @@ def _costs(workspace: Workspace, *dataset_ids: str) -> dict[Quality, str]:
     is_chosen = all(dataset_ids)
     source, target = (datasets.get(workspace, each).images if is_chosen else _USUAL_IMAGES for each in dataset_ids)
     costs = {}
-    for quality in STOCK:
+    for quality in DEFAULT_ENCODERS:
         size, time = download_size(quality), ""
         if speed := roster.slowest_speed(workspace, on_gpu=quality == "thorough"):
             time = f"up to about {duration(seconds_for(quality, source, target, speed))}"

@@ -11,7 +11,7 @@ from acclimate.app.pages.templating import plain
 from acclimate.app.pages.views import LATEST
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.methods import method_summaries
-from acclimate.core.contract.quality import STOCK
+from acclimate.core.contract.quality import DEFAULT_ENCODERS
 
 Key = tuple[str, ...]
 """The names from `JobConfig` down to one setting."""
@@ -30,7 +30,7 @@ class SettingsForm:
 
     def __init__(self) -> None:
         self.quality = gr.Radio(
-            [(name.capitalize(), name) for name in STOCK],
+            [(name.capitalize(), name) for name in DEFAULT_ENCODERS],
             value=JobConfig().quality,
             label="Quality",
             info="A higher one is more often right, and takes longer.",

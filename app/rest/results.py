@@ -127,7 +127,7 @@ def _add_downloads(prefix: str, named: Callable[..., Callable[[], str]]) -> None
     @router.post(f"{prefix}/try")
     def try_image(
         workspace: Here, version: Annotated[Callable[[], str], Depends(named)], file: UploadFile
-    ) -> trying.Trial:
+    ) -> trying.TrialResult:
         """Label one new image with `model.onnx`."""
         return trying.try_image(workspace, version(), file.file)
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from acclimate.app.serving.folder import PRIVATE_FILE
 from acclimate.app.serving.slot import Served
 from acclimate.app.serving.upstream import Upstream, Version
-from acclimate.core.files import file_sha256, written_aside
+from acclimate.core.files import atomic_write, file_sha256
 from acclimate.core.inference.drift import Monitor
 from acclimate.core.inference.predicting import described
 
@@ -60,7 +60,7 @@ class LiveFiles:
             served = _open(file, version)
             undo.callback(served.close)
             record = _Record(identity=self._upstream.identity, version=version, file_name=file.name)
-            with written_aside(self._record) as scratch:
+            with atomic_write(self._record) as scratch:
                 scratch.touch(PRIVATE_FILE)
                 scratch.write_text(record.model_dump_json(), "utf-8")
             undo.pop_all()

@@ -47,7 +47,7 @@ _STATUS = {
 
 
 @dataclass(frozen=True)
-class Terms:
+class ServiceOptions:
     name: str
     token: str | None
     max_bytes: int
@@ -56,8 +56,8 @@ class Terms:
 
 
 class Service:
-    def __init__(self, slot: Slot, terms: Terms, metrics: Metrics, queue: Queue | None) -> None:
-        self._slot, self._terms, self._metrics, self._queue = slot, terms, metrics, queue
+    def __init__(self, slot: Slot, options: ServiceOptions, metrics: Metrics, queue: Queue | None) -> None:
+        self._slot, self._options, self._metrics, self._queue = slot, options, metrics, queue
         self._requests = 0
         self._explaining = asyncio.Lock()
 
@@ -95,7 +95,7 @@ class Service:
         return JSONResponse({"live": True, "ready": True})
 
     async def model_ready(self) -> Response:
-        return JSONResponse({"name": self._terms.name, "ready": True})
+        return JSONResponse({"name": self._options.name, "ready": True})
 
     async def drift(self) -> Drift:
         served = self._slot.served
@@ -112,7 +112,7 @@ class Service:
         model = served.model
         facts = {"classes": model.classes, "provider": model.provider, "file_version": served.version}
         return {
-            "name": self._terms.name,
+            "name": self._options.name,
             "versions": [protocol.VERSION],
             "platform": "onnx_onnxv1",
             **protocol.tensors(model.outputs),
@@ -130,7 +130,7 @@ class Service:
         with self._slot.borrow() as served:
             scores = await self._run(served, pixels, names)
         outputs = {name: np.array([each[name] for each in scores]) for name in scores[0]}
-        response = protocol.respond(self._terms.name, inference, outputs)
+        response = protocol.respond(self._options.name, inference, outputs)
         await self._keep(pixels, [f"{name}.png" for name in names], scores)
         return response
 
@@ -199,7 +199,7 @@ class Service:
         """Store the images that the app should see, before their response goes out."""
         if not (queue := self._queue):
             return
-        entries = [choose(name, each, self._terms.sample_share) for name, each in zip(names, scores, strict=True)]
+        entries = [choose(name, each, self._options.sample_share) for name, each in zip(names, scores, strict=True)]
         if any(entries):
             chosen = (Kept.of(entry, image) for entry, image in zip(entries, images, strict=True) if entry)
             await run_in_threadpool(lambda: queue.add(list(chosen)))
@@ -212,7 +212,7 @@ class Service:
         async def again() -> Message:
             return {"type": "http.request", "body": body}
 
-        async with Request(request.scope, again).form(max_files=self._terms.max_images + 1000) as form:
+        async with Request(request.scope, again).form(max_files=self._options.max_images + 1000) as form:
             files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
             if not files:
                 raise AcclimateError("no_images", "Send image files in a multipart form: curl -F file=@image.jpg")
@@ -221,7 +221,7 @@ class Service:
     async def _body(self, request: Request) -> bytes:
         if request.headers.get("content-encoding", "identity") != "identity":
             raise AcclimateError("compressed", "Send the request without compression.")
-        body, most = bytearray(), self._terms.max_bytes
+        body, most = bytearray(), self._options.max_bytes
         async for chunk in request.stream():
             body += chunk
             if max(len(body), int(request.headers.get("content-length", 0))) > most:
@@ -239,16 +239,16 @@ class Service:
             self._requests -= 1
 
     def _check_count(self, images: int) -> None:
-        if images > (most := self._terms.max_images):
+        if images > (most := self._options.max_images):
             raise AcclimateError("too_many_images", f"A request holds at most {most:,} images (--max-images).")
 
     async def _check_name(self, name: str, request: Request) -> None:
-        if (name, request.path_params.get("version", protocol.VERSION)) != (self._terms.name, protocol.VERSION):
-            raise AcclimateError("not_found", f"The only model is '{self._terms.name}', version {protocol.VERSION}.")
+        if (name, request.path_params.get("version", protocol.VERSION)) != (self._options.name, protocol.VERSION):
+            raise AcclimateError("not_found", f"The only model is '{self._options.name}', version {protocol.VERSION}.")
 
     async def _check_token(self, request: Request) -> None:
         scheme, _, sent = request.headers.get("authorization", "").partition(" ")
-        token = self._terms.token
+        token = self._options.token
         if token and not (scheme.lower() == "bearer" and secrets.compare_digest(sent.encode(), token.encode())):
             raise AcclimateError("unauthorized", "Send the token as Authorization: Bearer TOKEN.")
 

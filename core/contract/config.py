@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from acclimate.core.contract.methods import AUTO, method_summaries
-from acclimate.core.contract.quality import SMALL, STOCK, Quality
+from acclimate.core.contract.quality import DEFAULT_ENCODERS, SMALL, Quality
 from acclimate.core.data.images.decoding import FORMAT_1, USUAL, Decoding
 
 Depth = Literal["frozen", "top", "full"]
@@ -179,10 +179,10 @@ class JobConfig(_Strict):
     @property
     def encoders(self) -> list[str]:
         """Return all encoders that give an opinion of the target. The methods train on the first."""
-        stock = [each.name for each in STOCK[self.quality]]
+        defaults = [each.name for each in DEFAULT_ENCODERS[self.quality]]
         if self.quality == "quick" and self.sole_encoder:
             return [self.sole_encoder]
-        return list(dict.fromkeys([self.sole_encoder or stock[0], *stock]))
+        return list(dict.fromkeys([self.sole_encoder or defaults[0], *defaults]))
 
     def for_candidates(self) -> "JobConfig":
         """Return the settings for the default methods, which every job also trains on frozen features.

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 Quality = Literal["quick", "standard", "thorough"]
 
 
-class Stock(NamedTuple):
+class DefaultEncoder(NamedTuple):
     """Describe an encoder that a job uses by default."""
 
     name: str
@@ -15,10 +15,13 @@ class Stock(NamedTuple):
     """Billions of multiplications and additions for an image of 224 px."""
 
 
-SMALL = Stock("facebook/dinov2-small", 88, 12)
-_SIGLIP = Stock("google/siglip2-base-patch16-224", 1535, 35)
-_LARGE = Stock("facebook/dinov2-large", 1218, 162), Stock("google/siglip2-large-patch16-256", 3560, 123)
-STOCK: dict[Quality, tuple[Stock, ...]] = {
+SMALL = DefaultEncoder("facebook/dinov2-small", 88, 12)
+_SIGLIP = DefaultEncoder("google/siglip2-base-patch16-224", 1535, 35)
+_LARGE = (
+    DefaultEncoder("facebook/dinov2-large", 1218, 162),
+    DefaultEncoder("google/siglip2-large-patch16-256", 3560, 123),
+)
+DEFAULT_ENCODERS: dict[Quality, tuple[DefaultEncoder, ...]] = {
     "quick": (SMALL,),
     "standard": (SMALL, _SIGLIP),
     "thorough": (SMALL, _SIGLIP, *_LARGE),
@@ -39,12 +42,12 @@ _TRAINING_PASSES = 500 * 64 * 3  # steps, images in each, and a backward pass th
 
 def download_size(quality: Quality) -> int:
     """Return the MB that a quality downloads on a machine that has none of its weights."""
-    return sum(each.download for each in STOCK[quality])
+    return sum(each.download for each in DEFAULT_ENCODERS[quality])
 
 
 def seconds_for(quality: Quality, source: int, target: int, speed: float) -> float:
     """Return about how long a job takes if it reads so many new images, at `speed` billion operations a second."""
-    works = [each.work for each in STOCK[quality]]
+    works = [each.work for each in DEFAULT_ENCODERS[quality]]
     sample = min(target, SAMPLE)
     work = (source + sample) * sum(works) + target * SMALL.work  # for the sample's masked views, and the rest's votes
     if quality == "standard":

@@ -21,7 +21,7 @@ from acclimate.core.inference.engine import Engine
 from acclimate.core.inference.model import Model, Scores
 from acclimate.core.inference.scoring import labelled_accuracy
 from acclimate.core.learning.draft import Draft
-from acclimate.core.learning.head import SHARPNESS, Reading, probabilities
+from acclimate.core.learning.head import SHARPNESS, Decisions, probabilities
 from acclimate.core.learning.ladder import FAST, MATCHING, choose
 from acclimate.core.measuring.accuracy import LEAST_IMAGES, SAME
 
@@ -44,7 +44,7 @@ class _Pass(NamedTuple):
     provider: str
 
     def agreement(self, other: "_Pass", first: int | None = None) -> float:
-        return float(np.mean((Reading.of(self.scores).labels == Reading.of(other.scores).labels)[:first]))
+        return float(np.mean((Decisions.of(self.scores).labels == Decisions.of(other.scores).labels)[:first]))
 
 
 def convert(
@@ -141,7 +141,7 @@ def _label(
     if version:
         rows = version.evidence.rows([image.sha256 for image in images])
         scores = version.scores(np.array([rows[image.sha256][0] for image in images]))
-        known = zip(probabilities(scores), Reading.of(scores).unknown, strict=True)
+        known = zip(probabilities(scores), Decisions.of(scores).unknown, strict=True)
         outputs = [{"probabilities": each, "unknown": is_unknown} for each, is_unknown in known]
     return _Pass(np.array(list(map(_scores, outputs))), seconds / len(files), engine.model.provider)
 
@@ -155,7 +155,7 @@ def _scores(outputs: Scores) -> Floats:
 def _own_accuracy(version: Draft, deviations: Floats) -> Accuracy | None:
     """Measure the file's accuracy. `deviations` are its scores less the head's, for the images of the queue."""
     queue, is_counted = version.queue, version.queue.counted()
-    labels = Reading.of(version.untaught_scores(queue.rows) + deviations).labels
+    labels = Decisions.of(version.untaught_scores(queue.rows) + deviations).labels
     right = (labels == queue.truths)[is_counted]
     return labelled_accuracy(int(right.sum()), len(right)) if len(right) >= LEAST_IMAGES else None
 

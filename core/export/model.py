@@ -10,7 +10,7 @@ from acclimate.core.arrays import Floats
 from acclimate.core.contract.goals import Rule
 from acclimate.core.export.neck import DEPARTURE_WIDTH
 from acclimate.core.export.pieces import NECK, parts_of, piece, streamed
-from acclimate.core.files import written_aside
+from acclimate.core.files import atomic_write
 from acclimate.core.inference.model import OUTPUTS
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import Draft
@@ -47,7 +47,7 @@ def model_parts(draft: Draft) -> list[Path | bytes]:
 
 
 def write_model(draft: Draft, file: Path) -> None:
-    with written_aside(file) as aside, aside.open("wb") as stream:
+    with atomic_write(file) as aside, aside.open("wb") as stream:
         stream.writelines(model_bytes(draft)[1])
 
 

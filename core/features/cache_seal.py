@@ -4,13 +4,13 @@ import hashlib
 from pathlib import Path
 
 from acclimate.core.features.cache_limit import mark_used
-from acclimate.core.files import written_aside
+from acclimate.core.files import atomic_write
 
 _SEAL = hashlib.sha256().digest_size
 
 
 def write_sealed(file: Path, content: bytes | memoryview) -> None:
-    with written_aside(file) as scratch, scratch.open("wb") as stream:
+    with atomic_write(file) as scratch, scratch.open("wb") as stream:
         stream.writelines([content, hashlib.sha256(content).digest()])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from acclimate.core.arrays import Integers
 from acclimate.core.contract.quality import SAMPLE
 from acclimate.core.features.rows import Rows, balanced
-from acclimate.core.measuring.sampling import lots
+from acclimate.core.measuring.sampling import uniform_draws
 
 LEAST_PER_SITE = 1000  # a convention: enough to judge a site by itself
 
@@ -28,7 +28,7 @@ class Sample:
         least = min(LEAST_PER_SITE, SAMPLE // max(1, len(names)))
         of_sites = (np.flatnonzero(sites == site)[:least] for site in range(len(names)))
         drawn = unlabelled[: max(SAMPLE, len(whole.given))]  # labels must not crowd out the images that judge
-        tests = np.flatnonzero(lots(image.sha256 for image in whole.target) < whole.test_shares)
+        tests = np.flatnonzero(uniform_draws(image.sha256 for image in whole.target) < whole.test_shares)
         return cls(whole, np.unique(np.concatenate([drawn, np.fromiter(whole.given, int), tests, *of_sites])))
 
     @cached_property

@@ -13,7 +13,7 @@ from safetensors.numpy import save
 from acclimate.core.contract.shards import SUFFIX
 from acclimate.core.errors import AcclimateError
 from acclimate.core.features.cache_limit import mark_used
-from acclimate.core.files import written_aside
+from acclimate.core.files import atomic_write
 
 _ABSENT = -1
 
@@ -31,7 +31,7 @@ class Shards:
     def write(self, hashes: Sequence[str], features: NDArray[np.float32]) -> Path:
         content = save({"hashes": _as_keys(hashes).view(np.uint8), "features": np.ascontiguousarray(features)})
         file = self._folder / f"{hashlib.sha256(content).hexdigest()}{SUFFIX}"
-        with written_aside(file) as scratch:
+        with atomic_write(file) as scratch:
             scratch.write_bytes(content)
         return file
 

@@ -7,7 +7,7 @@ model is always wrong, or that every image is of that class. Picked images are n
 import numpy as np
 
 from acclimate.core.arrays import Flags, Floats, Integers
-from acclimate.core.learning.head import Examples, Reading
+from acclimate.core.learning.head import Decisions, Examples
 
 # These were chosen on the whole field shifts.
 LOPSIDED, MOST_FOR_BALANCE = 3, 5
@@ -19,7 +19,7 @@ MOST_FOR_MISTAKES = 8
 def anchored(examples: Examples, is_picked: Flags, features: Floats, prior: Floats, pool: Integers) -> Examples:
     """Return the examples with anchors from `pool`, which is in random order and has no test or answered image."""
     rows, truths, groups = examples
-    others, own = Reading.of(features[pool] @ prior), Reading.of(features[rows] @ prior)
+    others, own = Decisions.of(features[pool] @ prior), Decisions.of(features[rows] @ prior)
     commonest, places = np.bincount(truths[~is_picked] + 1, minlength=1).max(), [np.zeros(0, int)]
     for number in np.flatnonzero(np.bincount(others.labels) > 1):
         usual_lead, has_label = np.median(others.leads[others.labels == number]), own.labels == number

@@ -17,7 +17,7 @@ from acclimate.core.inference.scoring import labelled_accuracy
 from acclimate.core.learning.assessing import Tested
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.evidence import Evidence
-from acclimate.core.learning.head import Reading
+from acclimate.core.learning.head import Decisions
 from acclimate.core.measuring.accuracy import LEAST_IMAGES
 
 
@@ -76,7 +76,7 @@ def history_of(evidence: Evidence, hashes: Collection[str]) -> History:
     arrivals, report = evidence.facts.arrivals[: evidence.arrivals[rows].max(initial=0)], evidence.facts.report
     opinion = {}
     if report.config.learn_from_baseline:
-        labels = Reading.of((network := evidence.network(0)).features @ network.prior).labels
+        labels = Decisions.of((network := evidence.network(0)).features @ network.prior).labels
         known = np.flatnonzero(evidence.arrivals < evidence.period) if evidence.has_drifted else range(len(evidence))
         opinion = {evidence.sha256(row): report.classes[labels[row]].name for row in known}
     tests = zip(np.char.decode(evidence.hashes).tolist(), evidence.is_test.tolist(), strict=True)

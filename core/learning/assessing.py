@@ -25,7 +25,7 @@ from acclimate.core.contract.result import (
 )
 from acclimate.core.data.names import counted
 from acclimate.core.learning.draft import POOL, Draft, class_map
-from acclimate.core.learning.head import Reading
+from acclimate.core.learning.head import Decisions
 from acclimate.core.learning.ladder import best_of, choose, is_in_time
 from acclimate.core.learning.predictions import selected
 from acclimate.core.learning.questions import paired_labels
@@ -54,7 +54,7 @@ class Tested(NamedTuple):
     def of(cls, draft: Draft) -> "Tested":
         queue, is_counted = draft.queue, draft.queue.counted()
         rows = queue.rows[is_counted]
-        return cls(rows, Reading.of(draft.untaught_scores(rows)).labels, queue.truths[is_counted])
+        return cls(rows, Decisions.of(draft.untaught_scores(rows)).labels, queue.truths[is_counted])
 
 
 class Paired(NamedTuple):
@@ -271,7 +271,7 @@ def _is_as_judged(draft: Draft) -> bool:
     first, own = evidence.network(0).features[rows] @ evidence.network(0).prior, draft.scores(rows)
     if draft.head.network:  # Two networks agree more on the images that both were fitted to than on later ones.
         first, own = first + evidence.network(0).unseen[evidence.places[rows]], draft.unseen_scores(rows)
-    is_near = np.mean(Reading.of(first @ mapping).labels != Reading.of(own).labels) <= SAME
+    is_near = np.mean(Decisions.of(first @ mapping).labels != Decisions.of(own).labels) <= SAME
     if not is_taught:
         return bool(is_near) or draft.head.network == choose(draft.ladder).head.network
     return bool(is_near) and evidence.facts.report.verdict != "uncertain"
@@ -288,4 +288,4 @@ def _votes(draft: Draft, candidate: str, rows: Integers) -> Integers:
 
 def _differing(draft: Draft, candidate: str) -> float:
     rows = draft.evidence.sample[:POOL]
-    return float(np.mean(Reading.of(draft.scores(rows)).labels != _votes(draft, candidate, rows)))
+    return float(np.mean(Decisions.of(draft.scores(rows)).labels != _votes(draft, candidate, rows)))

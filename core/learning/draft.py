@@ -19,12 +19,12 @@ from acclimate.core.contract.goals import Accuracy, Goal, Rule, Try
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.anchors import anchored
 from acclimate.core.learning.evidence import ABSENT, Evidence
-from acclimate.core.learning.head import Examples, Fit, Head, Reading, fit_head, margins, probabilities
+from acclimate.core.learning.head import Decisions, Examples, Fit, Head, fit_head, margins, probabilities
 from acclimate.core.learning.ladder import Rung, choose
 from acclimate.core.learning.neighbours import class_means
 from acclimate.core.learning.network import Network
 from acclimate.core.measuring import reliability
-from acclimate.core.measuring.checking import Outcome, Trial, accepts, check_error, check_recall, risk_of
+from acclimate.core.measuring.checking import Outcome, ScoredQueue, accepts, check_error, check_recall, risk_of
 from acclimate.core.measuring.reliability import Calibration
 from acclimate.core.measuring.sampling import NONE, UNANSWERED, Queue
 
@@ -123,7 +123,7 @@ class Draft:
             return [Rung(self.head, networks[0], 0, np.zeros(1, int))]
         rungs = _rungs(self.evidence, self.classes, self.answers)
         if rungs[number].head.key != self.head.key:  # It is a version that has had later answers.
-            labels = Reading.of(self.unseen_scores(self.evidence.sample[:COMPARED])).labels
+            labels = Decisions.of(self.unseen_scores(self.evidence.sample[:COMPARED])).labels
             rungs[number] = rungs[number]._replace(head=self.head, labels=labels)
         return rungs
 
@@ -200,7 +200,7 @@ class Draft:
             return self.saved[0]
         rows, truths = self.held_out
         if self._estimate:
-            leads = Reading.of(self.scores(self.evidence.sample[:POOL])).leads
+            leads = Decisions.of(self.scores(self.evidence.sample[:POOL])).leads
             prior = reliability.from_estimate(leads, self._estimate.value)
         elif np.isin(self.evidence.groups[rows], self.head.taught_groups).sum() >= reliability.LEAST_ANSWERS:
             prior = reliability.USUAL
@@ -208,7 +208,7 @@ class Draft:
             prior = reliability.UNTAUGHT if len(rows) >= reliability.LEAST_ANSWERS else reliability.IN_DOUBT
         if len(rows) < reliability.LEAST_ANSWERS:
             return prior
-        reading = Reading.of(self.untaught_scores(rows))
+        reading = Decisions.of(self.untaught_scores(rows))
         return reliability.from_answers(reading.leads, reading.labels == truths, prior)
 
     @property
@@ -232,10 +232,10 @@ class Draft:
             )
             return Outcome(rule, np.zeros(0, int), np.zeros(0, int))
         own = self.unseen_scores(self.queue.rows)
-        reading = Reading.of(scores := own + deviations)
+        reading = Decisions.of(scores := own + deviations)
         chances = self.calibration.of(reading.leads)
         is_own = self.queue.rows < self.evidence.own
-        trial = Trial(self.queue, reading.labels, margins(scores, number), chances, margins(own, number), is_own)
+        trial = ScoredQueue(self.queue, reading.labels, margins(scores, number), chances, margins(own, number), is_own)
         if number is None:
             return check_error(trial, goal.error, risk_of(attempt, self.tries))
         earlier = [each for each in self.tries if each[:2] == attempt[:2] and (each.error or 1) < goal.error]
@@ -248,7 +248,7 @@ class Draft:
 
     def outputs(self, scores: Floats) -> Labels:
         """Return what `model.onnx` says of images with those scores."""
-        reading, threshold = Reading.of(scores), self.rule.threshold if self.rule else None
+        reading, threshold = Decisions.of(scores), self.rule.threshold if self.rule else None
         accept = accepts(reading.labels, margins(scores, self.goal_class), threshold, self.goal_class)
         chances = probabilities(scores).max(1), self.calibration.of(reading.leads)
         confidence, reliable = (np.round(each.astype(float), 4) for each in chances)
@@ -298,7 +298,7 @@ def _rungs(evidence: Evidence, classes: Classes, answers: Mapping[str, Standing]
         labels = np.zeros(1, int)  # A network alone is compared with none.
         if networks[1:]:
             unseen = network.unseen[evidence.places[compared]] @ mapping
-            labels = Reading.of(network.features[compared] @ fit.weights + unseen).labels
+            labels = Decisions.of(network.features[compared] @ fit.weights + unseen).labels
         loss = fit.loss if len(groups) >= reliability.LEAST_ANSWERS else 0
         return Rung(Head(key, number, fit.weights, groups, untaught), evidence.facts.networks[number], loss, labels)
 

@@ -34,7 +34,7 @@ class Head:
     """`[groups, C + 1]`: how each one's scores would differ without its answers."""
 
 
-class Reading(NamedTuple):
+class Decisions(NamedTuple):
     """Hold the labels, leads and unknown flags that follow from scores `[N, C + 1]`."""
 
     labels: Integers
@@ -43,7 +43,7 @@ class Reading(NamedTuple):
     unknown: Flags
 
     @classmethod
-    def of(cls, scores: Floats) -> "Reading":
+    def of(cls, scores: Floats) -> "Decisions":
         second, first = np.partition(scores[:, :-1], -2, axis=1)[:, -2:].T
         return cls(scores[:, :-1].argmax(1), first - second, scores[:, -1] > first)
 
@@ -54,7 +54,7 @@ def probabilities(scores: Floats) -> Floats:
 
 def margins(scores: Floats, number: int | None) -> Floats:
     """Return what a rule compares with its threshold: the lead over the runner-up, or over the class `number`."""
-    reading = Reading.of(scores)
+    reading = Decisions.of(scores)
     leads = reading.leads if number is None else scores[:, :-1].max(1) - scores[:, number]
     return np.where(reading.unknown, -1, leads)
 

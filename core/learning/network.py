@@ -14,7 +14,7 @@ from scipy.linalg import solve
 from acclimate.core.arrays import Flags, Floats, Integers
 from acclimate.core.learning.neck import CONSTANT, STRANGE, square_root
 from acclimate.core.learning.neighbours import Neighbourhood, normalize
-from acclimate.core.measuring.sampling import Aside
+from acclimate.core.measuring.sampling import Holdout
 
 # These were chosen on the whole field shifts, where half or double of any moves the accuracy by under a point.
 PENALTY, KERNEL_PENALTY = 0.3, 0.03
@@ -47,7 +47,7 @@ class Lesson:
     teacher: Floats
     """`[N, C]`"""
     unknown: Flags
-    aside: Aside
+    aside: Holdout
     neighbourhood: Neighbourhood
     looks: Sequence[Floats] = ()
     """From `rival_looks`, so that one network can learn what another sees. Without, a network has only its own."""

@@ -11,7 +11,7 @@ from acclimate.core.arrays import Flags, Integers
 from acclimate.core.contract.arrivals import REASONS
 from acclimate.core.contract.classes import numbers_of
 from acclimate.core.learning.draft import Draft
-from acclimate.core.learning.head import NOISE, Reading
+from acclimate.core.learning.head import NOISE, Decisions
 from acclimate.core.measuring.sampling import UNANSWERED
 
 POOL = 2000
@@ -79,8 +79,8 @@ def paired_labels(draft: Draft, other: Draft) -> tuple[Integers, Integers]:
     there = np.array([found[each][0] for each in hashes if each in found], int)
     renamed = np.array([numbers.get(each.id, len(numbers) + at) for at, each in enumerate(other.classes)])
     theirs = np.full(len(rows), UNANSWERED)
-    theirs[[each in found for each in hashes]] = renamed[Reading.of(other.untaught_scores(there)).labels]
-    return Reading.of(draft.untaught_scores(rows)).labels, theirs
+    theirs[[each in found for each in hashes]] = renamed[Decisions.of(other.untaught_scores(there)).labels]
+    return Decisions.of(draft.untaught_scores(rows)).labels, theirs
 
 
 def look_alikes(draft: Draft, row: int, count: int, but: Collection[int] = ()) -> list[int]:
@@ -121,7 +121,7 @@ def _picked(draft: Draft, but: Collection[int], among: Flags | bool) -> Iterator
     seen = network.features[known] @ root
     factor = cholesky(seen.T @ seen / NOISE + np.eye(len(root), dtype=np.float32), lower=True, check_finite=False)
     left = network.features[pool] @ solve_triangular(factor, root.T, lower=True, check_finite=False).T
-    doubt = (1 - Reading.of(draft.scores(pool)).leads.clip(0, 1) + LEAST_DOUBT).astype(np.float32)
+    doubt = (1 - Decisions.of(draft.scores(pool)).leads.clip(0, 1) + LEAST_DOUBT).astype(np.float32)
     for _ in range(min(MOST_PICKED, len(pool))):
         variance, weighted = np.vecdot(left, left) + NOISE, left * np.sqrt(doubt)[:, None]
         best = int(np.argmax(doubt * np.vecdot(left @ (weighted.T @ weighted), left) / variance))

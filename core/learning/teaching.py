@@ -9,7 +9,7 @@ from acclimate.core.contract.answers import Answer
 from acclimate.core.contract.classes import numbers_of
 from acclimate.core.data.names import counted
 from acclimate.core.learning.draft import Draft
-from acclimate.core.learning.head import Reading
+from acclimate.core.learning.head import Decisions
 from acclimate.core.learning.neck import STRANGE
 from acclimate.core.measuring.accuracy import LEAST_IMAGES
 from acclimate.core.measuring.sampling import NONE
@@ -56,7 +56,7 @@ def doubtful_answers(draft: Draft) -> list[int]:
     rows, truths = answered.rows[is_class], answered.truths[is_class]
     scores = draft.untaught_scores(rows)
     gaps = scores[:, :-1].max(1) - scores[np.arange(len(rows)), truths]
-    is_doubtful = (gaps >= SURE_LEAD) & (len(rows) >= ENOUGH) & ~Reading.of(scores).unknown
+    is_doubtful = (gaps >= SURE_LEAD) & (len(rows) >= ENOUGH) & ~Decisions.of(scores).unknown
     return [int(row) for row in rows[is_doubtful][np.argsort(-gaps[is_doubtful], kind="stable")]]
 
 

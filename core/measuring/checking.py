@@ -33,7 +33,7 @@ _CLEARANCE = 1e-3
 _ERRORS = np.arange(1, 200) / 200
 
 
-class Trial(NamedTuple):
+class ScoredQueue(NamedTuple):
     """Hold what a model says of the images of a `Queue`, each as if it were a later image."""
 
     queue: Queue
@@ -68,7 +68,7 @@ def proves(answers: ArrayLike, errors: ArrayLike, allowed: ArrayLike, risk: floa
     return np.asarray(np.exp(np.minimum(logs, 100)) @ RATE_WEIGHTS >= 1 / risk)
 
 
-def check_error(trial: Trial, error: float, risk: float) -> Outcome:
+def check_error(trial: ScoredQueue, error: float, risk: float) -> Outcome:
     """Check an error goal, and accept the largest of `SHARES` in which the answers prove `error`."""
     queue = trial.queue
     levels = [_Level.of(trial, _threshold(trial, share), error, risk * part) for share, part in SHARES.items()]
@@ -92,7 +92,9 @@ def check_error(trial: Trial, error: float, risk: float) -> Outcome:
     return Outcome(rule, queue.rows[shown.counted], queue.waiting((aim or levels[0]).bears))
 
 
-def check_recall(trial: Trial, goal: Goal, number: int, name: str, proofs: Sequence[tuple[float, float]]) -> Outcome:
+def check_recall(
+    trial: ScoredQueue, goal: Goal, number: int, name: str, proofs: Sequence[tuple[float, float]]
+) -> Outcome:
     """Check a recall goal: accept another label only from a lead at which few enough of class `number` are missed.
 
     A higher threshold never misses more, so one ratio serves for all thresholds. `proofs` are pairs of an error and
@@ -145,7 +147,7 @@ class _Level(NamedTuple):
     proved_error: float | None
 
     @classmethod
-    def of(cls, trial: Trial, threshold: float, error: float, risk: float) -> "_Level":
+    def of(cls, trial: ScoredQueue, threshold: float, error: float, risk: float) -> "_Level":
         bears = trial.margins >= threshold
         counted = trial.queue.counted(bears)
         answers, errors = counted.sum(), np.sum(counted & (trial.labels != trial.queue.truths))
@@ -164,7 +166,7 @@ class _Level(NamedTuple):
         )
 
 
-def _threshold(trial: Trial, share: float) -> float:
+def _threshold(trial: ScoredQueue, share: float) -> float:
     """Return the threshold that accepts about `share` of the images.
 
     It depends on no answer, and lets in no image that was passed over in asking.

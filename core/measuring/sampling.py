@@ -14,7 +14,7 @@ NONE, UNANSWERED = -1, -2
 """In place of a class's number."""
 
 
-def lots(hashes: Iterable[str]) -> Floats:
+def uniform_draws(hashes: Iterable[str]) -> Floats:
     """Draw a number from 0 to 1 for each image. The salt keeps it apart from every other order by hash."""
     return np.array([int(hashlib.sha256(f"test {each}".encode()).hexdigest()[:13], 16) / 16**13 for each in hashes])
 
@@ -32,7 +32,7 @@ def shares_set_aside(reasons: Sequence[Reason], arrivals: Integers) -> Floats:
     return np.where(why == "upload", np.minimum(SHARE, MOST / sizes), why == "sample")
 
 
-class Aside(NamedTuple):
+class Holdout(NamedTuple):
     groups: Integers
     """Near-duplicates share a number."""
     is_test: Flags
@@ -41,20 +41,20 @@ class Aside(NamedTuple):
     """One image of each of their groups, in the order of asking."""
 
 
-def set_aside(hashes: list[str], groups: Integers, shares: Floats | float, may_test: Flags) -> Aside:
+def set_aside(hashes: list[str], groups: Integers, shares: Floats | float, may_test: Flags) -> Holdout:
     """Set test images aside, each with its chance in `shares`.
 
-    Near-duplicates share a number in `groups`, and the lot of the one with the lowest hash.
+    Near-duplicates share a number in `groups`, and the draw of the one with the lowest hash.
     """
     by_hash = np.argsort(hashes, kind="stable")
     by_hash = by_hash[may_test[by_hash]]
     firsts = by_hash[np.unique(groups[by_hash], return_index=True)[1]]
-    drawn = lots(hashes[at] for at in firsts)
+    drawn = uniform_draws(hashes[at] for at in firsts)
     own = np.broadcast_to(shares, len(hashes))[firsts]
     # A share that `MOST` bounds counts near-duplicates once too.
     own = np.maximum(own, np.minimum(SHARE, own * len(hashes) / max(len(firsts), 1)))
     order = firsts[np.argsort(drawn)][(drawn < own)[np.argsort(drawn)]]
-    return Aside(groups, np.isin(groups, groups[order]) & may_test, order)
+    return Holdout(groups, np.isin(groups, groups[order]) & may_test, order)
 
 
 class Queue(NamedTuple):

@@ -18,7 +18,7 @@ from acclimate.core.ensemble.ensemble import Ensemble
 from acclimate.core.ensemble.saturation import SETTLED
 from acclimate.core.ensemble.teacher import Teacher
 from acclimate.core.learning.evidence import ABSENT, FIGURES_FILE, Evidence, NetworkFacts
-from acclimate.core.learning.head import Reading
+from acclimate.core.learning.head import Decisions
 from acclimate.core.measuring.warnings import SMALL_CLASS
 from acclimate.core.pipeline.diagnostics import diagnose
 from acclimate.core.pipeline.recording import signals_of
@@ -45,7 +45,7 @@ def describe(
 ) -> Report:
     """Return the job's report. The folder `out` must already hold the job's images and networks."""
     job, rows, evidence, signals = run.job, run.sample.whole, Evidence(out.joinpath), signals_of(ensemble, student)
-    labels = Reading.of(evidence.network(0).features @ student.network.prior).labels
+    labels = Decisions.of(evidence.network(0).features @ student.network.prior).labels
     unadapted = evidence.votes.get(SOURCE_ONLY, np.zeros(0, int))
     counts = [np.bincount(each, minlength=len(rows.classes)) for each in (rows.source_labels, unadapted, labels)]
     own_rule = signals.pop("selected").meaning if "selected" in signals else None
@@ -75,7 +75,7 @@ def describe(
         signals={name: column.meaning for name, column in signals.items()},
         evaluation=None,
         parity=network.parity,
-        diagnostics=shown and diagnose(run, shown, ensemble, Reading.of(student.scores).labels),
+        diagnostics=shown and diagnose(run, shown, ensemble, Decisions.of(student.scores).labels),
         mislabelled=_mislabelled(run, ensemble) if rows.source else [],
     )
 

@@ -24,10 +24,10 @@ from acclimate.core.features.rows import Rows, digest
 from acclimate.core.features.views import CachedViews
 from acclimate.core.learning.anchors import anchored
 from acclimate.core.learning.evidence import FACTS_FILE, Facts
-from acclimate.core.learning.head import Examples, Reading, fit_head
+from acclimate.core.learning.head import Decisions, Examples, fit_head
 from acclimate.core.learning.neck import CONSTANT
 from acclimate.core.learning.network import Lesson
-from acclimate.core.measuring.sampling import NONE, Aside, set_aside
+from acclimate.core.measuring.sampling import NONE, Holdout, set_aside
 from acclimate.core.pipeline.describing import describe, write_figures
 from acclimate.core.pipeline.exporting import export_network
 from acclimate.core.pipeline.recording import record
@@ -92,14 +92,14 @@ def embed(run: Run) -> tuple[Features, Ensemble]:
     return features, Ensemble(embeddings, run.rows.source_labels, sites=run.sites if run.sites.any() else None)
 
 
-def set_test_images_aside(run: Run, ensemble: Ensemble) -> Aside:
+def set_test_images_aside(run: Run, ensemble: Ensemble) -> Holdout:
     target, earlier = run.rows.target, set(run.job.earlier)
     hashes, may_test = [image.sha256 for image in target], np.array([image.path not in earlier for image in target])
     shares = run.rows.test_shares
     return set_aside(hashes, ensemble.neighbourhood.scenes(hashes, run.sites), shares, may_test & (shares > 0))
 
 
-def train(run: Run, candidate: Candidate, features: Features, aside: Aside) -> Trained:
+def train(run: Run, candidate: Candidate, features: Features, aside: Holdout) -> Trained:
     """Train one candidate.
 
     Only a method that the user chose, or one that trains a backbone, gets the user's labels. The draft gets them all.
@@ -121,7 +121,7 @@ def gather(run: Run, ensemble: Ensemble, candidates: list[Trained]) -> None:
             add_class_names(ensemble, name, texts)
 
 
-def teach(run: Run, ensemble: Ensemble, candidates: list[Trained], aside: Aside) -> tuple[Teacher, list[Student]]:
+def teach(run: Run, ensemble: Ensemble, candidates: list[Trained], aside: Holdout) -> tuple[Teacher, list[Student]]:
     """Build the teacher, and fit the students to it.
 
     A method that the user chose keeps its own labels, and a backbone that they named learns only from its own.
@@ -145,7 +145,7 @@ def teach(run: Run, ensemble: Ensemble, candidates: list[Trained], aside: Aside)
     return teacher, fit_ladder(run, backbones, lesson)
 
 
-def teach_without_source(run: Run, ensemble: Ensemble, aside: Aside) -> tuple[Teacher, list[Student]]:
+def teach_without_source(run: Run, ensemble: Ensemble, aside: Holdout) -> tuple[Teacher, list[Student]]:
     run.tracker.advance(COMBINING, 0)
     teacher = with_shares(with_baseline(run, ensemble, first_opinion(run, ensemble)), run.shares)
     lesson = Lesson(teacher.probabilities, np.zeros(len(aside.groups), bool), aside, ensemble.neighbourhood)
@@ -168,7 +168,7 @@ def distil(run: Run, frozen: Student, lesson: Lesson) -> list[Student]:
 def judge(run: Run, student: Student, ensemble: Ensemble) -> Trust:
     """Estimate the student's accuracy, and give a verdict. All encoders judge, and no method votes on itself."""
     run.tracker.advance(JUDGING, 0)
-    judges, labels = ensemble.without(run.job.config.method), Reading.of(student.scores).labels
+    judges, labels = ensemble.without(run.job.config.method), Decisions.of(student.scores).labels
     teacher = with_shares(combine_sites(judges, run.sites), run.shares)
     compared_with = partial(judge_sites, labels, judges=judges, teacher=teacher, sample=run.sample)
     trust = compared_with(ensemble.unadapted)
@@ -201,7 +201,7 @@ def _corrected(student: Student, given: dict[int, int | None], is_test: Flags) -
     return np.asarray(normalize(scores[:, :-1].clip(1e-6), "l1"))
 
 
-def identity(run: Run, aside: Aside) -> str:
+def identity(run: Run, aside: Holdout) -> str:
     rows = run.sample.whole
     inputs = (
         digest(rows.source),

@@ -15,7 +15,7 @@ from acclimate.core.ensemble.ensemble import Ensemble
 from acclimate.core.ensemble.teacher import Teacher
 from acclimate.core.learning.evidence import ABSENT, Images, write_images, write_network
 from acclimate.core.learning.neighbours import directions, nearest
-from acclimate.core.measuring.sampling import Aside
+from acclimate.core.measuring.sampling import Holdout
 from acclimate.core.pipeline import SHOWN_NEIGHBOURS
 from acclimate.core.pipeline.rest import Placed, place_rest, vote_on_rest
 from acclimate.core.pipeline.run import Run
@@ -34,7 +34,7 @@ def record(
     teacher: Teacher,
     candidates: list[Trained],
     students: list[Student],
-    aside: Aside,
+    aside: Holdout,
     out: Path,
 ) -> list[tuple[str, str, str]]:
     """Write the images' table and each network. Return the source images that the table names."""

@@ -15,10 +15,10 @@ from acclimate.core.features.cache import CLEAN, ROUGH, FeatureCache
 from acclimate.core.features.layers import FirstBlocks, layer_widths, own_features
 from acclimate.core.features.rows import balanced
 from acclimate.core.features.views import LiveViews
-from acclimate.core.learning.head import Reading
+from acclimate.core.learning.head import Decisions
 from acclimate.core.learning.neck import EXEMPLARS, Neck
 from acclimate.core.learning.network import Lesson, Network, fit_network, rival_looks
-from acclimate.core.measuring.sampling import Aside
+from acclimate.core.measuring.sampling import Holdout
 from acclimate.core.pipeline.run import LOOKING_AGAIN, Run
 
 CHUNK = 2048
@@ -65,7 +65,7 @@ class Student:
 
 
 def fit_backbones(
-    run: Run, names: list[str], aside: Aside, trained: Trained | None = None, *, cut: int = 0
+    run: Run, names: list[str], aside: Holdout, trained: Trained | None = None, *, cut: int = 0
 ) -> list[Backbone]:
     chosen, target, backbones = balanced(run.rows, max(EXEMPLARS, len(run.rows.classes))), run.rows.target, []
     source, labels = [run.rows.source[at] for at in chosen], run.rows.source_labels[chosen]
@@ -104,7 +104,7 @@ def fit_students(backbones: list[Backbone], lesson: Lesson, shortened: Sequence[
         return Student(each, fit_network(each.target, each.source, each.labels, lesson, has_opinion=bool(each.trained)))
 
     def mistakes(each: Student) -> int:
-        return int(np.sum(Reading.of(each.scores + each.network.unseen).labels != lesson.teacher.argmax(1)))
+        return int(np.sum(Decisions.of(each.scores + each.network.unseen).labels != lesson.teacher.argmax(1)))
 
     return [*sorted(map(fitted, backbones), key=mistakes), *map(fitted, shortened)]
 

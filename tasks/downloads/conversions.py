@@ -41,7 +41,7 @@ def start(workspace: Workspace, version_id: str, precision: Precision) -> Conver
         if not known:
             jobs.add(workspace, session, job)
     if not known:
-        jobs.announce(workspace, job.id)
+        jobs.notify_workers(workspace, job.id)
     elif known.status in ("failed", "cancelled"):
         jobs.run_again(workspace, job.id)
     return next(view for view in browse(workspace, version_id) if view.precision == precision)

@@ -19,7 +19,7 @@ _open_model = lru_cache(maxsize=1)(Model)  # each takes as much memory as its fi
 _open_explainer = lru_cache(maxsize=1)(Explainer)
 
 
-class Trial(BaseModel):
+class TrialResult(BaseModel):
     label: str
     probabilities: dict[str, float]
     """Of every class, the likeliest first."""
@@ -30,12 +30,12 @@ class Trial(BaseModel):
     accept: bool | None = None
 
 
-def try_image(workspace: Workspace, version_id: str, image: Path | IO[bytes]) -> Trial:
+def try_image(workspace: Workspace, version_id: str, image: Path | IO[bytes]) -> TrialResult:
     """Label a new image with the same `model.onnx` that users download."""
     model = _open_model(result_file(workspace, version_id, MODEL))
     scores = {name: values[0] for name, values in model.classify([decode(image, model.decoding)]).items()}
     ranked = sorted(zip(model.classes, scores["probabilities"].tolist(), strict=True), key=lambda pair: -pair[1])
-    return Trial(probabilities=dict(ranked), novelty=float(scores["novelty"]), **described(model, scores))
+    return TrialResult(probabilities=dict(ranked), novelty=float(scores["novelty"]), **described(model, scores))
 
 
 def heat_map(workspace: Workspace, version_id: str, image: Path | IO[bytes], class_name: str | None) -> bytes:

@@ -89,7 +89,7 @@ def submit(
     job = checked(workspace, source_id, target_id, config, name)
     with workspace.transaction() as session:
         add(workspace, session, job)
-    return announce(workspace, job.id)
+    return notify_workers(workspace, job.id)
 
 
 def checked(workspace: Workspace, source_id: str, target_id: str, config: JobConfig | None, name: str | None) -> JobRow:
@@ -146,7 +146,7 @@ def add_model(
     return model
 
 
-def announce(workspace: Workspace, job_id: str) -> JobView:
+def notify_workers(workspace: Workspace, job_id: str) -> JobView:
     job = get(workspace, job_id)
     workspace.broker.send(job_id, gpu=job.needs_gpu)
     return job
@@ -219,7 +219,7 @@ def run_again(workspace: Workspace, job_id: str) -> JobView:
                 "job_not_stopped", f"Only a failed or cancelled job runs again. This one's status is {status}."
             )
         lifecycle.move(session, job_id, "queued", crashes=0, queued_at=now())
-    return announce(workspace, job_id)
+    return notify_workers(workspace, job_id)
 
 
 def model_of(workspace: Workspace, version_id: str) -> str:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from sqlalchemy import delete, select
 
 from acclimate.core.contract.shards import SUFFIX, Order
-from acclimate.core.files import written_aside
+from acclimate.core.files import atomic_write
 from acclimate.tasks.errors import Damaged
 from acclimate.tasks.store import holdings
 from acclimate.tasks.store.installation import lock
@@ -61,7 +61,7 @@ def bring(workspace: Workspace, row: ShardRow, folders: Iterable[str], cache: Pa
     """Copy a shard into this machine's cache, and say whether it was whole. A damaged one is deleted."""
     try:
         for folder in folders:
-            with written_aside(cache / folder / f"{row.files[folder]}{SUFFIX}") as aside:
+            with atomic_write(cache / folder / f"{row.files[folder]}{SUFFIX}") as aside:
                 shutil.copyfile(workspace.storage.fetch(row.files[folder]), aside)
     except Damaged:
         with workspace.transaction() as session:

@@ -12,7 +12,7 @@ from acclimate.core.contract.answers import MEASURING, Answer, Draw, standing, v
 from acclimate.core.contract.classes import Classes, find_class, names_of
 from acclimate.core.errors import AcclimateError
 from acclimate.core.learning.draft import Draft
-from acclimate.core.learning.head import Reading
+from acclimate.core.learning.head import Decisions
 from acclimate.tasks.errors import Conflict, NotFound
 from acclimate.tasks.models import answers, drafts, models, moving, predictions
 from acclimate.tasks.models.answers import Person
@@ -159,7 +159,9 @@ def give(
             has_lapsed = before and name is None and grown_at and before.created_at < grown_at
             if not before or before.label != ids[name] or before.table_id or has_lapsed:
                 is_first = draws[sha256] == "picked" and sha256 in rows and sha256 not in draft.answers
-                predicted = draft.classes[Reading.of(draft.scores(rows[sha256][:1])).labels[0]].id if is_first else None
+                predicted = (
+                    draft.classes[Decisions.of(draft.scores(rows[sha256][:1])).labels[0]].id if is_first else None
+                )
                 new.append(Answer(sha256, ids[name], draws[sha256], time, person.key, predicted=predicted))
         answers.record(session, target_id, new)
     return target_id

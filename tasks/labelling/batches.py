@@ -21,7 +21,7 @@ from acclimate.tasks.jobs import jobs
 from acclimate.tasks.labelling import answering
 from acclimate.tasks.models import drafts, measurements, models, predictions, versions
 from acclimate.tasks.models.answers import Person
-from acclimate.tasks.models.drafts import Living
+from acclimate.tasks.models.drafts import CurrentModel
 from acclimate.tasks.store.columns import now
 from acclimate.tasks.store.queries import find, lock_row
 from acclimate.tasks.store.records import BatchPurpose, BatchRow, DatasetRow, Dealing, ModelRow, VersionRow
@@ -199,7 +199,7 @@ _Picker = Callable[[Collection[str]], dict[str, Dealing]]
 """It returns new images by their hashes, none of which is among those that it is given."""
 
 
-def _picker(workspace: Workspace, living: Living, batch: BatchRow, size: int, arrival: int | None) -> _Picker:
+def _picker(workspace: Workspace, living: CurrentModel, batch: BatchRow, size: int, arrival: int | None) -> _Picker:
     model, draft, _ = living
     if batch.purpose in ("check", "compare"):
         frozen = drafts.of_version(workspace, batch.job_id) if batch.job_id else None
@@ -237,7 +237,7 @@ def _testing(
     return dict.fromkeys(map(draft.evidence.sha256, first(_rows(draft, taken))), draw)
 
 
-def _leased(workspace: Workspace, living: Living, new: BatchRow, pick: _Picker) -> BatchRow:
+def _leased(workspace: Workspace, living: CurrentModel, new: BatchRow, pick: _Picker) -> BatchRow:
     """Fill `new` and replace the person's last batch with it. Picking holds no lock, so it repeats after a clash."""
     model, person, is_question = living.model, Person(new.author, new.seat), new.purpose in _SINGLE
     with workspace.transaction() as session:

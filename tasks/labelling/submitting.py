@@ -95,7 +95,7 @@ def submit(
         answer_tables.keep(workspace, session, job.target_id, kept, person, None, model.target_id if model else None)
         for key in filter(None, (baseline_id, eval_labels_id, target_labels_id)):
             find(session, TableRow, key, "label table").used_with = target_id
-    return Submitted(**dict(jobs.announce(workspace, job.id)), readings=readings)
+    return Submitted(**dict(jobs.notify_workers(workspace, job.id)), readings=readings)
 
 
 def adapt_again(workspace: Workspace, model_id: str, person: Person) -> jobs.JobView:

@@ -39,7 +39,7 @@ class Person:
         return {"author": self.author} if self.author else {"author": None, "seat": self.seat}
 
 
-class Given(NamedTuple):
+class StoredAnswers(NamedTuple):
     state: tuple[Any, ...]
     """Two different sets of answers never have the same one."""
     answers: Sequence[Answer]
@@ -52,7 +52,7 @@ def state_of(session: Session, target_id: str) -> tuple[Any, ...]:
     return target_id, *session.execute(query).one()
 
 
-def given(workspace: Workspace, session: Session, target_id: str) -> Given:
+def given(workspace: Workspace, session: Session, target_id: str) -> StoredAnswers:
     """Return the target's answers. They are cached, and read again only if some process has changed them."""
     last = _last_read(workspace, target_id)
     if (found := last.get(target_id)) and found.state == state_of(session, target_id):
@@ -67,12 +67,12 @@ def given(workspace: Workspace, session: Session, target_id: str) -> Given:
     # The state is taken from these very rows, since they may have changed between two queries.
     counts = len(rows), sum(each.released for each in answers), sum(row[0] for row in rows) or None
     state = target_id, *counts, max((each.created_at for each in answers), default=None)
-    found = last[target_id] = Given(state, answers)
+    found = last[target_id] = StoredAnswers(state, answers)
     return found
 
 
 @lru_cache(maxsize=8)
-def _last_read(_workspace: Workspace, _target_id: str) -> dict[str, Given]:
+def _last_read(_workspace: Workspace, _target_id: str) -> dict[str, StoredAnswers]:
     return {}
 
 

@@ -25,7 +25,7 @@ OPEN_EVIDENCES = 5  # one of 30,000 images maps about 100 MB
 KEPT_DRAFTS = 8  # of each: the draft, and three forms of each of two versions that are compared
 
 
-class Living(NamedTuple):
+class CurrentModel(NamedTuple):
     """A model as it is now: its row, its draft and its answers."""
 
     model: ModelRow
@@ -33,7 +33,7 @@ class Living(NamedTuple):
     answers: Sequence[Answer]
 
 
-class Frozen(NamedTuple):
+class SavedVersion(NamedTuple):
     row: VersionRow
     saved: Draft
     """As its files have it."""
@@ -55,7 +55,7 @@ def evidence_id(model: ModelRow) -> str:
     return model.evidence_id
 
 
-def of_model(workspace: Workspace, model_id: str) -> Living:
+def of_model(workspace: Workspace, model_id: str) -> CurrentModel:
     with workspace.transaction() as session:
         model = find(session, ModelRow, model_id, "model")
         row = session.get_one(EvidenceRow, evidence_id(model))
@@ -64,10 +64,10 @@ def of_model(workspace: Workspace, model_id: str) -> Living:
     wishes = model.goal, tuple(model.tries), model.milliseconds
     key = tuple(model.classes), given.state, wishes
     draft = opened.kept(key, lambda: learn(opened.evidence, model.classes, given.answers, *wishes))
-    return Living(model, draft, given.answers)
+    return CurrentModel(model, draft, given.answers)
 
 
-def finished(workspace: Workspace, model_id: str) -> Living:
+def finished(workspace: Workspace, model_id: str) -> CurrentModel:
     """Return what `of_model` does, but raise while the draft is only a first look, which can only be taught."""
     if (living := of_model(workspace, model_id)).draft.evidence.facts.is_first_look:
         raise Conflict(
@@ -83,7 +83,7 @@ def evidence_of(workspace: Workspace, model_id: str) -> Evidence:
     return _open(workspace, upgrading.evidence_files(workspace, row, with_features=False)).evidence
 
 
-def of_version(workspace: Workspace, version_id: str, *, to_check: bool = False) -> Frozen:
+def of_version(workspace: Workspace, version_id: str, *, to_check: bool = False) -> SavedVersion:
     """Open a version. With `to_check`, even an earlier release's result can be checked and saved again."""
     with workspace.transaction() as session:
         row = jobs.version(session, version_id)
@@ -103,7 +103,7 @@ def of_version(workspace: Workspace, version_id: str, *, to_check: bool = False)
     def extend() -> Draft:
         return replace(saved, evidence=larger.evidence, answers=today.answers)
 
-    return Frozen(row, saved, today, given.answers, larger.kept((row.id, given.state, "latest"), extend))
+    return SavedVersion(row, saved, today, given.answers, larger.kept((row.id, given.state, "latest"), extend))
 
 
 class _Opened:

@@ -12,7 +12,7 @@ from kombu.connection import Connection
 from pydantic import BaseModel
 
 from acclimate.tasks.errors import Unreachable
-from acclimate.tasks.store.outage import Outage
+from acclimate.tasks.store.circuit_breaker import CircuitBreaker
 
 RUN_JOB = "acclimate.run_job"
 EMBED = "acclimate.embed"
@@ -35,7 +35,7 @@ class _Loader(AppLoader):
 class Broker:
     def __init__(self, url: str, installation_id: str) -> None:
         self._name = f"acclimate-{installation_id}"
-        self._outage = Outage(_UNREACHABLE)
+        self._breaker = CircuitBreaker(_UNREACHABLE)
         # Redis hands a message out again after `visibility_timeout`, even while its job runs.
         redis_options = {"visibility_timeout": _WEEK, "socket_keepalive": True}
         redis_options |= dict.fromkeys(("socket_connect_timeout", "socket_timeout"), _SILENCE_SECONDS)
@@ -89,7 +89,7 @@ class Broker:
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
         """Yield a new connection. It fails at once if the broker is down, where Celery's own would keep trying."""
-        with self._outage.remembered():
+        with self._breaker.guard():
             try:
                 with self.celery.connection_for_write() as connection:
                     yield connection.ensure_connection(max_retries=0)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from acclimate.core.features.cache_limit import mark_used
-from acclimate.core.files import file_sha256, written_aside
+from acclimate.core.files import atomic_write, file_sha256
 
 _LARGE = 2**20
 """A smaller file is hashed within milliseconds."""
@@ -41,7 +41,7 @@ def cached(file: Path, write: Callable[[Path], object]) -> Path:
     with suppress(FileNotFoundError):
         if is_whole(file, note.read_text("latin-1"), is_cached=True) and mark_used(note):
             return file
-    with written_aside(file) as aside:
+    with atomic_write(file) as aside:
         write(aside)
         note.write_text(file_sha256(aside))
     return file

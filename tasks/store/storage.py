@@ -11,11 +11,11 @@ from weakref import WeakValueDictionary
 from fsspec.implementations.local import LocalFileSystem
 
 from acclimate.core.errors import AcclimateError
-from acclimate.core.files import file_sha256, unwritable, written_aside
+from acclimate.core.files import atomic_write, file_sha256, unwritable
 from acclimate.tasks.errors import Damaged, Unreachable
 from acclimate.tasks.store import remote
+from acclimate.tasks.store.circuit_breaker import CircuitBreaker
 from acclimate.tasks.store.hashes import is_whole
-from acclimate.tasks.store.outage import Outage
 
 THREADS = 8
 """For moving many files: an object store's round trips would otherwise add up."""
@@ -29,7 +29,7 @@ class Storage:
         self._is_local = isinstance(self._files, LocalFileSystem)
         self._folder = Path(self._root) if self._is_local else downloads
         self._fetching: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self._outage = Outage(remote.UNREACHABLE, 5)  # an upload is read for a while before it is stored
+        self._breaker = CircuitBreaker(remote.UNREACHABLE, 5)  # an upload is read for a while before it is stored
         self._failing_since: dict[str, float] = {}
 
     def put(self, file: Path, sha256: str) -> None:
@@ -38,7 +38,7 @@ class Storage:
             with self._explained():
                 self._send(file, sha256)
         elif not is_whole(self.place(sha256), sha256):
-            with written_aside(self.place(sha256)) as aside:
+            with atomic_write(self.place(sha256)) as aside:
                 shutil.copyfile(file, aside)
 
     def place(self, sha256: str) -> Path:
@@ -98,7 +98,7 @@ class Storage:
 
     def _download(self, sha256: str, file: Path) -> bool:
         """Download a stored file, and return whether it matches its hash. A damaged download is deleted."""
-        with self._explained(), suppress(FileNotFoundError), written_aside(file) as aside:
+        with self._explained(), suppress(FileNotFoundError), atomic_write(file) as aside:
             self._files.get_file(self._key(sha256), str(aside))
         if not (is_good := is_whole(file, sha256)):
             file.unlink(missing_ok=True)
@@ -109,7 +109,7 @@ class Storage:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        with self._outage.remembered():
+        with self._breaker.guard():
             try:
                 yield
             except Exception as error:  # each file system has its own exceptions

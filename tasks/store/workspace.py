@@ -13,7 +13,7 @@ from acclimate.tasks import CACHE_FOLDER
 from acclimate.tasks.store import database, installation
 from acclimate.tasks.store.allowances import Allowances
 from acclimate.tasks.store.broker import Broker
-from acclimate.tasks.store.outage import Outage
+from acclimate.tasks.store.circuit_breaker import CircuitBreaker
 from acclimate.tasks.store.records import SHARED
 from acclimate.tasks.store.storage import Storage
 
@@ -38,7 +38,7 @@ class Workspace:
         self.limits, self.allowances = limits or Limits(), allowances or Allowances()
         self.storage = Storage(storage_url or self.home / "storage", self.cache / "downloads")
         self.engine = database.connect(database_url or database.sqlite_url(self.home / "records.db"))
-        self._outage = Outage(database.UNREACHABLE)
+        self._breaker = CircuitBreaker(database.UNREACHABLE)
         with FileLock(self.home / "migration.lock"):  # SQLite does not wait for a rival when it turns on WAL
             database.migrate(self.engine)
         with self.transaction() as session:
@@ -52,7 +52,7 @@ class Workspace:
     @contextmanager
     def transaction(self) -> Iterator[Session]:
         session = Session(self.engine, expire_on_commit=False)
-        with self._outage.remembered(), database.explained(), session, session.begin():
+        with self._breaker.guard(), database.explained(), session, session.begin():
             yield session
 
     @contextmanager

@@ -33,9 +33,9 @@ def quick_job(hub, source_folder, target_folder, tmp_path_factory):
 @pytest.fixture(scope="module")
 def tiny_stock(hub):
     """Tiny encoders stand in for those of each quality."""
-    small, siglip, large = (quality.Stock(name, 1, 1) for name in (TINY_VIT, TINY_SIGLIP, TINY_CONVNET))
-    stock = {"quick": (small,), "standard": (small, siglip), "thorough": (small, siglip, large)}
-    with patch.dict(quality.STOCK, stock), patch.object(config, "SMALL", small):
+    small, siglip, large = (quality.DefaultEncoder(name, 1, 1) for name in (TINY_VIT, TINY_SIGLIP, TINY_CONVNET))
+    defaults = {"quick": (small,), "standard": (small, siglip), "thorough": (small, siglip, large)}
+    with patch.dict(quality.DEFAULT_ENCODERS, defaults), patch.object(config, "SMALL", small):
         yield
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import text
 from acclimate.tasks.datasets import datasets, ingest, uploads
 from acclimate.tasks.errors import Unreachable
 from acclimate.tasks.jobs import jobs
-from acclimate.tasks.store import database, holdings, outage, s3
+from acclimate.tasks.store import circuit_breaker, database, holdings, s3
 from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.storage import Storage
 from acclimate.tasks.store.workspace import Workspace
@@ -24,7 +24,7 @@ def _short_limits(monkeypatch):
     monkeypatch.setattr("acclimate.tasks.store.postgresql.SILENCE_SECONDS", 1.2)
     monkeypatch.setattr("acclimate.tasks.store.broker._SILENCE_SECONDS", 0.5)
     monkeypatch.setattr(database, "LOCK_SECONDS", 1)
-    monkeypatch.setattr(outage, "_SLOW_SECONDS", 1000)  # so that each call reaches the server
+    monkeypatch.setattr(circuit_breaker, "_SLOW_SECONDS", 1000)  # so that each call reaches the server
 
 
 def test_postgresql_may_work_for_long_but_not_fall_silent(tmp_path, postgresql):
@@ -100,11 +100,11 @@ def test_a_storage_that_hangs_is_not_waited_for_under_the_lock(tmp_path, seaweed
 
 
 def test_after_a_wait_in_vain_the_next_calls_fail_at_once(monkeypatch):
-    monkeypatch.setattr(outage, "_SLOW_SECONDS", 0)
-    server = outage.Outage("away", 60)
-    with pytest.raises(Unreachable), server.remembered():
+    monkeypatch.setattr(circuit_breaker, "_SLOW_SECONDS", 0)
+    server = circuit_breaker.CircuitBreaker("away", 60)
+    with pytest.raises(Unreachable), server.guard():
         raise Unreachable("away", "It hangs.")
-    with pytest.raises(Unreachable, match="It hangs"), server.remembered():
+    with pytest.raises(Unreachable, match="It hangs"), server.guard():
         pytest.fail("It was asked again.")
 
 

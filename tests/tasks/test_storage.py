@@ -12,7 +12,7 @@ from acclimate.core.files import file_sha256
 from acclimate.tasks.datasets import datasets, ingest, label_tables
 from acclimate.tasks.datasets.thumbnails import thumbnail
 from acclimate.tasks.errors import Damaged, Unreachable
-from acclimate.tasks.store import checking, hashes, holdings, outage, remote
+from acclimate.tasks.store import checking, circuit_breaker, hashes, holdings, remote
 from acclimate.tasks.store.records import JobRow, ShardRow, TableRow, VersionRow
 from acclimate.tasks.store.storage import Storage
 from acclimate.tasks.store.workspace import Workspace
@@ -173,7 +173,7 @@ def test_a_full_bucket_is_no_outage_to_sit_out(refusing, monkeypatch):
         assert isinstance(refusal.value, Unreachable) == (refusal.value.code == "storage_unreachable")
         return refusal.value.code
 
-    monkeypatch.setattr(outage, "_SLOW_SECONDS", 1000)  # so that each call reaches the server
+    monkeypatch.setattr(circuit_breaker, "_SLOW_SECONDS", 1000)  # so that each call reaches the server
     for status, code, expected in (
         (507, "XMinioStorageFull", "storage_full"),
         (400, "XMinioAdminBucketQuotaExceeded", "storage_full"),

@@ -15,7 +15,7 @@ from acclimate.core.contract.classes import numbers_of
 from acclimate.core.contract.goals import Rule
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import Draft
-from acclimate.core.learning.head import Reading
+from acclimate.core.learning.head import Decisions
 from acclimate.core.learning.predictions import Prediction
 from acclimate.core.measuring.accuracy import LEAST_IMAGES
 from acclimate.tasks.labelling import batches
@@ -87,7 +87,7 @@ def behind(visit: Visit) -> Values:
     address, draft = visit.address, _judged(visit) if visit.address.purpose == "check" else visit.draft
     if address.purpose == "check" and draft.check:
         rows, answered = draft.check.counted, dict(zip(draft.queue.rows, draft.queue.truths, strict=True))
-        labels, truths = Reading.of(draft.unseen_scores(rows)).labels, np.array([answered[row] for row in rows], int)
+        labels, truths = Decisions.of(draft.unseen_scores(rows)).labels, np.array([answered[row] for row in rows], int)
     else:
         rows, labels, truths = assessing.Tested.of(draft)
     found = [

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from acclimate.app.pages.views import PageNumber
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.predictions import Prediction, Selection, chosen, predictions_at
-from acclimate.tasks.downloads.trying import Trial
+from acclimate.tasks.downloads.trying import TrialResult
 from acclimate.tasks.models.answers import Person
-from acclimate.tasks.models.drafts import Living
+from acclimate.tasks.models.drafts import CurrentModel
 from acclimate.tasks.models.models import ModelDetail
 from acclimate.tasks.store.queries import PAGE_SIZE
 from acclimate.tasks.store.workspace import Workspace
@@ -71,7 +71,7 @@ class Address(BaseModel):
     chosen: str = ""
     """The ids of the versions that are ticked for comparing, with spaces between."""
     name: str = ""
-    outcome: Trial | None = None
+    outcome: TrialResult | None = None
     upload: str = ""
     """The id of the data set whose images were just given to the model."""
     arrival: int | None = None
@@ -97,7 +97,7 @@ class Address(BaseModel):
 class Visit:
     workspace: Workspace
     model: ModelDetail
-    living: Living
+    living: CurrentModel
     person: Person
     address: Address
 

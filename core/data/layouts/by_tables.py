@@ -40,7 +40,7 @@ class FoundTables:
             return None
         whole, parts = usable[0], usable[:1]
         for other in usable[1:]:
-            ours, theirs = whole.beside(other)
+            ours, theirs = whole.paired_labels(other)
             is_rival = 2 * len(ours) > len(whole.labels) and whole.contradicts(other)
             if is_rival and not whole.is_named:
                 names = quoted([str(each.layout.table) for each in (parts[0], other)])

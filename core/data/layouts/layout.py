@@ -95,7 +95,7 @@ def _choose(images: ImageSet, tree: FolderTree, layout: Layout) -> tuple[Option,
     rivals = [
         each
         for each in found.options
-        if each.contradicts(chosen) and 2 * len(each.beside(chosen)[0]) > len(chosen.labels)
+        if each.contradicts(chosen) and 2 * len(each.paired_labels(chosen)[0]) > len(chosen.labels)
     ]
     doubts = [
         f"'{each.layout.table}' gives these images other classes. Choose it if those are meant." for each in rivals[:2]
@@ -108,7 +108,7 @@ def _folders_or_tables(folders: Option, tables: Option) -> Option:
 
     Tables win over folders that are mere batches, and add the images that lie outside class folders.
     """
-    ours, theirs = folders.beside(tables)
+    ours, theirs = folders.paired_labels(tables)
     if tables.shares_a_class(folders):
         if len(ours) == len(tables.labels):
             return folders

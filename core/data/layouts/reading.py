@@ -82,11 +82,11 @@ class Option:
     def shares_a_class(self, other: "Option") -> bool:
         return not set(map(class_key, self.classes)).isdisjoint(map(class_key, other.classes))
 
-    def beside(self, other: "Option") -> tuple[list[str], list[str]]:
+    def paired_labels(self, other: "Option") -> tuple[list[str], list[str]]:
         """Return this option's labels and the other's, for the images that both label."""
         both = [path for path in self.labels if path in other.labels]
         return [class_key(self.labels[path]) for path in both], [class_key(other.labels[path]) for path in both]
 
     def contradicts(self, other: "Option") -> bool:
         """Say whether the two options group the same images differently."""
-        return not one_to_one(*self.beside(other))
+        return not one_to_one(*self.paired_labels(other))

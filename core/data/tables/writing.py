@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from acclimate.core.files import written_aside
+from acclimate.core.files import atomic_write
 
 # Apostrophes before a formula count as one too, so that adding and dropping one is exact.
 _FORMULA = re.compile(r"'*([\t\r\n]|\s*[=+\-@＝＋－＠])")
@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 def write_table(file: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading `'`."""
-    with written_aside(file) as aside, aside.open("w", encoding="utf-8", newline="") as stream:
+    with atomic_write(file) as aside, aside.open("w", encoding="utf-8", newline="") as stream:
         plain, quoting = csv.writer(stream), csv.writer(stream, quoting=csv.QUOTE_ALL)
         plain.writerow(map(_cell, header))
         for row in rows:

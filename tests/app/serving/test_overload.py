@@ -12,7 +12,7 @@ import uvicorn
 from acclimate.app.access.listening import listen
 from acclimate.app.serving.connection import Connection
 from acclimate.app.serving.metrics import Metrics
-from acclimate.app.serving.service import MOST_REQUESTS, Service, Terms
+from acclimate.app.serving.service import MOST_REQUESTS, Service, ServiceOptions
 from acclimate.app.serving.slot import Slot
 from tests.tasks.waiting import until
 
@@ -23,7 +23,7 @@ HALF_A_BODY = b"POST /predict HTTP/1.1\r\nHost: model\r\nContent-Length: 90000\r
 def client():
     listener, url = listen("127.0.0.1", 0)
     slot = Slot(SimpleNamespace(number=None, model=SimpleNamespace(classes=[], target_counts=[])))
-    app = Service(slot, Terms("model", None, 10**6, 1, 0), Metrics(slot), None).app()
+    app = Service(slot, ServiceOptions("model", None, 10**6, 1, 0), Metrics(slot), None).app()
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, http=Connection))
     thread = threading.Thread(target=server.run, args=[[listener]])
     thread.start()

@@ -3,7 +3,7 @@ import numpy as np
 from acclimate.core.learning.neck import CONSTANT, STRANGE, Neck
 from acclimate.core.learning.neighbours import Neighbourhood
 from acclimate.core.learning.network import Lesson, fit_network
-from acclimate.core.measuring.sampling import Aside
+from acclimate.core.measuring.sampling import Holdout
 from acclimate.core.pipeline.students import Backbone, fit_students
 from tests.core.blobs import shifted_blobs
 
@@ -18,7 +18,7 @@ def neck_of(target):
 
 def lesson_of(target, truth):
     is_test = np.arange(len(target)) % 3 == 0
-    aside = Aside(np.arange(len(target)), is_test, np.flatnonzero(is_test))
+    aside = Holdout(np.arange(len(target)), is_test, np.flatnonzero(is_test))
     return Lesson(np.eye(5)[truth], np.zeros(len(target), bool), aside, Neighbourhood(target))
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from acclimate.core.contract.goals import Goal, Try
 from acclimate.core.measuring import checking
-from acclimate.core.measuring.checking import RISK, Trial, accepts, check_error, check_recall, proves, risk_of
+from acclimate.core.measuring.checking import RISK, ScoredQueue, accepts, check_error, check_recall, proves, risk_of
 from acclimate.core.measuring.sampling import UNANSWERED, Queue
 
 FIRST = checking.FIRST_RISK
@@ -21,7 +21,7 @@ def trial_of(seed, size=400, answered=None, doubt=0.3):
         np.where(np.arange(size) < (size if answered is None else answered), truths, UNANSWERED),
         np.zeros(size, bool),
     )
-    return Trial(queue, labels, leads, np.full(size, 0.99), leads)
+    return ScoredQueue(queue, labels, leads, np.full(size, 0.99), leads)
 
 
 def recall_of(trial, error):

@@ -19,7 +19,7 @@ from acclimate.core.errors import AcclimateError
 from acclimate.core.export.parity import check_parity
 from acclimate.core.learning import assessing, predictions, questions
 from acclimate.core.learning.draft import learn
-from acclimate.core.measuring.sampling import lots
+from acclimate.core.measuring.sampling import uniform_draws
 from acclimate.core.report.writing import WRITERS
 from tests.core.jobs import answers_for, check_against_the_file, exported, truth
 from tests.samples import COLOURS, TINY_VIT, write_domain
@@ -177,7 +177,7 @@ def test_one_image_a_class_and_a_tiny_target_still_give_a_result(run, draft, qui
     source = tuple(image for image in quick_job.source.images if image.path in ("red/0.png", "blue/0.png"))
     hostile = tuple(replace(image, label=f"=<b>${image.label}$\x07") for image in source)
     blue = [image for image in quick_job.target.images if truth(image.path) == "blue"]
-    first, *_, last = (blue[at] for at in np.argsort(lots(image.sha256 for image in blue)))
+    first, *_, last = (blue[at] for at in np.argsort(uniform_draws(image.sha256 for image in blue)))
     choices = {"a test image": [first], "another": [last], "a copy too": [last, replace(last, path="blue/copy.png")]}
     target = ImageSet(tuple(choices.get(images, [*blue[:4], replace(source[0], path="blue/shared.png")])))
     tiny = run(replace(configured(quick_job, steps=10), source=ImageSet(hostile), target=target))

@@ -8,7 +8,7 @@ import pytest
 
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.job import Epoch
-from acclimate.core.contract.quality import STOCK, Stock
+from acclimate.core.contract.quality import DEFAULT_ENCODERS, DefaultEncoder
 from acclimate.core.data.imageset import ImageSet
 from acclimate.core.encoders.loading import load_encoder
 from acclimate.core.errors import AcclimateError
@@ -78,8 +78,8 @@ def test_thorough_trains_the_backbone_with_both_papers_methods(job, adapted):
 
 
 def test_without_some_weights_it_goes_on_and_says_so(job, adapted):
-    absent = Stock("samples/not-downloaded", 1, 1)
-    with patch.dict(STOCK, standard=(absent, STOCK["quick"][0])):
+    absent = DefaultEncoder("samples/not-downloaded", 1, 1)
+    with patch.dict(DEFAULT_ENCODERS, standard=(absent, DEFAULT_ENCODERS["quick"][0])):
         report = report_of(adapted(job()))
         with pytest.raises(AcclimateError, match="Could not get"):
             adapted(job(backbone=absent.name))

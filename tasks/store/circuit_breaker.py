@@ -10,7 +10,7 @@ _SLOW_SECONDS = 1
 """A quicker failure, such as a refused connection, costs the next call nothing."""
 
 
-class Outage:
+class CircuitBreaker:
     """A circuit breaker: after a call has waited in vain for a server, further calls fail at once for `seconds`.
 
     Without it, a request would wait once for each of its calls, and behind others for a thread or a lock.
@@ -20,7 +20,7 @@ class Outage:
         self._code, self._seconds, self._message, self._until = code, seconds, "", 0.0
 
     @contextmanager
-    def remembered(self) -> Iterator[None]:
+    def guard(self) -> Iterator[None]:
         if (start := time.monotonic()) < self._until:
             raise Unreachable(self._code, self._message)
         try:
