@@ -40,6 +40,10 @@ class FirstBlocks(Encoder):
         tokens = self.network.blocks[: self.blocks](self.network.norm_pre(self.whole.tokens(pixels)))
         return _patches(self, tokens).mean(1)
 
+    def fingerprint(self) -> str:
+        """Add the number of blocks, since all cuts of one encoder have the same weights and width."""
+        return f"{super().fingerprint()}-{self.blocks}"
+
 
 def pooled_blocks(encoder: Encoder) -> list[nn.Module]:
     """Return the blocks after which the patches are pooled: 3, 6, 9 and 11 of 12. Other networks have none."""

@@ -13,8 +13,8 @@ from timm.models.vision_transformer import VisionTransformer
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.goals import Goal
 from acclimate.core.encoders.encoder import AttentionEncoder
-from acclimate.core.export import conversion
-from acclimate.core.features.layers import FirstBlocks, WithLayers, cuts, own_features
+from acclimate.core.export import conversion, tracing
+from acclimate.core.features.layers import FirstBlocks, WithLayers, cuts, layer_widths, own_features
 from acclimate.core.inference.explaining import Explainer
 from acclimate.core.learning import assessing
 from acclimate.core.learning.draft import learn
@@ -105,3 +105,11 @@ def test_a_backbone_that_is_cut_short_has_features_that_the_whole_has_computed()
             own = WithLayers(short := FirstBlocks(whole, blocks))(pixels).numpy()
             assert own.shape == (2, width)
             np.testing.assert_allclose(own_features(short, stored), own, atol=1e-6)
+
+
+def test_each_cut_of_a_backbone_has_its_own_graph_in_the_cache(tmp_path, monkeypatch):
+    network = VisionTransformer(32, 8, embed_dim=16, depth=12, num_heads=2, num_classes=0)
+    whole = AttentionEncoder(network, 32, [0.5] * 3, [0.5] * 3)
+    monkeypatch.setattr(tracing, "_trace", lambda encoder: str(layer_widths(encoder)).encode())
+    encoders = whole, *(FirstBlocks(whole, blocks) for blocks in cuts(whole))
+    assert len({tracing.backbone_piece(each, tmp_path) for each in encoders}) == 3
