@@ -26,4 +26,4 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_shards_dataset_id", ondelete="CASCADE"),
         sa.Index("ix_shards_dataset_id_key", "dataset_id", "key"),
     )
-    op.add_column("models", sa.Column("milliseconds", sa.Float()))
+    op.add_column("models", sa.Column("milliseconds", sa.Double()))

@@ -192,6 +192,7 @@ def test_a_cut_or_missing_file_is_named_and_never_used(taught, tmp_path):
     def use_all(folder):
         result = acclimate.load(folder)
         result.export("bundle", folder / "bundle.zip")
+        result.learn(folder / "hurried", milliseconds=0.0001)  # Only this reads the smaller network.
         result.learn(folder / "next", target_labels=truths(result.ask(1)))
 
     names = sorted(str(file.relative_to("taught")) for file in Path("taught").rglob("*.*"))

@@ -30,7 +30,7 @@ def test_every_page_fits_a_phone_and_names_no_flag(page, server, new_model):
     press(page, "Close")
     for name in (
         *("Adapt", "What the methods trusted", "How it was made", "Teach", "Answers", "Classes", "Tables"),
-        *("Check", "Measure the accuracy", "One at a time", "Use", "Sorted images", "Smaller files", "Versions"),
+        *("Check", "Measure the accuracy", "One at a time", "Use", "Sorted images", "Speed and size", "Versions"),
     ):
         follow(page, name)
         check(name)

@@ -192,7 +192,7 @@ def test_a_model_is_taught_during_its_job_and_keeps_those_answers(page, server, 
     route = f"/models/{job['model_id']}"
     try:
         page.goto(f"/model?id={job['model_id']}")
-        expect(page.locator(".first-look")).to_contain_text("a first look at 150 of your images")
+        expect(page.locator(".first-look")).to_contain_text("a first look at 128 of your images")
         expect(page.get_by_label("Use", exact=True)).to_have_attribute("aria-disabled", "true")
         follow(page, "Go to Teach")
         paths = answer_truly(page, 3)
