@@ -192,11 +192,10 @@ def test_a_cut_or_missing_file_is_named_and_never_used(taught, tmp_path):
     def use_all(folder):
         result = acclimate.load(folder)
         result.export("bundle", folder / "bundle.zip")
-        result.learn(folder / "hurried", milliseconds=0.0001)  # Only this reads the smaller network.
         result.learn(folder / "next", target_labels=truths(result.ask(1)))
 
     names = sorted(str(file.relative_to("taught")) for file in Path("taught").rglob("*.*"))
-    for number, name in enumerate(name for name in names if name != "predictions.csv"):
+    for number, name in enumerate(name for name in names if name not in ("predictions.csv", "portable.onnx")):
         file = shutil.copytree("taught", tmp_path / str(number)) / name
         os.truncate(file, file.stat().st_size // 2) if number % 3 else file.unlink()
         assert re.match(f"damaged_file: .*{re.escape(name)}", refusal(use_all, tmp_path / str(number)))

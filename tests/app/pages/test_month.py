@@ -82,10 +82,10 @@ def under_load(client, files):
 
 def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
     with patch.dict(samples.COLOURS, yellow=(240, 230, 60)):
-        folders = (samples.write_domain(tmp_path / f"night {n}", 30, seed=n, haze=-90, noise=1.5) for n in (7, 8))
-        night, _ = nights = [sorted(folder.rglob("*.png")) for folder in folders]
+        folders = [samples.write_domain(tmp_path / f"night {n}", 30, seed=n, haze=-90, noise=1.5) for n in (7, 8, 9)]
+        night, *_ = nights = [sorted(folder.rglob("*.png")) for folder in folders]
     usual = samples.write_domain(tmp_path / "Tuesday", 12, seed=6, haze=25, noise=1.5)
-    files = [*night, *nights[1], *usual.rglob("*.png"), *fog_folder.rglob("*.png")]
+    files = [*night, *nights[1], *nights[2], *usual.rglob("*.png"), *fog_folder.rglob("*.png")]
     truths = {hashlib.sha256(file.read_bytes()).hexdigest(): file.parent.name for file in files}
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -206,8 +206,15 @@ def test_a_month(hub, archives, users_folder, fog_folder, tmp_path):
         predict(client, nights[1])
         until(lambda: metric(client, "queue_waiting") == arrivals()["waiting"] == 0)
 
+        # The live version accepts most of the new class as red, so those that teach it come from an upload.
+        before = app.get(f"{route}/predictions")["total"]
+        visit(step="use", tab="later")
+        page.get_by_label("Choose a folder").set_input_files(folders[2])
+        until(lambda: app.get(f"{route}/predictions")["total"] == before + 120)
+
         # A new version is checked, goes live under load, and is rolled back.
-        answer_batch("improve", 20)
+        for _ in range(3):
+            answer_batch("improve", 15)
         second, _, second_file = prove(0.5)
         for each in arrivals()["items"][2:]:
             answer_batch("measure", 100, arrival=each["number"])
