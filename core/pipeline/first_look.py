@@ -27,7 +27,7 @@ from acclimate.core.pipeline.sourceless import first_opinion
 from acclimate.core.pipeline.students import fit_backbones, fit_students
 from acclimate.core.trust.judging import Trust
 
-SOURCE_IMAGES, TARGET_IMAGES = 64, 128  # about 20 seconds on two ordinary cores
+SOURCE_IMAGES, TARGET_IMAGES = 64, 128  # about 30 seconds on two ordinary cores
 LEAST_PER_CLASS = 4  # on Office-31, two score 7 points lower
 MOST_CLASSES = 100
 """With more, so few images would show too little of each class."""
