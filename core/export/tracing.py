@@ -92,8 +92,12 @@ def _trace(encoder: Encoder) -> bytes:
     pixels = torch.zeros(2, 3, encoder.size, encoder.size)
     # The patches are outputs only to get their names, by which a heat map finds them.
     names = ["pixels", "features", *map(PATCHES.format, range(len(pooled_blocks(encoder))))]
-    model = _export(WithPatches(encoder), pixels, names, dynamic_shapes=({0: "N"},)).model_proto
-    body = onnx.compose.add_prefix_graph(model.graph, ENCODER, inplace=True)
+    program = _export(WithPatches(encoder), pixels, names, dynamic_shapes=({0: "N"},))
+    # The weights are serialised one at a time. As part of the graph, they would be in memory three more times.
+    weights = {name: value.const_value for name, value in program.model.graph.initializers.items()}
+    program.model.graph.initializers.clear()
+    prefixed = {name: ENCODER + name for name in weights}
+    body = onnx.compose.add_prefix_graph(program.model_proto.graph, ENCODER, inplace=True, name_map=prefixed)
     # The exporter notes stack traces, with local paths, on each node.
     for notes in (body.metadata_props, *(each.metadata_props for each in (*body.node, *body.value_info))):
         del notes[:]
@@ -101,7 +105,12 @@ def _trace(encoder: Encoder) -> bytes:
         node.input[:] = ["resized" if name == f"{ENCODER}pixels" else name for name in node.input]
     resize = resize_graph(encoder.size).graph
     del body.input[:], body.output[:], resize.output[:]
-    return bytes(resize.SerializeToString() + body.SerializeToString())
+    content = io.BytesIO()
+    content.writelines([resize.SerializeToString(), body.SerializeToString()])
+    for name, values in weights.items():
+        tensor = onnx.numpy_helper.from_array(values.numpy(), prefixed[name])
+        content.write(onnx.GraphProto(initializer=[tensor]).SerializeToString())
+    return content.getvalue()
 
 
 def _export(module: nn.Module, example: Tensor, names: list[str], **options: Any) -> Any:
