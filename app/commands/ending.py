@@ -22,14 +22,15 @@ def print_result(result: "Result", as_json: bool, min_accuracy: float | None, mi
         say(line, "bold" if line.startswith("Verdict") else "yellow" if line.startswith("Warning") else None)
     say(f"Wrote the model, its predictions and its report to {result.folder}")
     say(result.next_step)
-    recalls = {each.name: each.recall for each in measured.classes if each.recall} if measured else {}
+    found = {each.name: each.recall for each in measured.classes} if measured else {}
+    recalls = {each.name: found.get(each.name) for each in report.classes} if measured else {}
     goal_class = report.rule.class_name if report.rule else None
     gate(measured.accuracy if measured else None, recalls, goal_class, min_accuracy, min_recall)
 
 
 def gate(
     accuracy: Accuracy | None,
-    recalls: Mapping[str, Accuracy],
+    recalls: Mapping[str, Accuracy | None],
     goal_class: str | None,
     min_accuracy: float | None,
     min_recall: float | None,
@@ -47,7 +48,7 @@ def gate(
         found = (
             f"may be as low as {share.low:.1%}"
             if share
-            else "is not measured. Give --eval-labels, or to `evaluate` its images"
+            else "is not measured. Give more labelled images, with --eval-labels or to `evaluate`"
         )
         say(f"The gate of {least:.1%} failed: {name} {found}.", "red")
     if failed:

@@ -37,10 +37,12 @@ class Score(BaseModel):
     """A row for each true class and a column for each label, in the order of `classes`."""
 
     @property
-    def recalls(self) -> dict[str, Accuracy]:
-        """Return the recall, with its interval, of each class that has images."""
-        found = enumerate(self.classes)
-        return {each.name: labelled_accuracy(self.confusion[at][at], each.images) for at, each in found if each.images}
+    def recalls(self) -> dict[str, Accuracy | None]:
+        """Return each class's recall with its interval, or None if the class has no images."""
+        return {
+            each.name: labelled_accuracy(self.confusion[at][at], each.images) if each.images else None
+            for at, each in enumerate(self.classes)
+        }
 
 
 class Comparison(BaseModel):

@@ -102,6 +102,7 @@ def test_evaluate_takes_a_table_for_a_flat_folder(model_file, target_folder, tmp
     assert json.loads(run(*chosen, "--json"))["accuracy"]["value"] == 2 / 3
     said = commanding.run(*chosen, "--min-recall", 0.1, code=3)
     assert "the recall of 'pink' may be as low as 0.0%" in said and "the recall of 'red'" not in said
+    assert "the recall of 'green' is not measured" in said
 
 
 @pytest.mark.parametrize("is_zipped", [False, True])
