@@ -1,4 +1,4 @@
-"""The papers' own recipes, each on one shift, with the target's accuracy along the way. It is meant for a GPU.
+"""The papers' own recipes, each on one shift, with the target's accuracy along the way.
 
 python -m benchmarks.recipes train DATA OUT utep-paper dann
 python -m benchmarks.recipes draw OUT curves.svg
@@ -26,8 +26,6 @@ from benchmarks.cases import Case
 from benchmarks.training import views_of
 
 SHIFTS = {"utep-paper": Case("office31", "amazon", "webcam"), "seebs-paper": Case("pacs", "photo", "cartoon")}
-POINTS = 20
-"""The most that a stage adds to a curve, since each costs a pass over the target."""
 
 commands = typer.Typer(help=__doc__)
 
@@ -57,18 +55,6 @@ def _accuracy(step: Step, truth: torch.Tensor) -> float:
     return int((labels.cpu() == truth).sum()) / len(truth)
 
 
-def _is_scored(step: Step) -> bool:
-    """Whether the step ends one of the epochs that divide its stage into `POINTS` parts."""
-    if not step.epoch:
-        return False
-    done = step.epoch.epoch + 1
-    for stage in step.method.stages():
-        if done <= (epochs := min(stage.recipe.epochs, stage.recipe.steps)):
-            break
-        done -= epochs
-    return done * POINTS // epochs > (done - 1) * POINTS // epochs
-
-
 @commands.command()
 def train(
     data: Annotated[Path, typer.Argument(help="Holds office31 and pacs.")],
@@ -76,6 +62,7 @@ def train(
     recipe: Annotated[str, typer.Argument(help=" or ".join(SHIFTS))],
     method: str,
     config: Annotated[str, typer.Option(help="Further settings, as JSON.")] = "{}",
+    points: Annotated[int, typer.Option(help="How many the curve has. Each costs a pass over the target.")] = 20,
 ) -> None:
     """Train one method. The target's labels only score it."""
     settings = JobConfig(recipe=recipe, method=method, **json.loads(config))
@@ -88,7 +75,7 @@ def train(
         curve, start = Curve(config=settings, device=device_name(views.device)), time.perf_counter()
 
         def score(step: Step) -> None:
-            if (epoch := step.epoch) and _is_scored(step):
+            if (epoch := step.epoch) and step.progress * points >= len(curve.points) + 1:
                 accuracy, seconds = _accuracy(step, truth), time.perf_counter() - start
                 terms = epoch.losses | epoch.shares
                 curve.points += [

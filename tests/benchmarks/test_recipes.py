@@ -8,19 +8,18 @@ from tests.samples import TINY_CONVNET, write_domain
 pytestmark = pytest.mark.usefixtures("hub")
 
 
-def trained(folder, points, monkeypatch):
-    monkeypatch.setattr(recipes, "POINTS", points)
+def trained(folder, points):
     config = {"backbone": TINY_CONVNET, "image_size": 32, "steps": 16, "batch_size": 4}
-    recipes.train(folder, folder / "out", "utep-paper", "sentry", json.dumps(config))
+    recipes.train(folder, folder / "out", "utep-paper", "sentry", json.dumps(config), points)
     return recipes.Curve.model_validate_json((folder / "out" / "utep-paper-sentry.json").read_bytes()).points
 
 
-def test_a_curve_ends_each_stage_and_scoring_does_not_change_the_training(tmp_path, monkeypatch):
+def test_a_curve_ends_at_the_last_step_and_scoring_does_not_change_the_training(tmp_path):
     for seed, domain in enumerate(("amazon", "webcam")):
         write_domain(tmp_path / "office31" / domain, per_class=4, seed=seed)
-    many, few = (trained(tmp_path, points, monkeypatch) for points in (4, 1))
-    assert [point.step for point in many] == [1, 2, 6, 10, 14, 18]
-    assert [(point.stage, point.step) for point in few] == [("source", 2), ("adaptation", 18)]
+    many, few = (trained(tmp_path, points) for points in (6, 1))
+    assert [point.step for point in many] == [3, 6, 9, 12, 15, 18]
+    assert [(point.stage, point.step) for point in few] == [("adaptation", 18)]
     assert (few[-1].accuracy, few[-1].terms) == (many[-1].accuracy, many[-1].terms)
 
     recipes.draw(tmp_path / "out", tmp_path / "curves.svg")
