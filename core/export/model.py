@@ -92,15 +92,17 @@ def head_graph(
         _is_alone = Relu (_places_left)
         _lead = Mul (_gap, _is_alone)
 
-        _bounded = Clip (_lead, zero, largest_lead)
+        _none_score = MatMul ({NECK}, none)
+        {_exceeds("_unknown", "_none_score", "_top")}
+        unknown = Reshape (_unknown, flat)
+
+        _known = Sub (one, _unknown)
+        _known_lead = Mul (_lead, _known)
+        _bounded = Clip (_known_lead, zero, largest_lead)
         _scaled = Mul (_bounded, slope)
         _shifted = Add (_scaled, intercept)
         _reliability = Sigmoid (_shifted)
         reliability = Reshape (_reliability, flat)
-
-        _none_score = MatMul ({NECK}, none)
-        {_exceeds("_unknown", "_none_score", "_top")}
-        unknown = Reshape (_unknown, flat)
 
         {margin}
         {_exceeds("_is_doubtful", "threshold", "_margin")}

@@ -250,7 +250,7 @@ class Draft:
         """Return what `model.onnx` says of images with those scores."""
         reading, threshold = Decisions.of(scores), self.rule.threshold if self.rule else None
         accept = accepts(reading.labels, margins(scores, self.goal_class), threshold, self.goal_class)
-        chances = probabilities(scores).max(1), self.calibration.of(reading.leads)
+        chances = probabilities(scores).max(1), self.calibration.of(np.where(reading.unknown, 0, reading.leads))
         confidence, reliable = (np.round(each.astype(float), 4) for each in chances)
         return Labels(reading.labels, confidence, reliable, reading.unknown, accept, np.zeros(len(scores), bool))
 

@@ -113,6 +113,7 @@ def test_none_of_these_teaches_unknown_and_is_asked_again_once_the_class_is_adde
     draft = person.draft()
     assert draft.labels.unknown[is_new & ~draft.labels.answered].mean() >= 0.7
     assert draft.labels.unknown[~is_new].mean() <= 0.03
+    assert draft.labels.reliability[draft.labels.unknown & ~draft.labels.answered].max() < 0.5
     assert set(teaching.unnamed_class(draft)) <= set(strangers) and teaching.unnamed_class(draft)
     assert assessing.measurement(draft).accuracy.value == np.mean(~is_new[tested])
 
