@@ -98,9 +98,9 @@ def columns(draft: Draft, rows: Integers) -> dict[str, list[Any]]:
         "reliability": labels.reliability.tolist(),
         "selected": [None if each == ABSENT else bool(each) for each in selected(draft, labels, rows).tolist()],
         "unknown": labels.unknown.tolist(),
-        **{name: evidence.signals[name].take(rows).to_pylist() for name in evidence.facts.report.signals},
         "accept": labels.accept.tolist(),
         "answered": labels.answered.tolist(),
+        **{name: evidence.signals[name].take(rows).to_pylist() for name in evidence.facts.report.signals},
     }
 
 
