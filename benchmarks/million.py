@@ -97,7 +97,7 @@ def make_up_features(trial: Trial) -> None:
 def measure(trial: Trial) -> dict[str, str]:
     job, out = trial.job(), trial.folder / "result"
     out.mkdir()
-    told = [("Loading the backbone", time.perf_counter(), time.process_time())]
+    told = [("Loading the pretrained network", time.perf_counter(), time.process_time())]
 
     def listen(event: Progress | Epoch) -> None:
         if isinstance(event, Progress):

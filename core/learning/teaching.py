@@ -73,6 +73,8 @@ def unnamed_class(draft: Draft) -> list[int]:
 def next_step(draft: Draft, answers: Sequence[Answer]) -> tuple[Step, str]:
     """Return the step that the model needs, and one sentence that says what to do there."""
     rule, so_far, tested = draft.rule, progress(draft, answers), int(draft.queue.counted().sum())
+    if draft.evidence.facts.is_first_look and so_far.has_stopped_helping:
+        return "teach", "That is enough for now. Wait for the finished model, which keeps your answers."
     if draft.evidence.facts.is_first_look:
         return "teach", "Label some images while the job goes on. The finished model learns from them too."
     if draft.evidence.has_drifted:
@@ -80,7 +82,7 @@ def next_step(draft: Draft, answers: Sequence[Answer]) -> tuple[Step, str]:
     if _strangers_named(draft) >= LEAST_ALIKE:
         return "adapt", "You have named images that the model would still call unknown, so adapt it again."
     if rule and rule.state == "proved":
-        return "use", "The goal is proved, so download the model."
+        return "use", "The goal is proved, so the model is ready to use."
     if rule and rule.state == "checking":
         return "check", f"Check about {counted(rule.more_answers, 'more test image')} to prove the goal."
     if rule and rule.state == "out_of_reach":

@@ -19,7 +19,7 @@ class Tracker:
         self._listener, self.device, self._score = listener, device, score
         self._seconds: dict[str, float] = {}
         self.epochs: list[Epoch] = []
-        self._tell(Progress(stage="Loading the backbone", fraction=0, device=device))
+        self._tell(Progress(stage="Loading the pretrained network", fraction=0, device=device))
 
     def plan(self, stage: str, seconds: float) -> None:
         self._seconds[stage] = self._seconds.get(stage, 0) + seconds

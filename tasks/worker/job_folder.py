@@ -55,7 +55,7 @@ def prepare(attempt: Attempt, folder: Path, on_image: Callable[[bool], None]) ->
     history = History()
     if model.evidence_id and not row.precision:
         hashes = {image.sha256 for image in target.images} if model.target_id == row.target_id else set()
-        with suppress(Damaged):  # adapting again is the way to mend that
+        with suppress(Damaged):  # adapting again is the way to repair that
             if not (evidence := drafts.evidence_of(workspace, model.id)).facts.is_first_look:
                 history = history_of(evidence, hashes)
     job = Job(source, target, config, *labels, row.warnings or (), baseline, row.earlier or (), history)

@@ -41,6 +41,7 @@ def goal(visit: Visit) -> Values:
         "error": _proposed(draft, wanted, None),
         "recall": _proposed(draft, wanted, (wanted and wanted.class_name) or draft.names[0]),
         "scores": scores,
+        "uncounted": len(draft.queue.rows) - len(draft.queue.waiting()) - draft.queue.counted().sum(),
         "confused": sorted(list(confused)[:MATRIX_CLASSES]),
         "cells": {(each.answer, each.label): each for each in scores.confusion},
         **_counts(draft),

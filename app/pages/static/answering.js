@@ -3,6 +3,7 @@
 import { address, api, complain, remember } from "./page.js";
 
 const GRID = 25; // one for each letter, and they fit on a screen
+const LEAST_GRID = 8; // A check's last grid has as many as the proof still needs, but that is only a forecast.
 const ZOOM = 3;
 
 export function answering(root, route, show) {
@@ -19,8 +20,10 @@ export function answering(root, route, show) {
     if (!isTesting() && root.querySelector("[data-batch]")) await post("batches", { size: 0, anew: true });
     if (step === "teach" && (!tab || tab === "queue")) return { asked: (question ?? (await post(`question?review=${Boolean(tab)}`))).image?.position };
     if (!isTesting()) return {};
-    if (purpose === "check" && !more && (await api("GET", route)).check?.state !== "checking") remember({ tab: null, purpose: null });
-    else await api("POST", `${b ? `/jobs/${a}` : route}/batches`, { purpose, other_id: b, arrival, size: tab === "grid" ? GRID : 1, anew: true });
+    const { state, more_answers: needed = GRID } = purpose === "check" && !more ? ((await api("GET", route)).check ?? {}) : { state: "checking" };
+    const size = tab === "grid" ? Math.min(GRID, Math.max(LEAST_GRID, needed)) : 1;
+    if (state !== "checking") remember({ tab: null, purpose: null });
+    else await api("POST", `${b ? `/jobs/${a}` : route}/batches`, { purpose, other_id: b, arrival, size, anew: true });
     return {};
   }
 

@@ -100,6 +100,15 @@ export default function model(view) {
     },
   });
 
+  // Only the notice of a first look follows its job. Drawing all again could swap an image just before it is answered.
+  setInterval(async () => {
+    const notice = !element.querySelector("[data-live]") && element.querySelector("[data-running]:not([hidden])");
+    const job = notice && (await api("GET", `/jobs/${notice.dataset.running}`).catch(() => null));
+    if (!job) return;
+    notice.firstElementChild.textContent = `${Math.round(100 * job.progress)}%`;
+    [notice.hidden, notice.nextElementSibling.hidden] = [Boolean(job.finished_at), !job.finished_at];
+  }, 2000);
+
   root.addEventListener("click", (event) => {
     const link = event.target.closest("a[href^='model?']");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;

@@ -93,7 +93,8 @@ def test_a_goal_is_proved_by_keyboard_and_the_downloads_keep_it(page, server, ne
     assert asked(page) == path
     tab_to(page, "As a grid")
     while page.locator(".grid").count():
-        answer_grid(page)
+        needed = server.get(f"/models/{model['id']}")["check"]["more_answers"]
+        assert len(answer_grid(page)) == min(25, max(8, needed))
     expect(page.locator(".outcome")).to_contain_text("Goal proved")
     rule = server.get(f"/models/{model['id']}")["rule"]
     expect(page.locator(".figures strong")).to_have_text([f"{rule['accepted']:.0%}", f"{1 - rule['accepted']:.0%}"])

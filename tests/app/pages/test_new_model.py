@@ -205,5 +205,5 @@ def test_a_model_is_taught_during_its_job_and_keeps_those_answers(page, server, 
     finally:
         server.post(f"/jobs/{job['id']}/cancel")
     assert list(stored(server, {"id": job["model_id"]})) == paths
-    page.reload()
+    follow(page, "Show its outcome")
     expect(page.locator(".first-look")).to_contain_text("The job has stopped")
