@@ -195,7 +195,7 @@ def _costs(workspace: Workspace, *dataset_ids: str) -> dict[Quality, str]:
         size, time = download_size(quality), ""
         if speed := roster.slowest_speed(workspace, on_gpu=quality == "thorough"):
             time = f"up to about {duration(seconds_for(quality, source, target, speed))}"
-            time += " on this worker, and " if is_chosen else f" for {2 * _USUAL_IMAGES:,} images, and "
+            time += ", and " if is_chosen else f" for {2 * _USUAL_IMAGES:,} images, and "
         costs[quality] = f"{time}{f'{size / 1000:.1f} GB' if size >= 1000 else f'{size} MB'} to download once"
     return costs
 

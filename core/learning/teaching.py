@@ -90,7 +90,8 @@ def next_step(draft: Draft, answers: Sequence[Answer]) -> tuple[Step, str]:
     if rule and rule.state == "too_few_images":
         return "check", "Allow more error, or add images, since there are too few to prove this goal."
     if so_far.taught < ENOUGH and tested < LEAST_IMAGES:
-        return "teach", f"Label {counted(ENOUGH - so_far.taught, 'image')} to teach the model."
+        lacking = counted(ENOUGH - so_far.taught, "more image" if so_far.taught else "image")
+        return "teach", f"Label {lacking} to teach the model."
     if rule:
         return "check", "Check the model against your goal, since it has changed."
     if tested < LEAST_IMAGES and not so_far.has_stopped_helping and so_far.recent:

@@ -66,8 +66,8 @@ def measure(
     contest = Contest.of(labels[is_shared], unadapted[is_shared], truths[is_shared])
     estimate = None if claim.verdict == "uncertain" else claim.estimate
     is_contrary = bool(estimate and not accuracy.low <= estimate.value <= accuracy.high)
-    found = f"On {counted(int(is_shared.sum()), 'test image')}, this model corrects {counted(contest.won, 'label')} "
-    found += f"of the unadapted one, and makes {contest.lost} wrong."
+    found = f"On {counted(int(is_shared.sum()), 'test image')}, only this model is right on {contest.won}, "
+    found += f"and only the unadapted one on {contest.lost}."
     verdict: Verdict
     if not is_shared.any():
         verdict, reason = "uncertain", "No unadapted model has labelled these images, so there is none to compare with."

@@ -40,6 +40,7 @@ def choices(visit: Visit, names: list[str]) -> Values:
         "keys": shortcuts(names),
         "examples": examples(draft),
         "undone": len(undoable),
+        "is_undone_test": any(draft.evidence.is_test[each[0]] for each in rows.values()),
         "last": last,
     }
 

@@ -98,6 +98,9 @@ def test_a_goal_is_proved_by_keyboard_and_the_downloads_keep_it(page, server, ne
     expect(page.locator(".outcome")).to_contain_text("Goal proved")
     rule = server.get(f"/models/{model['id']}")["rule"]
     expect(page.locator(".figures strong")).to_have_text([f"{rule['accepted']:.0%}", f"{1 - rule['accepted']:.0%}"])
+    follow(page, "Teach")
+    expect(page.locator(".question")).to_contain_text(re.compile(r"Undo \d+ test answers.*needs a new check", re.S))
+    follow(page, "Check")
     tab_to(page, "Download the model")
     proved = download(page, "Download predictions.csv").read_text("utf-8-sig")
     accepted = {row["path"] for row in csv.DictReader(proved.splitlines()) if row["accept"].lower() == "true"}

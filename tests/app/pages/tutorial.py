@@ -15,6 +15,7 @@ from tests.app.pages.browsing import asked, choose, follow, keys, press, settle
 from tests.app.pages.conftest import browser_program
 
 HOUR = 3_600_000
+WINDOW = {"width": 1200, "height": 860}
 
 
 def truth(path):
@@ -29,7 +30,9 @@ def follow_tutorial(page, source, target):
     choose(page, "source", source)
     choose(page, "target", target)
     expect(page.locator("#start")).to_be_enabled(timeout=HOUR)
+    page.set_viewport_size(WINDOW | {"height": 1240})
     yield "folders"
+    page.set_viewport_size(WINDOW)
     press(page, "Start")
     expect(page.get_by_role("link", name="Use", exact=True)).to_be_visible(timeout=HOUR)
     settle(page)
@@ -66,7 +69,7 @@ def main(out):
         sync_playwright() as playwright,
     ):
         browser = playwright.chromium.launch(executable_path=program)
-        page = browser.new_page(base_url=url, viewport={"width": 1200, "height": 860}, reduced_motion="reduce")
+        page = browser.new_page(base_url=url, viewport=WINDOW, reduced_motion="reduce")
         page.set_default_timeout(HOUR / 10)
         for name in follow_tutorial(page, *write_example(Path(folder))):
             page.screenshot(path=out / f"{name}.jpg", quality=80)
