@@ -28,6 +28,8 @@ def shown(server):
         parts = ("epochs", "predictions", "predictions/0", "conversions", "scores")
         routes += [f"/jobs/{job['id']}/{part}" for part in parts if job["status"] == "succeeded"]
         routes.append(f"/datasets/{job['target_id']}/answers")
+    for model in server.get("/models")["items"]:
+        routes += [f"/models/{model['id']}/{part}" for part in ("answers", "arrivals", "tokens") if model["versions"]]
     return {route: server.get(route) for route in routes}
 
 
@@ -50,8 +52,18 @@ def stop_half_way(server, request):
     return server.post(f"/jobs/{job_id}/cancel")["id"]
 
 
+def go_live(server, version, later):
+    """Put a version live, and give its model a server's token and later images."""
+    route = f"/models/{version['model_id']}"
+    server.api.patch(route, json={"live_version": version["id"]}).raise_for_status()
+    server.post(f"{route}/tokens", json={"name": "line"})
+    [dataset_id] = server.add_domains({"target": Path(shutil.make_archive(later, "zip", later))}).values()
+    server.post(f"{route}/arrivals", json={"dataset_id": dataset_id})
+    until(lambda: not server.get(f"{route}/arrivals")["waiting"])
+
+
 def fill(server, folder):
-    """Make a job on an uploaded backbone, with answers that no version has learnt, and a version with a rule."""
+    """Make a job on an uploaded backbone, with answers that no version has learnt, and a live version with a rule."""
     write_transformer(folder / "weights")
     files = [("files", (file.name, file.read_bytes())) for file in (folder / "weights").iterdir()]
     config = QUICK | {"backbone": server.post("/backbones", files=files)["backbone"]}
@@ -60,8 +72,9 @@ def fill(server, folder):
     job_id = server.outcome(server.post("/jobs", json=ids | {"config": config})["id"])["id"]
     for purpose in ("measure", "improve"):
         answer(server, job_id, purpose)
-    server.post(f"/jobs/{job_id}/rule", json={"error": 0.3})
+    ruled = server.post(f"/jobs/{job_id}/rule", json={"error": 0.3})
     stopped = stop_half_way(server, ids | {"config": config | {"steps": 200}})
+    go_live(server, ruled, write_domain(folder / "later", 2, seed=5, haze=150))
     return {
         "job": job_id,
         "stopped": stopped,
@@ -74,10 +87,10 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder, home = Path(name), Path(name, "home")
         with Server(home, folder) as server:
-            expected = fill(server, folder)
-        workspace = Workspace(home)
-        accounts.add(workspace, NAME, PASSWORD)
-        expected["token"] = credentials.add_token(workspace, NAME, "script").token
+            accounts.add(workspace := Workspace(home), NAME, PASSWORD)
+            token = credentials.add_token(workspace, NAME, "script").token
+            server.api.headers["Authorization"] = f"Bearer {token}"
+            expected = fill(server, folder) | {"token": token}
         (folder / "expected.json").write_text(json.dumps(expected), encoding="utf-8")
         with closing(sqlite3.connect(home / "records.db")) as records:
             records.execute("VACUUM INTO ?", [str(folder / "records.db")])
