@@ -33,8 +33,8 @@ export default function model(view) {
     const arrows = () => [...dialog.querySelectorAll("[data-key^=Arrow]")];
     const [{ image }, neighbours] = [address(), arrows().map((arrow) => arrow.value)];
     await api(method, `${route}/predictions/${image}/answer?expected=${dialog.firstElementChild.dataset.sha256}`, body);
-    await Promise.all([show(), dialog.open && open(image)]);
-    arrows().forEach((arrow, at) => (arrow.value = neighbours[at]));
+    const keepNeighbours = () => arrows().forEach((arrow, at) => (arrow.value = neighbours[at]));
+    await Promise.all([show(), dialog.open && open(image).then(keepNeighbours)]);
   }
 
   let [hadGrid, tried] = [false, null];
