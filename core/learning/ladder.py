@@ -32,9 +32,12 @@ class Tolerance(NamedTuple):
     """If under this share of the labels differ, the loss does not matter."""
     least_blocks: int = 0
     """A backbone that is cut shorter is taken only for a wished time."""
+    dominant: float = 1
+    """So is any cut one if a class has over this share of the labels, since few of the others are left to compare."""
 
     def allows(self, rung: Rung, best: Rung) -> bool:
-        if rung is not best and 0 < (rung.facts.exported.first_blocks or 0) < self.least_blocks:
+        blocks, commonest = rung.facts.exported.first_blocks, np.bincount(best.labels).max() / len(best.labels)
+        if blocks and rung is not best and (blocks < self.least_blocks or commonest > self.dominant):
             return False
         differing = share_differing(rung.labels, best.labels)
         return differing < self.nearly_the_same or (differing <= self.differing and rung.loss <= best.loss + self.loss)
@@ -42,7 +45,8 @@ class Tolerance(NamedTuple):
 
 # Both were chosen on the whole field shifts, to cost well under one point and under three after 40 answers.
 # There three blocks often match in their labels, but a check then proves a tenth less of them.
-MATCHING, FAST = Tolerance(0.02, SAME, least_blocks=6), Tolerance(0.03, 0.15, 0.03)
+# Six blocks match on the cracks, which are a quarter of their images, but then raise far more false alarms.
+MATCHING, FAST = Tolerance(0.02, SAME, least_blocks=6, dominant=2 / 3), Tolerance(0.03, 0.15, 0.03)
 
 
 def wished_time(milliseconds: float) -> float | None:

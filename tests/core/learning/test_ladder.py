@@ -47,6 +47,15 @@ def test_the_shortest_network_is_only_for_fast_or_for_a_wished_time():
     assert choose(rungs) is whole and choose(rungs, tolerance=FAST) is quarter is choose(rungs, 5)
 
 
+@pytest.mark.parametrize(("rare", "is_taken"), [(400, True), (250, False), (5, False)])
+def test_a_half_is_not_taken_where_one_class_has_most_images_as_in_inspection(rare, is_taken):
+    labels = (np.arange(1000) < rare).astype(int)
+    rungs = _, small, half = [rung(size)._replace(labels=labels) for size in (100, 20, 10)]
+    half.facts.exported.first_blocks = 6
+    assert choose(rungs) is (half if is_taken else small)
+    assert choose(rungs, tolerance=FAST) is half is choose(rungs, 10)
+
+
 def test_a_wished_time_gives_the_best_network_that_keeps_to_it():
     rungs = [rung(100, 0.2), rung(30, 0.4), rung(10, 0.6)]
     assert [choose(rungs, time).facts.size for time in (None, 100, 99, 29, 1)] == [100, 100, 30, 10, 10]
