@@ -25,7 +25,7 @@ def training_augmentation(name: Augmentation) -> Transform:
     shift = partial(random_crop, areas=((224 / 256) ** 2,) * 2, ratio=1, flip=True)
     steps: dict[Augmentation, list[Transform]] = {
         "mild": [partial(random_crop, areas=(0.7, 1), ratio=4 / 3, flip=False), _jitter],
-        "crop": [partial(random_crop, areas=(0.08, 1), ratio=4 / 3, flip=True)],
+        "crop": [_resized_crop],
         "pacmac": [shift, harsh_rand_augment(1, 2)],
         "pacmac-mae": [shift, harsh_rand_augment(3, 4)],
     }
@@ -51,6 +51,15 @@ def random_crop(images: Tensor, areas: tuple[float, float], ratio: float, flip: 
     boxes = torch.cat([sides.diag_embed(), centres[..., None]], dim=2).to(images.device)
     grid = affine_grid(boxes, list(images.shape), align_corners=False)
     return grid_sample(images.float(), grid, padding_mode="border", align_corners=False).round().byte()
+
+
+def _resized_crop(images: Tensor) -> Tensor:
+    """Crop as the UTEP paper does, down to 8% of an image of 224 pixels, and flip.
+
+    A smaller image keeps as many pixels. Otherwise it would train on blurred crops, and then be tested on sharp images.
+    """
+    least = 0.08 * max(1, 224 / images.shape[-1]) ** 2
+    return random_crop(images, areas=(min(1, least), 1), ratio=4 / 3, flip=True)
 
 
 def _jitter(images: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from acclimate.core.encoders.loading import load_encoder
 from acclimate.core.encoders.mae import reconstruction_loss
 from acclimate.core.encoders.masks import attention_masks, committee_masks
 from acclimate.core.encoders.transformers_format import load_decoder
-from acclimate.core.features.augmentation import harsh_operations
+from acclimate.core.features.augmentation import harsh_operations, training_augmentation
 from acclimate.core.features.cache import PERTURBED, FeatureCache
 from acclimate.core.features.views import CachedViews
 from acclimate.core.training.recipes import recipe_for
@@ -20,6 +20,15 @@ from tests.samples import QUICK, TINY_VIT
 def pixels(count):
     torch.manual_seed(0)
     return torch.randint(256, (count, 3, 32, 32), dtype=torch.uint8)
+
+
+@pytest.mark.parametrize(("size", "least"), [(448, 0.08), (224, 0.08), (112, 0.32)])
+def test_the_papers_smallest_crop_keeps_its_pixels_in_a_smaller_image(size, least):
+    torch.manual_seed(0)
+    ramp = torch.linspace(0, 255, size).expand(size, size)
+    crops = training_augmentation("crop")(torch.stack([ramp, ramp.T]).byte().expand(150, -1, -1, -1)).flatten(2)
+    areas = ((crops.amax(2) - crops.amin(2)) / 255).prod(1)
+    assert least - 0.02 < areas.min() < least + 0.04
 
 
 def test_the_committee_interleaves_the_top_98_patches():
