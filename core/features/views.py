@@ -66,7 +66,9 @@ class Views(nn.Module, ABC):
         with evaluating(self):
             return torch.cat([self.clean(chunk) for chunk in rows.split(self.chunk)])
 
-    def for_stage(self, augmentation: Augmentation, *, trains_encoder: bool, drop_path: bool) -> "Views":
+    def for_stage(
+        self, augmentation: Augmentation, *, trains_encoder: bool, drop_path: bool, batch_statistics: bool
+    ) -> "Views":
         """Return the views that a stage with these settings trains on, in training mode."""
         return self.train()
 
@@ -126,7 +128,9 @@ class LiveViews(Views):
         if decoder:  # MAE's positions are sines and cosines, not weights
             encoder.network.pos_embed.requires_grad_(False)
 
-    def for_stage(self, augmentation: Augmentation, *, trains_encoder: bool, drop_path: bool) -> Views:
+    def for_stage(
+        self, augmentation: Augmentation, *, trains_encoder: bool, drop_path: bool, batch_statistics: bool
+    ) -> Views:
         """Return a stage's views. If it does not train the encoder, each image is embedded once and then cached."""
         if not trains_encoder:
             return CachedViews(self.embed(), self.parts, self._source_rows)
@@ -134,6 +138,8 @@ class LiveViews(Views):
         self.train()
         for module in self.encoder.modules():
             if isinstance(module, DropPath) and not drop_path:
+                module.eval()
+            if isinstance(module, nn.BatchNorm2d) and not batch_statistics:
                 module.eval()
         return self
 

@@ -9,6 +9,9 @@ from acclimate.core.contract.methods import Family
 from acclimate.core.features.augmentation import Augmentation
 from acclimate.core.features.views import Views
 
+STEPS_FOR_BATCH_STATISTICS = 2000
+"""A shorter stage keeps the backbone's BatchNorm statistics. New ones spoil its features for a long time."""
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -80,7 +83,12 @@ class Recipe:
 
     def views(self, views: Views) -> Views:
         """Return the views that a stage with this recipe trains on."""
-        return views.for_stage(self.augmentation, trains_encoder=self.encoder_rate > 0, drop_path=self.drop_path > 0)
+        return views.for_stage(
+            self.augmentation,
+            trains_encoder=self.encoder_rate > 0,
+            drop_path=self.drop_path > 0,
+            batch_statistics=self.steps >= STEPS_FOR_BATCH_STATISTICS,
+        )
 
     def for_source(self) -> "Recipe":
         stage = self._shortened(self.source_stage, self.earlier_batches)
@@ -207,6 +215,7 @@ def recipe_for(config: JobConfig, family: Family, images: int = 4000) -> Recipe:
     """Return the job's recipe for a family. `images` is the smaller domain's size, which is a SEEBS paper's epoch."""
     if config.recipe == "utep-paper":
         recipe = _utep_paper(family)
+        recipe = replace(recipe, epochs=max(8, (config.steps or recipe.steps) // 1000))
     elif config.recipe == "seebs-paper":
         recipe = _seebs_paper(config, images)
     else:

@@ -8,6 +8,7 @@ import torch
 from acclimate.core.contract.config import JobConfig
 from acclimate.core.contract.methods import METHODS
 from acclimate.core.ensemble.candidates import chosen_candidate, fit
+from acclimate.core.training import recipes
 from benchmarks.mae_loss import fixed_losses
 from benchmarks.training import views_of
 from tests.samples import QUICK, TINY_CONVNET
@@ -51,10 +52,16 @@ def test_every_method_trains_the_blocks_of_its_depth(train, method, depth, block
 
 @pytest.mark.parametrize(("depth", "moves"), [("top", False), ("full", True)])
 @pytest.mark.parametrize("method", ["transpar+utep", "sentry"])
-def test_a_convolutional_stem_and_its_statistics_move_only_at_full_depth(train, method, depth, moves):
+def test_a_convolutional_stem_and_its_statistics_move_only_at_full_depth(train, monkeypatch, method, depth, moves):
+    monkeypatch.setattr(recipes, "STEPS_FOR_BATCH_STATISTICS", SHORT["steps"])
     _, changed = train(method=method, depth=depth, **SHORT | {"backbone": TINY_CONVNET})
     assert any("layer4" in key for key in changed)
     assert [f"encoder.network.bn1.{name}" in changed for name in ("weight", "running_mean")] == [moves, moves]
+
+
+def test_a_short_run_keeps_the_backbones_statistics(train):
+    _, changed = train(recipe="utep-paper", **SHORT | {"backbone": TINY_CONVNET})
+    assert "encoder.network.bn1.weight" in changed and not any("running" in key for key in changed)
 
 
 @pytest.mark.parametrize("recipe", ["utep-paper", "seebs-paper"])

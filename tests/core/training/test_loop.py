@@ -98,6 +98,11 @@ def test_utep_papers_rates(family, rate, gamma):
     assert recipe.rate * recipe.rate_share(2000) == approx(rate * (1 + gamma * 2000) ** -0.75)
 
 
+@pytest.mark.parametrize(("steps", "epochs"), [(None, 20), (30_000, 30), (400, 8)])
+def test_an_epoch_of_utep_paper_is_a_thousand_steps_unless_the_run_is_short(steps, epochs):
+    assert recipe_for(JobConfig(recipe="utep-paper", steps=steps), "adversarial").epochs == epochs
+
+
 def test_seebs_papers_stages():
     recipe = recipe_for(JobConfig(recipe="seebs-paper"), "self-training", images=10_240)
     stages = [recipe.for_mae(), recipe.for_source(), recipe]
