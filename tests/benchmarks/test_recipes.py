@@ -17,8 +17,8 @@ def trained(folder, points):
 def test_a_curve_ends_at_the_last_step_and_scoring_does_not_change_the_training(tmp_path):
     for seed, domain in enumerate(("amazon", "webcam")):
         write_domain(tmp_path / "office31" / domain, per_class=4, seed=seed)
-    many, few = (trained(tmp_path, points) for points in (6, 1))
-    assert [point.step for point in many] == [3, 6, 9, 12, 15, 18]
+    many, few = (trained(tmp_path, points) for points in (3, 1))
+    assert [point.step for point in many] == [6, 12, 18]
     assert [(point.stage, point.step) for point in few] == [("adaptation", 18)]
     assert (few[-1].accuracy, few[-1].terms) == (many[-1].accuracy, many[-1].terms)
 
