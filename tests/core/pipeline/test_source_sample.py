@@ -15,6 +15,7 @@ from acclimate.core.learning.assessing import report
 from acclimate.core.pipeline import job as steps
 from acclimate.core.pipeline import run
 from benchmarks import made_up
+from benchmarks.training import views_of
 from tests.core.jobs import accuracy
 from tests.samples import QUICK
 
@@ -47,3 +48,9 @@ def test_the_sample_doubles_while_it_helps_and_the_report_says_so(
     assert [each.source_images for each in report(draft).classes] == [14] * 3 and accuracy(draft) > 0.9
     fractions = [each.fraction for each in events if isinstance(each, Progress)]
     assert fractions == sorted(fractions) and fractions[-1] == 1
+
+
+def test_a_benchmark_of_one_method_has_the_whole_source(quick_job, feature_cache, monkeypatch):
+    monkeypatch.setattr(run, "first_source_sample", lambda _: 12)
+    views = views_of(replace(quick_job, config=JobConfig(**QUICK)), feature_cache)
+    assert len(views.features) == len(quick_job.source.images) + len(quick_job.target.images)
