@@ -93,7 +93,8 @@ def refusal(source: Path) -> str:
             capture_output=True,
             text=True,
         )
-        seconds, left = time.perf_counter() - start, sum(path.is_file() for path in Path(home).rglob("*"))
+        seconds = time.perf_counter() - start
+        left = sum(path.is_file() and path.name != "lock" for path in Path(home).rglob("*"))  # Each home has a lock.
     return f"| {source.name} | {seconds:.1f} s | {left} | {ended.stderr.strip()} |"
 
 
