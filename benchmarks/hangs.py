@@ -123,6 +123,8 @@ def measure(site: Site, title: str, hang: Hang, copies: Path | None) -> bool:
             alone.append(timed(name, request))
     time.sleep(PAUSE_SECONDS)
     answers, outcomes = Counter(answer for _, _, answer in crowd + alone), site.outcomes()
+    site.submit()  # A worker that ended the waiting jobs may still never hear of a new one.
+    outcomes += site.outcomes()
     slowest = [f"{max(each)[0]:.1f} s ({max(each)[1].replace(site.done, 'ID')[:40]})" for each in (alone, crowd)]
     print(f"| {title} | {' | '.join(slowest)} | {dict(answers)} | {dict(outcomes)} |", flush=True)
     return max(crowd + alone)[0] <= TARGET_SECONDS and {*answers} <= {"ok", "clear"} and {*outcomes} == {"succeeded"}

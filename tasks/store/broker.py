@@ -16,7 +16,6 @@ from acclimate.tasks.store.circuit_breaker import CircuitBreaker
 
 RUN_JOB = "acclimate.run_job"
 EMBED = "acclimate.embed"
-_WEEK = 7 * 24 * 3600
 _SILENCE_SECONDS = 3
 _UNREACHABLE = "broker_unreachable"
 
@@ -36,8 +35,8 @@ class Broker:
     def __init__(self, url: str, installation_id: str) -> None:
         self._name = f"acclimate-{installation_id}"
         self._breaker = CircuitBreaker(_UNREACHABLE)
-        # Redis hands a message out again after `visibility_timeout`, even while its job runs.
-        redis_options = {"visibility_timeout": _WEEK, "socket_keepalive": True}
+        # An acknowledgement that fails to reach Redis would leave the worker waiting for ever, so none is sent there.
+        redis_options: dict[str, int] = {"ack_emulation": False, "socket_keepalive": True}
         redis_options |= dict.fromkeys(("socket_connect_timeout", "socket_timeout"), _SILENCE_SECONDS)
         self.celery = Celery("acclimate", loader=_Loader, set_as_current=False, fixups=[])
         self.celery.conf.update(

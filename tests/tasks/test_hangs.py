@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 import pytest
 from sqlalchemy import text
 
+from acclimate.core.contract.config import JobConfig
 from acclimate.tasks.datasets import datasets, ingest, uploads
 from acclimate.tasks.errors import Unreachable
 from acclimate.tasks.jobs import jobs
@@ -15,7 +16,9 @@ from acclimate.tasks.store import circuit_breaker, database, holdings, s3
 from acclimate.tasks.store.installation import lock
 from acclimate.tasks.store.storage import Storage
 from acclimate.tasks.store.workspace import Workspace
+from tests.samples import TINY_VIT
 from tests.services import Relay
+from tests.tasks.running import worker
 from tests.tasks.waiting import until
 
 
@@ -61,6 +64,23 @@ def test_a_frozen_broker_is_given_up(tmp_path, redis, caplog):
         broker.send("a", gpu=False)
         broker.send("b", gpu=True)
     assert caplog.text.count("The broker does not answer: Timeout") == 2
+
+
+@pytest.mark.usefixtures("hub")
+def test_a_worker_takes_more_jobs_after_one_has_ended_while_the_broker_was_frozen(tmp_path, redis, source_folder):
+    urls = {"database_url": f"sqlite:///{tmp_path}/records.db", "storage_url": str(tmp_path / "storage")}
+    workspace = Workspace(tmp_path / "home", **(urls := urls | {"broker_url": redis.new_url()}))
+    domains = [ingest.add_folder(workspace, source_folder, kind, kind).id for kind in ("source", "target")]
+    config = JobConfig(backbone=TINY_VIT, image_size=32, method="source-only", steps=100_000)
+    first = jobs.submit(workspace, *domains, config)
+    with worker(workspace, urls, tmp_path) as (_, log):
+        until(lambda: "attempt 1 starts" in log())
+        with redis.frozen():
+            jobs.cancel(workspace, first.id)
+            until(lambda: "was cancelled" in log())
+            time.sleep(4)  # The worker has its real limit of 3 seconds.
+        second = jobs.submit(workspace, *domains, config)
+        assert until(lambda: jobs.get(workspace, second.id).status == "running", 120)
 
 
 def test_a_transfer_may_be_slow_but_not_stall(tmp_path, seaweed, monkeypatch):

@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import subprocess
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -26,11 +25,10 @@ from acclimate.tasks.store.workspace import Workspace
 from acclimate.tasks.worker import job_folder, training_process
 from acclimate.tasks.worker.helping import LINGER_SECONDS, Helper
 from acclimate.tasks.worker.sharing import TASKS_PER_WORKER, Sharing
-from tests.app.running import ACCLIMATE, environment
 from tests.core.pretend_gpu import pretend_gpu
 from tests.releases.homes import HOMES
 from tests.samples import TINY_VIT
-from tests.services import kill_tree
+from tests.tasks.running import worker
 from tests.tasks.waiting import until
 
 VIEWS = [CLEAN, MASKED]
@@ -81,19 +79,6 @@ class Embedding:
         assert all(torch.equal(self.cache.read(self.images, view), alone.read(self.images, view)) for view in VIEWS)
         self.attempt.release()
         return self.embedded
-
-
-@contextmanager
-def worker(workspace, urls, folder):
-    """Yield the process of a real worker with a home of its own, and a function that reads its log."""
-    variables = environment(folder / "helper", **{f"ACCLIMATE_{key.upper()}": url for key, url in urls.items()})
-    with (folder / "log").open("wb") as log:
-        process = subprocess.Popen([ACCLIMATE, "worker"], env=variables, stderr=log)
-    try:
-        until(lambda: roster.browse(workspace))
-        yield process, (folder / "log").read_text
-    finally:
-        kill_tree(process)
 
 
 def free_worker(workspace, device):
