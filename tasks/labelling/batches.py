@@ -6,6 +6,7 @@ Each person has one batch at a time, and beside it one question.
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import dropwhile
 
 from pydantic import BaseModel
 from sqlalchemy import select
@@ -102,7 +103,7 @@ def answer_question(
     model, draft, _ = drafts.of_model(workspace, model_id)
     with workspace.transaction() as session:
         own = session.scalars(select(BatchRow.images).filter_by(model_id=model_id, **vars(person)))
-        dealt = {sha256: draw for images in own for sha256, draw in images.items()}
+        dealt = {sha256: draw for images in own for sha256, draw in _in_turn(images, draft, labels).items()}
     draws = _draws(labels, dealt, "look-alike" if are_look_alikes else "chosen")
     answering.give(workspace, model, model.target_id, draft, labels, draws, person)
     return ask(workspace, model_id, person)
@@ -164,7 +165,7 @@ def answer(workspace: Workspace, batch_id: str, labels: Labels, person: Person) 
     with workspace.transaction() as session:
         batch = _open(session, batch_id, person)
     model, draft, _ = drafts.of_model(workspace, batch.model_id)
-    draws = _draws(labels, batch.images, "look-alike")
+    draws = _draws(labels, _in_turn(batch.images, draft, labels), "look-alike")
     answering.give(workspace, model, model.target_id, draft, labels, draws, person)
     return _view(workspace, batch)
 
@@ -284,6 +285,13 @@ def _skipped(batch: BatchRow | None) -> dict[str, Dealing]:
 
 def _waiting(batch: BatchRow, draft: Draft) -> bool:
     return bool(draft.evidence.rows(batch.images.keys() - _skipped(batch).keys() - draft.answers.keys()))
+
+
+def _in_turn(dealt: Mapping[str, Dealing], draft: Draft, labels: Labels) -> dict[str, Dealing]:
+    """Take the draw `random` from the images after the first one left open, since a person may leave the hard ones."""
+    drawn = [sha256 for sha256, draw in dealt.items() if draw == "random"]
+    later = dropwhile(lambda sha256: sha256 in labels or sha256 in draft.answers, drawn)
+    return {**dealt, **dict.fromkeys(later, "check")}
 
 
 def _draws(labels: Labels, dealt: Mapping[str, Dealing], otherwise: Draw) -> dict[str, Draw]:

@@ -99,6 +99,20 @@ def test_test_images_are_never_picked_and_teach_only_once_they_are_released(work
 
 
 @ON_BOTH
+@pytest.mark.parametrize("as_a_batch", [True, False])
+def test_answering_only_the_right_labels_of_a_batch_does_not_flatter_the_model(workspace, desk, as_a_batch):
+    batch = batches.deal(workspace, desk.id, ADA, "measure", size=60)
+    answer, where = (batches.answer, batch.id) if as_a_batch else (batches.answer_question, desk.id)
+    truths = {each.image.sha256: truth(each.image.path) for each in batch.images}
+    right = {each.image.sha256: each.image.label for each in batch.images}.items() & truths.items()
+    answer(workspace, where, dict(right), ADA)
+    assert 10 <= len(right) < 40 and desk.model().measurement is None
+    answer(workspace, where, dict(truths.items() - right), ADA)
+    measured = desk.model().measurement
+    assert (measured.images, measured.accuracy.value) == (60, pytest.approx(len(right) / 60))
+
+
+@ON_BOTH
 def test_each_person_finds_changes_and_undoes_only_their_own_answers(workspace, desk):
     one, two = Person(None, "one"), Person(None, "two")
     asked = desk.answer_batch(None, one)
