@@ -168,3 +168,17 @@ def test_comparing_cannot_tell_until_answers_name_the_better_version(page, serve
     press(page, "Compare these two")
     expect(page.locator("a.title")).to_have_text([f"{model['name']}, version 3", f"{other['name']}, version 1"])
     assert model["name"] != other["name"]
+
+
+def test_a_goal_that_is_proved_before_the_accuracy_is_measured_gives_the_headline(page, server, new_model):
+    model = new_model("large")
+    route, known = f"/models/{model['id']}", images(server, model)
+    dealt = server.post(f"{route}/batches", json={"purpose": "measure", "size": 100})["images"]
+    tests = [known[each["image"]["path"]] for each in dealt]
+    tests.remove(min(tests[:10], key=lambda each: each["confidence"]))
+    server.post(f"{route}/answers", json={"labels": {each["sha256"]: truth(each["path"]) for each in tests}})
+    server.post(f"{route}/check", json={"error": 0.2})
+    model = server.get(route)
+    assert (model["rule"]["state"], model["measurement"]) == ("proved", None)
+    visit(page, model, step="check")
+    expect(page.locator(".headline")).to_contain_text(f"Accepts {model['rule']['accepted']:.0%} of the images")
