@@ -35,7 +35,7 @@ from benchmarks.training import views_of
 from benchmarks.whole_job import first_version
 
 SMALL_IMAGES = {"image_size": 112}
-CONVNET = {"quality": "quick", "backbone": "resnet50.tv_in1k"} | SMALL_IMAGES
+TRAINED = {"quality": "quick", "method": "utep", "depth": "full", "steps": 10} | SMALL_IMAGES
 SPEED_STEPS = 10
 PHOTO = (6000, 4000)
 """A 24-megapixel camera's width and height."""
@@ -71,9 +71,9 @@ class Checks:
                 failed.append(f"{method} at {depth}")
         return not failed, ", ".join(failed) or f"{len(pairs)} trained"
 
-    def trained_convnet(self) -> tuple[bool, str]:
+    def trained(self, name: str, settings: Mapping[str, Any]) -> tuple[bool, str]:
         """A job whose file differs from its model raises."""
-        out = self._run("convnet", self._few, CONVNET | {"method": "utep", "depth": "full", "steps": 10})
+        out = self._run(name, self._few, {**TRAINED, **settings})
         return True, f"the file differs by {read_report(out).parity.largest_difference:.0e}"
 
     def served(self) -> tuple[bool, str]:
@@ -135,7 +135,8 @@ def run_checks(folder: Path) -> list[str]:
         "The default job": checks.default_job,
         "The same seed again": checks.same_seed,
         "Every method at every depth": checks.every_method,
-        "A trained ConvNet and its export": checks.trained_convnet,
+        "A trained ConvNet and its export": lambda: checks.trained("convnet", {"backbone": "resnet50.tv_in1k"}),
+        "A compiled transformer and its export": lambda: checks.trained("compiled", {"compile": True}),
         "serve-model": checks.served,
         "A large image, resized in the file": checks.large_image,
         "The fp16 file": lambda: checks.converted("fp16"),

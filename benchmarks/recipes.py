@@ -7,6 +7,7 @@ python -m benchmarks.recipes draw OUT curves.svg
 import json
 import tempfile
 import time
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated
 
@@ -75,7 +76,10 @@ def train(
         curve, start = Curve(config=settings, device=device_name(views.device)), time.perf_counter()
 
         def score(step: Step) -> None:
-            if (epoch := step.epoch) and step.progress * points >= len(curve.points) + 1:
+            if not (epoch := step.epoch):
+                return
+            ends = accumulate(stage.recipe.steps for stage in step.method.stages())
+            if epoch.step in ends or step.progress * points >= len(curve.points) + 1:
                 accuracy, seconds = _accuracy(step, truth), time.perf_counter() - start
                 terms = epoch.losses | epoch.shares
                 curve.points += [

@@ -57,6 +57,8 @@ def device_for(config: JobConfig) -> torch.device:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # which cuBLAS needs to repeat itself
     torch.use_deterministic_algorithms(True, warn_only=True)  # a layer that has no such kernel still runs
+    # That mode would also fill each new tensor, which adds a tenth to the GPU's work.
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     return torch.device("cuda")
 
 

@@ -45,13 +45,6 @@ class Encoder(nn.Module):
         for name, parameter in self.network.named_parameters():
             parameter.requires_grad_(depths[name] >= layers - max(1, layers // 4))
 
-    def compile_blocks(self) -> None:
-        """Compile each repeated block in place. Equal blocks share their code, and the weights keep their names."""
-        for part in self.network.children():
-            if isinstance(part, nn.Sequential):
-                for block in part:
-                    block.compile()
-
     def fingerprint(self) -> str:
         """Return a digest of all that decides an embedding: architecture, weights, normalisation, size and width."""
         digest = hashlib.sha256(f"{self.size} {self.width} {self.network!r}".encode())

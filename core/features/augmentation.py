@@ -85,11 +85,10 @@ def harsh_rand_augment(operations: int, magnitude: int) -> Transform:
 
 def _one_of(operations: list[Transform], images: Tensor) -> Tensor:
     """Apply a random operation to each image. Images that draw the same one share its angle or offset."""
-    drawn, changed = torch.randint(len(operations), (len(images),)), torch.empty_like(images)
-    for number in drawn.unique().tolist():
-        rows = (drawn == number).nonzero()[:, 0].to(images.device)
-        changed[rows] = operations[number](images[rows])
-    return changed
+    drawn = torch.randint(len(operations), (len(images),))
+    order = drawn.argsort(stable=True).to(images.device)  # one copy, since each makes the CPU wait for a GPU
+    groups = zip(operations, images[order].split(drawn.bincount(minlength=len(operations)).tolist()), strict=True)
+    return torch.cat([operation(group) for operation, group in groups if len(group)])[order.argsort()]
 
 
 def harsh_operations(level: float) -> list[Transform]:

@@ -1,8 +1,8 @@
 """Embeddings of rows under each view. A method cannot tell cached ones from live ones."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -162,7 +162,7 @@ class LiveViews(Views):
         encoder = self.encoder
         assert isinstance(encoder, AttentionEncoder)
         pixels = self._load(rows, self._augmentation if self.training else None)
-        with self._precision():
+        with self._arithmetic():
             with evaluating(self):
                 scores = encoder.with_scores(pixels)[1].float()
                 attention = encoder.masked(pixels, attention_masks(scores, encoder.prefix))
@@ -176,14 +176,20 @@ class LiveViews(Views):
     def reconstruction_loss(self, rows: Tensor) -> Tensor:
         assert isinstance(self.encoder, AttentionEncoder) and self.decoder
         pixels = self._load(rows, self._augmentation)
-        with self._precision():
+        with self._arithmetic():
             return reconstruction_loss(self.encoder, self.decoder, pixels)
 
-    def _precision(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16 and self.training)
+    @contextmanager
+    def _arithmetic(self) -> Iterator[None]:
+        """Use bfloat16 and compiled code in training steps alone. Other passes are too few to repay compiling."""
+        with (
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16 and self.training),
+            torch.compiler.set_stance("default" if self.training else "force_eager"),
+        ):
+            yield
 
     def _embed(self, pixels: Tensor) -> Tensor:
-        with self._precision():
+        with self._arithmetic():
             embedding: Tensor = self.encoder(pixels)
         return embedding.float()
 

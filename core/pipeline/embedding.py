@@ -16,6 +16,7 @@ from acclimate.core.contract.shards import Peers
 from acclimate.core.data.images.decode import pixel_batches
 from acclimate.core.data.imageset import ImageRecord
 from acclimate.core.encoders.arithmetic import has_bfloat16
+from acclimate.core.encoders.compiling import compile_blocks
 from acclimate.core.encoders.encoder import AttentionEncoder, Encoder
 from acclimate.core.encoders.loading import load_encoder
 from acclimate.core.encoders.siglip import TextTower
@@ -119,7 +120,8 @@ class Embedder:
         encoder = load_encoder(self._name, size, recipe_for(config, "supervised").drop_path).to(device)
         decoder = load_decoder(self._name, encoder).to(device) if config.pretrains else None
         if config.compile:
-            encoder.compile_blocks()
+            for network in (encoder.network, decoder or torch.nn.Module()):
+                compile_blocks(network)
         options: dict[str, Any] = {"chunk": min(32, config.images_per_pass or 32), "on_batch": self._tracker.keep_alive}
         return LiveViews(
             encoder, pixels, len(self.rows.source), config.depth, decoder, bfloat16=self.bfloat16, **options
