@@ -207,6 +207,10 @@ class JobConfig(_Strict):
         given = {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
         if given.get("quality") == "thorough" or given.get("student", AUTO) != AUTO:
             given = {"depth": "full"} | given
+        if given.get("recipe") == "utep-paper" and isinstance(utep := given.get("utep", {}), dict):
+            # Its head starts untrained. Without the source's rows, the first confident target images would carry the
+            # whole pseudo-label loss, and pull the target into a few classes.
+            given = given | {"utep": {"pseudo_label_rows": "code"} | utep}
         return next((keys for name, keys in RECIPE_DEFAULTS.items() if name == given.get("recipe")), {}) | given
 
     @field_validator("class_shares", mode="before")

@@ -33,11 +33,27 @@ def test_a_recipe_fills_in_only_what_is_left_out(given, expected):
 
 
 @pytest.mark.parametrize(
+    ("given", "rows"),
+    [
+        ({}, "paper"),
+        ({"recipe": "utep-paper"}, "code"),
+        ({"recipe": "utep-paper", "utep": {"nce": False}}, "code"),
+        ({"recipe": "utep-paper", "utep": {"pseudo_label_rows": "paper"}}, "paper"),
+    ],
+)
+def test_the_utep_papers_recipe_pseudo_labels_the_source_too_unless_told_otherwise(given, rows):
+    config = JobConfig(**given)
+    assert (config.utep.pseudo_label_rows, config.utep.nce) == (rows, given.get("utep", {}).get("nce", True))
+    assert JobConfig.model_validate_json(config.model_dump_json()) == config
+
+
+@pytest.mark.parametrize(
     "given",
     [
         {"method": "magic"},
         {"recipe": ["utep-paper"]},
         {"utep": {"swi": False}},
+        {"recipe": "utep-paper", "utep": "code"},
         {"utep": {"negative_threshold": 0.8}},
         {"seebs": {"selection": "low"}},
         {"images_per_pass": 1},
