@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.export.model import THRESHOLD, threshold_of, write_model
 from acclimate.core.export.precision import check_fp16_range, write_fp16, write_int8
 from acclimate.core.inference.engine import Engine
-from acclimate.core.inference.model import Model, Scores
+from acclimate.core.inference.model import CUDA, Model, Scores
 from acclimate.core.inference.scoring import labelled_accuracy
 from acclimate.core.learning.draft import Draft
 from acclimate.core.learning.head import SHARPNESS, Decisions, probabilities
@@ -134,6 +135,8 @@ def _label(
     seconds, files = 0.0, [image.file for image in images[: _BATCH if version else None]]
     with Engine(file, cuda=cuda) as engine:
         for pixels in pixel_batches(files, engine.model.size, _BATCH, engine.model.decoding):
+            if not outputs and engine.model.provider == CUDA:  # a first run also loads the kernels
+                wait(list(map(engine.submit, pixels)))
             start = time.perf_counter()
             outputs += [future.result() for future in list(map(engine.submit, pixels))]
             seconds += time.perf_counter() - start

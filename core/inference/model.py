@@ -23,6 +23,8 @@ Scores = dict[str, NDArray[np.float32]]
 """By output: of a batch, or of one image."""
 UNLIKE = 0.5
 """A novelty above this is further out than 95% of the job's own images were."""
+_CUDA_OPTIONS = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+"""The default search would try every kernel for each new batch size, which stalls a ConvNet for half a second."""
 _QUANTISER = "onnx.quantize"
 """The producer that every int8 file names. Its integer operators are made for the CPU, and were checked there."""
 
@@ -59,7 +61,7 @@ class Model:
         self._file, self._is_portable = file, self._session.get_inputs()[0].type != "tensor(uint8)"
         if cuda and self._session.get_modelmeta().producer_name != _QUANTISER:
             onnxruntime.preload_dlls()  # finds CUDA's libraries where pip put them
-            self._session = onnxruntime.InferenceSession(file, options, providers=[(CUDA, {"use_tf32": 0}), CPU])
+            self._session = onnxruntime.InferenceSession(file, options, providers=[(CUDA, _CUDA_OPTIONS), CPU])
         self._session.disable_fallback()  # or a failed run would move to the CPU unseen
         self.provider: str = self._session.get_providers()[0]
         """The one that runs. A session whose CUDA did not load is on the CPU."""

@@ -1,6 +1,7 @@
 """Which provider runs a file, on a machine that offers CUDA."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -71,3 +72,21 @@ def test_int8_runs_on_the_cpu_and_is_timed_against_the_original_there(
     assert (outcome.provider, set(ran_on)) == (provider, {provider})
     renamed = (tmp_path / f"model.{precision}.onnx").rename(tmp_path / "renamed.onnx")
     assert [engine.Engine(file).model.provider for file in (renamed, original)] == [provider, CUDA]
+
+
+def test_the_first_run_on_a_gpu_does_not_count_towards_a_files_speed(
+    original, ran_on, quick_job, tmp_path, monkeypatch
+):
+    """On a pretend clock, each image takes a millisecond, and a model's first run takes a minute more."""
+    clock, warm, run = [0.0], [], model.Model.run
+
+    def timed_run(self, pixels):
+        clock[0] += len(pixels) / 1000 + 60 * (self not in warm)
+        warm.append(self)
+        return run(self, pixels)
+
+    monkeypatch.setattr(model.Model, "run", timed_run)
+    monkeypatch.setattr(conversion, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(conversion, "check_fp16_range", lambda *_: None)
+    outcome = conversion.convert(original, "fp16", quick_job.target, tmp_path, lambda _: None)
+    assert (outcome.milliseconds, outcome.speed) == pytest.approx((1, 1))
