@@ -63,7 +63,7 @@ def train(
     recipe: Annotated[str, typer.Argument(help=" or ".join(SHIFTS))],
     method: str,
     config: Annotated[str, typer.Option(help="Further settings, as JSON.")] = "{}",
-    points: Annotated[int, typer.Option(help="How many the curve has. Each costs a pass over the target.")] = 20,
+    points: Annotated[int, typer.Option(help="About how many the curve has. Each costs a pass over the target.")] = 20,
 ) -> None:
     """Train one method. The target's labels only score it."""
     settings = JobConfig(recipe=recipe, method=method, **json.loads(config))
@@ -94,7 +94,7 @@ def train(
 
 @commands.command()
 def draw(out: Annotated[Path, typer.Argument(help="The folder that train filled.")], picture: Path) -> None:
-    """Draw each recipe's curves, without the MAE stage, in which the head is not trained yet."""
+    """Draw each recipe's curves. A source stage ends with the source-only model. The MAE stage trains no head."""
     curves = [Curve.model_validate_json(file.read_bytes()) for file in sorted(out.glob("*-paper-*.json"))]
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     for axes, (recipe, case) in zip(figure.subplots(1, len(SHIFTS)), SHIFTS.items(), strict=True):
@@ -104,6 +104,8 @@ def draw(out: Annotated[Path, typer.Argument(help="The folder that train filled.
             points = [point for point in curve.points if point.stage != "MAE"]
             steps, accuracies = [point.step for point in points], [100 * point.accuracy for point in points]
             axes.plot(steps, accuracies, label=f"{curve.config.method}: {accuracies[-1]:.1f}")
+            if source := [100 * point.accuracy for point in points if point.stage == "source"]:
+                axes.axhline(source[-1], color="grey", linestyle="--", label=f"source only: {source[-1]:.1f}")
             axes.legend(loc="lower right")
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "curves"}):
         figure.savefig(picture, metadata={"Date": None})

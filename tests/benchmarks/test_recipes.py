@@ -14,13 +14,14 @@ def trained(folder, points):
     return recipes.Curve.model_validate_json((folder / "out" / "utep-paper-sentry.json").read_bytes()).points
 
 
-def test_a_curve_ends_at_the_last_step_and_scoring_does_not_change_the_training(tmp_path):
+def test_a_curve_has_each_stages_last_step_and_scoring_does_not_change_the_training(tmp_path):
     for seed, domain in enumerate(("amazon", "webcam")):
         write_domain(tmp_path / "office31" / domain, per_class=4, seed=seed)
     many, few = (trained(tmp_path, points) for points in (3, 1))
-    assert [point.step for point in many] == [6, 12, 18]
-    assert [(point.stage, point.step) for point in few] == [("adaptation", 18)]
+    assert [point.step for point in many] == [2, 12, 18]
+    assert [(point.stage, point.step) for point in few] == [("source", 2), ("adaptation", 18)]
     assert (few[-1].accuracy, few[-1].terms) == (many[-1].accuracy, many[-1].terms)
 
     recipes.draw(tmp_path / "out", tmp_path / "curves.svg")
-    assert f"sentry: {100 * few[-1].accuracy:.1f}" in (tmp_path / "curves.svg").read_text()
+    for name, point in zip(("source only", "sentry"), few, strict=True):
+        assert f"{name}: {100 * point.accuracy:.1f}" in (tmp_path / "curves.svg").read_text()
