@@ -100,6 +100,7 @@ def draw(out: Annotated[Path, typer.Argument(help="The folder that train filled.
     for axes, (recipe, case) in zip(figure.subplots(1, len(SHIFTS)), SHIFTS.items(), strict=True):
         axes.set(title=f"{recipe}: {case.source} to {case.target}", xlabel="Step", ylabel="Target accuracy, %")
         axes.grid(alpha=0.3)
+        axes.locator_params("x", nbins=5)
         for curve in (curve for curve in curves if curve.config.recipe == recipe):
             points = [point for point in curve.points if point.stage != "MAE"]
             steps, accuracies = [point.step for point in points], [100 * point.accuracy for point in points]
