@@ -29,7 +29,7 @@ from acclimate.core.contract.shards import MOST_IMAGES
 from acclimate.core.data.imageset import ImageRecord, ImageSet
 from acclimate.core.export import parity
 from acclimate.core.features import sample
-from acclimate.core.features.cache import CLEAN, ROUGH, ROUGH_MASKED
+from acclimate.core.features.cache import CLEAN, MASKED, ROUGH
 from acclimate.core.features.layers import layer_widths
 from acclimate.core.learning import neighbours
 from acclimate.core.learning.draft import learn
@@ -90,7 +90,7 @@ def make_up_features(trial: Trial) -> None:
                 views = {CLEAN: whole} | ({ROUGH: whole} if number == 0 or images is not rest else {})
                 if number == 0 and images is not rest:
                     noise = random.standard_normal((len(shard), 4, embedder.encoder.width), np.float32)
-                    views[ROUGH_MASKED] = whole[:, None, : embedder.encoder.width] + noise
+                    views[MASKED] = whole[:, None, : embedder.encoder.width] + noise
                 embedder.cache.store(shard, views)
 
 
