@@ -79,7 +79,7 @@ def make_up_features(trial: Trial) -> None:
     Image.new("RGB", (64, 64), "teal").save(trial.folder / "image.png")
     run, random = Run(trial.job(), trial.folder / "cache", lambda _: None), np.random.default_rng(1)
     rest = run.rest
-    for images in (run.rows.source, run.rows.target[parity.IMAGES :], rest):
+    for images in (list(run.job.source.images), run.rows.target[parity.IMAGES :], rest):
         for first in range(0, len(images), MOST_IMAGES):
             latent = _latent(shard := images[first : first + MOST_IMAGES], random)
             for number, embedder in enumerate(run.embedders.values()):
