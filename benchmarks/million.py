@@ -2,7 +2,7 @@
 
 python -m benchmarks.million [TARGET IMAGES ...]
 
-The features of a million images, with their layers, take tens of gigabytes of the temporary folder.
+The features of a million images, with their layers, take about 100 GB of the temporary folder.
 """
 
 import hashlib
