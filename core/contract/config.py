@@ -151,7 +151,7 @@ class JobConfig(_Strict):
         True, description="Train with bfloat16 where that is quicker. The model and its labels stay float32."
     )
     compile: bool = Field(
-        False, description="At depth top or full, use torch.compile: a slow start, then quicker steps on a GPU."
+        False, description="At depth top or full, use torch.compile: a slow start, but steps on a GPU may be quicker."
     )
     decoding: Decoding = USUAL
     utep: UtepOptions = UtepOptions()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 def compile_blocks(network: nn.Module) -> None:
     """Compile each repeated block in place. Equal blocks share their code, and the weights keep their names.
 
-    Each shape gets code of its own, as code for any shape is slower to build and to run.
+    Each shape gets code of its own, since a training has few shapes and they never change.
     """
     for block in (block for part in network.children() if isinstance(part, nn.Sequential) for block in part):
         if isinstance(block, Block):

@@ -24,7 +24,7 @@ Scores = dict[str, NDArray[np.float32]]
 UNLIKE = 0.5
 """A novelty above this is further out than 95% of the job's own images were."""
 _CUDA_OPTIONS = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
-"""The default search would try every kernel for each new batch size, which stalls a ConvNet for half a second."""
+"""With the default search for kernels, a ConvNet's first run at each batch size takes several times as long."""
 _QUANTISER = "onnx.quantize"
 """The producer that every int8 file names. Its integer operators are made for the CPU, and were checked there."""
 

@@ -49,6 +49,7 @@ def ran_on(monkeypatch):
         def __init__(self, file, sess_options=None, providers=(CPU,)):
             super().__init__(file, sess_options, providers=[CPU])
             self.asked = [name if isinstance(name, str) else name[0] for name in providers]
+            self.options = dict(each for each in providers if not isinstance(each, str))
 
         def get_providers(self):
             return self.asked
@@ -72,6 +73,11 @@ def test_int8_runs_on_the_cpu_and_is_timed_against_the_original_there(
     assert (outcome.provider, set(ran_on)) == (provider, {provider})
     renamed = (tmp_path / f"model.{precision}.onnx").rename(tmp_path / "renamed.onnx")
     assert [engine.Engine(file).model.provider for file in (renamed, original)] == [provider, CUDA]
+
+
+def test_cuda_is_asked_for_full_precision_and_no_long_search_for_kernels(original, ran_on):
+    options = model.Model(original, cuda=True)._session.options
+    assert options == {CUDA: {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}}
 
 
 def test_the_first_run_on_a_gpu_does_not_count_towards_a_files_speed(
